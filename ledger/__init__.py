@@ -1,0 +1,1 @@
+"""The books for Kubernetes resource quotas."""

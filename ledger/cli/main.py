@@ -1,0 +1,75 @@
+"""The `ledger` command. Each subcommand is the `command` of the module with its name."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from ledger.cli.output import printable
+from ledger.errors import LedgerError
+
+# Listed here, so that neither `--help` nor one command pays for importing all the others.
+COMMANDS = {
+    "import": "Record audit logs, snapshots and exports.",
+    "watch": "Record a live cluster.",
+    "serve": "Run the audit sink, the admission webhook and the metrics.",
+    "usage": "Show each quota's count, now or at any moment.",
+    "findings": "Show where Kubernetes miscounted.",
+    "explain": "Say why requests are refused, and who holds a quota.",
+    "log": "List entries.",
+    "sql": "Run a read-only query.",
+    "check": "Say whether manifests would be admitted.",
+    "apply": "Admit and record writes in the sandbox.",
+    "delete": "Record deletes in the sandbox.",
+    "report": "Write a compliance report for a period.",
+    "what-if": "Run a proposed quota over the recorded history.",
+    "replay": "Rebuild the projections, and show what changed.",
+    "retract": "Undo a mistaken import, erasing nothing.",
+    "verify": "Prove that nothing was altered.",
+    "checkpoint": "Write each chain's head, to be kept elsewhere.",
+    "export": "Write the entries as JSON lines.",
+    "db": "Manage the database.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+        command: click.Command = importlib.import_module(f"ledger.cli.{module}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Left to click, most of these would exit 1, which means "the answer is no".
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (LedgerError, OSError) as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+        except KeyboardInterrupt:
+            click.echo("Error: interrupted; what was committed is kept.", err=True)
+        ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="quota-ledger")
+def main() -> None:
+    """The books for Kubernetes resource quotas.
+
+    Exit 0 is success, 1 means that the answer is no, and 2 that the command could not do all of its job.
+
+    \b
+    Example:
+      ledger import audit.log && ledger findings
+    """

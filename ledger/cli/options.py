@@ -1,0 +1,50 @@
+"""Flags that several commands share. Times and durations arrive as microseconds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ledger.quota.rules import load_rules
+from ledger.times import parse_duration, parse_time
+
+
+def _parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    return lambda _context, _parameter, text: None if text is None else parse(text)
+
+
+def time(*names: str, help: str) -> Callable[[Any], Any]:
+    return click.option(
+        *names, metavar="TIME", callback=_parsed(parse_time), help=f"{help} RFC 3339, a date or an age."
+    )
+
+
+def duration(*names: str, help: str, default: str | None = None) -> Callable[[Any], Any]:
+    parse = _parsed(parse_duration)
+    return click.option(*names, metavar="DURATION", default=default, show_default=True, callback=parse, help=help)
+
+
+def output(*extra_formats: str) -> Callable[[Any], Any]:
+    formats = click.Choice(["table", "json", "csv", *extra_formats])
+    return click.option("-o", "--output", type=formats, default="table", show_default=True, help="Output format.")
+
+
+db = click.option(
+    "--db",
+    envvar="LEDGER_DB",
+    default="ledger.db",
+    show_default=True,
+    show_envvar=True,
+    metavar="PATH_OR_URL",
+    help="A SQLite file or a postgresql:// URL.",
+)
+cluster = click.option("--cluster", metavar="NAME", help="The cluster's name in the ledger.")
+namespace = click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.")
+rules = click.option(
+    "--rules",
+    envvar="LEDGER_RULES",
+    show_envvar=True,
+    metavar="RULES",
+    callback=_parsed(load_rules),
+    help="default, kubernetes, or your own as module:attribute.",
+)

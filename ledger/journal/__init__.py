@@ -1,0 +1,1 @@
+"""Observations, and the append-only chain of entries that stores them."""

@@ -1,0 +1,1 @@
+"""Everything concluded from the entries: charges, usage, completeness and findings."""

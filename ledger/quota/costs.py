@@ -1,0 +1,110 @@
+"""What an object costs, under the names that quotas use."""
+
+from collections.abc import Callable
+
+from ledger.quota.objects import CLAIMS, EVENTS, NAMESPACES, PODS, QUOTAS, RESOURCE_CLAIMS, SERVICES, Object, dig
+from ledger.quota.pods import is_finished, pod_total
+from ledger.quota.quantity import ONE, UNIT, ZERO, Amounts, add, largest, parse_amounts
+
+STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+
+_COUNTED_BARE = frozenset({"configmaps", "secrets", "replicationcontrollers", QUOTAS})
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_STORAGE_CLASS = ".storageclass.storage.k8s.io/"
+_DEVICES = ".deviceclass.resource.k8s.io/devices"
+_IMPLICIT_DEVICES = "requests.deviceclass.resource.kubernetes.io/"
+_ALL_DEVICES = 32
+
+
+def cost(resource: str, obj: Object) -> Amounts:
+    """What a namespaced object holds until its charge ends. After that it holds only its `count/` name."""
+    if resource in EVENTS or resource == NAMESPACES:
+        return {}
+    amounts = {f"count/{resource}": ONE}
+    if resource in _COUNTED_BARE:
+        amounts[resource] = ONE
+    return amounts | _BY_CONTENT[resource](obj) if resource in _BY_CONTENT else amounts
+
+
+def is_count(name: str) -> bool:
+    return name.startswith("count/")
+
+
+def costs_by_content(resource: str) -> bool:
+    """Whether knowing that such an object exists falls short of knowing what it costs."""
+    return resource in _BY_CONTENT
+
+
+def counted_resource(name: str) -> str:
+    """The resource whose objects count toward a key of `spec.hard`."""
+    if is_count(name):
+        return name.removeprefix("count/")
+    if name in _COUNTED_BARE:
+        return name
+    if name.partition(".")[0] == SERVICES:
+        return SERVICES
+    if name in (CLAIMS, "requests.storage") or _STORAGE_CLASS in name:
+        return CLAIMS
+    return RESOURCE_CLAIMS if name.endswith(_DEVICES) or name.startswith(_IMPLICIT_DEVICES) else PODS
+
+
+def is_extended(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
+
+
+def _pod_cost(pod: Object) -> Amounts:
+    if is_finished(pod):
+        return {}
+    amounts = {PODS: ONE}
+    for name, amount in pod_total(pod, "requests").items():
+        if name in _COMPUTE or name.startswith("hugepages-"):
+            amounts[name] = amounts[f"requests.{name}"] = amount
+        elif is_extended(name):
+            amounts[f"requests.{name}"] = amount
+    return amounts | {f"limits.{name}": size for name, size in pod_total(pod, "limits").items() if name in _COMPUTE}
+
+
+def _service_cost(service: Object) -> Amounts:
+    spec = service.get("spec") or {}
+    balanced = spec.get("type") == "LoadBalancer"
+    ports = (spec.get("ports") or []) if balanced or spec.get("type") == "NodePort" else []
+    if balanced and spec.get("allocateLoadBalancerNodePorts") is False:
+        ports = [port for port in ports if port.get("nodePort")]
+    return {SERVICES: ONE, "services.loadbalancers": ONE if balanced else ZERO, "services.nodeports": ONE * len(ports)}
+
+
+def storage_class(claim: Object) -> str | None:
+    annotated: str | None = dig(claim, "metadata", "annotations", STORAGE_CLASS_ANNOTATION)
+    return dig(claim, "spec", "storageClassName") if annotated is None else annotated
+
+
+def _claim_cost(claim: Object) -> Amounts:
+    amounts = {CLAIMS: ONE}
+    requested = parse_amounts(dig(claim, "spec", "resources", "requests"))
+    if "storage" in requested:
+        held = largest(requested, parse_amounts(dig(claim, "status", "allocatedResources")))
+        amounts["requests.storage"] = held["storage"].rounded_up(UNIT)
+    if name := storage_class(claim):
+        amounts |= {name + _STORAGE_CLASS + key: amount for key, amount in amounts.items()}
+    return amounts
+
+
+def _resource_claim_cost(claim: Object) -> Amounts:
+    amounts: Amounts = {}
+    for request in dig(claim, "spec", "devices", "requests") or ():
+        worst: Amounts = {}
+        # Before v1beta2, the request itself held what `exactly` holds now.
+        for option in request.get("firstAvailable") or [request.get("exactly") or request]:
+            count = _ALL_DEVICES if option.get("allocationMode") == "All" else option.get("count") or 1
+            if name := option.get("deviceClassName"):
+                worst = largest(worst, {name + _DEVICES: ONE * count})
+        amounts = add(amounts, worst)
+    return amounts
+
+
+_BY_CONTENT: dict[str, Callable[[Object], Amounts]] = {
+    PODS: _pod_cost,
+    SERVICES: _service_cost,
+    CLAIMS: _claim_cost,
+    RESOURCE_CLAIMS: _resource_claim_cost,
+}

@@ -1,0 +1,67 @@
+"""Strategic merge patches, for the writes that a log shows as the patch alone."""
+
+from typing import Any
+
+from ledger.quota.objects import Object
+
+MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "containerStatuses": "name",
+    "initContainerStatuses": "name",
+    "conditions": "type",
+    "ownerReferences": "uid",
+    "ports": "port",
+}
+# Upstream gives these two no merge key, so a kubelet sends them whole. Only a directive shows otherwise.
+_REPLACED = frozenset({"containerStatuses", "initContainerStatuses"})
+
+
+def apply_patch(target: Object, patch: Object) -> Object:
+    """A new object; neither argument changes."""
+    if patch.get("$patch") == "delete":
+        return {}
+    result = {} if patch.get("$patch") == "replace" else dict(target)
+    if (retained := patch.get("$retainKeys")) is not None:
+        result = {key: value for key, value in result.items() if key in retained}
+    for key, value in patch.items():
+        if key.startswith("$"):
+            continue
+        current = result.get(key)
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            result[key] = apply_patch(current if isinstance(current, dict) else {}, value)
+        elif isinstance(value, list):
+            result[key] = _merge_list(key, current or [], value, f"$setElementOrder/{key}" in patch)
+        else:
+            result[key] = value
+    for directive, value in patch.items():
+        action, _, key = directive.partition("/")
+        if action == "$deleteFromPrimitiveList" and result.get(key):
+            result[key] = [item for item in result[key] if item not in (value or ())]
+        elif action == "$setElementOrder" and key in MERGE_KEYS and result.get(key):
+            result[key] = _in_order(result[key], value or [], MERGE_KEYS[key])
+    return result
+
+
+def _merge_list(key: str, current: list[Any], patch: list[Any], ordered: bool) -> list[Any]:
+    if key == "finalizers":
+        return list(dict.fromkeys([*current, *patch]))
+    if key not in MERGE_KEYS:
+        return patch
+    directives = {item.get("$patch") for item in patch} - {None}
+    replaced = "replace" in directives or (key in _REPLACED and not ordered and not directives)
+    merged = {} if replaced else {item.get(MERGE_KEYS[key]): item for item in current}
+    for item in patch:
+        identity = item.get(MERGE_KEYS[key])
+        if item.get("$patch") == "delete":
+            merged.pop(identity, None)
+        elif identity is not None:
+            merged[identity] = apply_patch(merged.get(identity, {}), item)
+    return list(merged.values())
+
+
+def _in_order(items: list[Object], order: list[Object], merge_key: str) -> list[Object]:
+    rank = {item.get(merge_key): index for index, item in enumerate(order)}
+    return sorted(items, key=lambda item: rank.get(item.get(merge_key), len(rank)))

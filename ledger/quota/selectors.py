@@ -1,0 +1,58 @@
+"""Label and field selectors."""
+
+import re
+from collections.abc import Mapping
+
+from ledger.errors import LedgerError, excerpt
+from ledger.quota.objects import Object, dig
+
+_KEY = r"[\w./-]+"
+_TERM = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
+    r"(?:\s*(?P<sign>==|=|!=)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?)\s*(?:,|$)"
+)
+_STORED_FIELDS = frozenset({"metadata.name", "metadata.namespace", "spec.nodeName", "status.phase"})
+
+
+def labels_match(selector: Object, labels: Mapping[str, str]) -> bool:
+    """Whether a LabelSelector matches. An empty one matches everything."""
+    if any(labels.get(key) != value for key, value in (selector.get("matchLabels") or {}).items()):
+        return False
+    return all(_meets(term, labels) for term in selector.get("matchExpressions") or ())
+
+
+def _meets(term: Object, labels: Mapping[str, str]) -> bool:
+    value = labels.get(term.get("key") or "")
+    match term.get("operator"):
+        case "In":
+            return value in (term.get("values") or ())
+        case "NotIn":
+            return value not in (term.get("values") or ())
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+    raise LedgerError(f"{excerpt(term.get('operator'))} is not a label selector operator")
+
+
+def parse_selector(text: str) -> Object:
+    """A selector as it stands in a URL, such as `app=web,tier notin (a,b)`, as a LabelSelector."""
+    terms, offset, text = [], 0, text.strip()
+    while offset < len(text):
+        if not (term := _TERM.match(text, offset)):
+            raise LedgerError(f"cannot read the selector {excerpt(text)}")
+        offset = term.end()
+        if term["sign"] or term["word"]:
+            operator = "NotIn" if term["sign"] == "!=" or term["word"] == "notin" else "In"
+            values = [term["value"]] if term["sign"] else [value.strip() for value in term["values"].split(",")]
+        else:
+            operator, values = "DoesNotExist" if term["absent"] else "Exists", []
+        terms.append({"key": term["absent"] or term["key"], "operator": operator, "values": values})
+    return {"matchExpressions": terms}
+
+
+def fields_match(selector: Object, obj: Object) -> bool:
+    keys = {term["key"] for term in selector["matchExpressions"]}
+    if unknown := keys - _STORED_FIELDS:
+        raise LedgerError(f"the field {excerpt(min(unknown))} is not stored")
+    return labels_match(selector, {key: dig(obj, *key.split(".")) or "" for key in keys})

@@ -1,0 +1,1 @@
+"""Where observations come from: audit logs, their envelopes, snapshots and the watch."""

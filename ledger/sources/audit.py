@@ -1,0 +1,221 @@
+"""One Kubernetes audit event as an observation."""
+
+import re
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_patch
+from ledger.journal.observations import WRITE, Body, Observation, decode_body, place, set_object
+from ledger.quota.objects import EVENTS, Object, dig, qualified
+from ledger.quota.refusals import parse_refusal
+from ledger.times import from_datetime
+
+TRUNCATED = "audit.k8s.io/truncated"
+
+_OPERATIONS = {
+    "create": "create",
+    "update": "update",
+    "patch": "update",
+    "delete": "delete",
+    "deletecollection": "delete",
+}
+_SUBRESOURCE_OPERATIONS = {"binding": "update", "eviction": "delete"}
+_CONNECTIONS = frozenset({"exec", "attach", "portforward", "proxy", "log", "token"})
+_REVIEW_GROUPS = frozenset({"authorization.k8s.io", "authentication.k8s.io"})
+_DRY_RUN = re.compile(r"[?&]dryRun=[^&]")
+
+
+class Ignored(NamedTuple):
+    """An event that is no evidence, though its time still shows that the log was running."""
+
+    at: int
+    reason: str
+
+
+class _Extra(msgspec.Struct, frozen=True, gc=False):
+    arn: tuple[str, ...] = ()
+    sessionName: tuple[str, ...] = ()
+
+
+class _User(msgspec.Struct, frozen=True, gc=False):
+    username: str = ""
+    extra: _Extra | None = None
+
+
+class _Reference(msgspec.Struct, gc=False):
+    resource: str = ""
+    apiGroup: str = ""
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+class _Details(msgspec.Struct, gc=False):
+    uid: str = ""
+
+
+class _Result(msgspec.Struct, gc=False):
+    code: int = 0
+    message: str = ""
+    details: _Details | None = None
+
+
+class _Annotations(msgspec.Struct, gc=False, rename={"truncated": TRUNCATED}):
+    truncated: str = ""
+
+
+class Event(msgspec.Struct, gc=False):
+    """The fields of an `audit.k8s.io` Event that are read. A body that a cloud has replaced is a string."""
+
+    auditID: str
+    stage: str
+    verb: str
+    stageTimestamp: datetime
+    requestReceivedTimestamp: datetime | None = None
+    requestURI: str = ""
+    user: _User = _User()
+    impersonatedUser: _User | None = None
+    userAgent: str = ""
+    objectRef: _Reference | None = None
+    responseStatus: _Result | None = None
+    requestObject: msgspec.Raw = msgspec.Raw()
+    responseObject: Body | str | None = None
+    annotations: _Annotations | None = None
+
+
+_Options: Any = as_type(DELETE_OPTIONS)
+decode_event = msgspec.json.Decoder(Event, strict=False).decode
+_decode_items = msgspec.json.Decoder(list[Body] | None, strict=False).decode
+
+
+def observe_event(event: Event) -> Observation | Ignored:
+    """Raises msgspec.DecodeError or LedgerError where the event is malformed."""
+    at = from_datetime(event.stageTimestamp)
+    operation, target, result = _OPERATIONS.get(event.verb), event.objectRef, event.responseStatus
+    if event.stage not in ("ResponseComplete", "Panic"):
+        return Ignored(at, "stages with no result")
+    if operation is None:
+        return Ignored(at, "reads")
+    if target is None or target.subresource in _CONNECTIONS or target.apiGroup in _REVIEW_GROUPS:
+        return Ignored(at, "requests that store nothing")
+    resource, subresource = qualified(target.resource, target.apiGroup), target.subresource
+    if resource in EVENTS:
+        return Ignored(at, "Events, which no quota counts")
+    if "dryRun" in event.requestURI and _DRY_RUN.search(event.requestURI):
+        return Ignored(at, "dry runs")
+    if result is None or not result.code:
+        raise LedgerError("the event has no responseStatus.code")
+    if resource == "bindings":
+        resource, subresource = "pods", "binding"
+    if subresource:
+        operation = _SUBRESOURCE_OPERATIONS.get(subresource, "update")
+    elif result.code == 201:
+        operation = "create"
+
+    write = Observation(
+        WRITE,
+        at,
+        from_datetime(event.requestReceivedTimestamp) if event.requestReceivedTimestamp else at,
+        event.auditID,
+        target.namespace,
+        resource,
+        target.name,
+        subresource,
+        operation=operation,
+        outcome="admitted" if 200 <= result.code < 300 else "denied" if result.code == 403 else "failed",
+        code=result.code,
+        actor=event.user.username,
+        client=_client(event.userAgent, event.user.extra, event.impersonatedUser),
+    )
+    detail: Object = {}
+    if write.outcome == "admitted":
+        _read_response(event, result, write, detail)
+    elif parse_refusal(result.message):
+        detail["message"] = result.message
+    if event.verb == "deletecollection":
+        query = parse_qs(event.requestURI.partition("?")[2])
+        detail["collection"] = {
+            key: query[key][0] for key in ("labelSelector", "fieldSelector", "limit") if key in query
+        }
+    if event.verb != "update" or not write.metadata:
+        try:
+            _read_request(event, write, detail)
+        except (msgspec.ValidationError, LedgerError):
+            # A client can send anything, and its request is evidence all the same.
+            detail["unreadable"] = True
+    if dig(detail, "options", "dryRun"):
+        return Ignored(at, "dry runs")
+    if event.responseObject.__class__ is str or (event.annotations and event.annotations.truncated == "true"):
+        detail["truncated"] = True
+    if detail:
+        write.detail = to_text(detail)
+    return place(write)
+
+
+@lru_cache(maxsize=1024)
+def _client(agent: str, extra: _Extra | None, impersonated: _User | None) -> str:
+    client = {
+        "userAgent": agent,
+        "impersonatedUser": impersonated and impersonated.username,
+        "arn": extra and extra.arn,
+        "sessionName": extra and extra.sessionName,
+    }
+    return to_text({key: value for key, value in client.items() if value})
+
+
+def _read_response(event: Event, result: _Result, write: Observation, detail: Object) -> None:
+    body = event.responseObject
+    if not isinstance(body, Body) or body.kind == "Status":
+        # Only a delete that finished answers with a Status. A subresource answers with one whatever happened.
+        if event.verb == "delete" and (result.details or isinstance(body, Body)):
+            write.uid = result.details.uid if result.details else ""
+            detail["finished"] = True
+    elif event.verb == "deletecollection":
+        if len(body.items) or (body.kind or "").endswith("List"):
+            detail["items"] = [_item(write.resource, item) for item in _decode_items(body.items or b"null") or ()]
+    elif body.kind == "Scale":
+        detail["replicas"] = msgspec.json.decode(body.spec or b"{}", type=dict[str, int], strict=False).get(
+            "replicas", 0
+        )
+    elif body.metadata and body.kind != "Table":
+        set_object(write, body)
+
+
+def _item(resource: str, body: Body) -> Object:
+    item = Observation(WRITE, 0, resource=resource)
+    set_object(item, body)
+    parts = {part: msgspec.Raw(text) for part in ("metadata", "spec", "status") if (text := getattr(item, part))}
+    return {"name": item.name, "uid": item.uid, "version": item.version, **parts}
+
+
+def _read_request(event: Event, write: Observation, detail: Object) -> None:
+    raw = event.requestObject
+    if memoryview(raw)[:1] not in (b"{", b"["):
+        return
+    if write.subresource == "binding":
+        binding = msgspec.convert(msgspec.json.decode(raw), _Binding)
+        write.name = write.name or binding.metadata.name
+        detail["node"] = binding.target.name
+    elif write.operation == "delete":
+        request = msgspec.json.decode(raw)
+        options = dig(request, "deleteOptions") if write.subresource == "eviction" else request
+        if options := msgspec.convert(options or {}, _Options, strict=False):
+            detail["options"] = options
+    elif event.verb == "patch":
+        detail["patch"] = trim_patch(write.resource, msgspec.json.decode(raw))
+    elif write.outcome != "admitted":
+        namespace = write.namespace
+        set_object(write, decode_body(raw))
+        write.namespace = namespace
+    elif not write.metadata:
+        detail["request"] = trim_patch(write.resource, msgspec.json.decode(raw))
+
+
+class _Binding(msgspec.Struct):
+    metadata: _Reference
+    target: _Reference
