@@ -1,0 +1,71 @@
+import os
+
+import pytest
+
+from tests.support.cli import run_ledger, start_ledger
+from tests.support.control_plane import ControlPlane
+from tests.support.postgres import PrivatePostgres, fresh_database, shared_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings(tmp_path_factory):
+    """No test may reach the ledger or the cluster of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("LEDGER_", "KUBERNETES_SERVICE_")) and not name.startswith("LEDGER_TEST_"):
+                patch.delenv(name)
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def ledger():
+    """`ledger(*args, stdin=None)` runs a command in this process, and gives exit_code, stdout, stderr and json."""
+    return run_ledger
+
+
+@pytest.fixture
+def ledger_process():
+    """`ledger_process(*args, env=None, **popen)` starts a command as a process, which is killed after the test."""
+    started = []
+
+    def start(*args, **options):
+        started.append(start_ledger(*args, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The shared server's URL. A fixture wider than one test gives it to `fresh_database`."""
+    with shared_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    with fresh_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """A value for --db that holds no ledger yet."""
+    return str(tmp_path / "ledger.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def private_postgres():
+    with PrivatePostgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """Shared, so keep to namespaces of your own (`new_namespace`), and stop none of its programs."""
+    with ControlPlane() as plane:
+        yield plane
