@@ -1,0 +1,90 @@
+"""One look: the flags that let a reader answer from a cluster or a snapshot, with no database."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from ledger.cli.options import duration
+from ledger.cli.output import note
+from ledger.errors import LedgerError
+from ledger.journal.database import Database
+
+kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, instead of kubectl's default.")
+context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+
+_FLAGS = (
+    click.option("--live", is_flag=True, help="List the cluster now, instead of reading a database."),
+    click.option("--snapshot", metavar="FILE", help="Read the output of kubectl get -o json, instead of a database."),
+    kubeconfig,
+    context,
+    duration("--settle", help="How long --live waits before it looks again at a difference.  [default: 10s]"),
+)
+
+
+@dataclass(frozen=True)
+class Look:
+    live: bool = False
+    snapshot: str | None = None
+    kubeconfig: str | None = None
+    context: str | None = None
+    settle: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.live and self.snapshot is not None:
+            raise LedgerError("give --live or --snapshot, not both")
+        for flag in ("kubeconfig", "context", "settle"):
+            if getattr(self, flag) is not None and not self.live:
+                raise LedgerError(f"--{flag} has no effect without --live")
+
+    @property
+    def wanted(self) -> bool:
+        """Whether the answer comes from one look, and so has no history."""
+        return self.live or self.snapshot is not None
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether findings have lasted. A snapshot shows one moment, and the counts differ briefly all the time."""
+        return self.snapshot is None
+
+
+def options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the flags to a command, which receives them as one argument, `look`."""
+
+    @functools.wraps(command)
+    def with_look(*args: Any, **values: Any) -> Any:
+        look = Look(**{name: values.pop(name) for name in Look.__dataclass_fields__})
+        return command(*args, look=look, **values)
+
+    for flag in reversed(_FLAGS):
+        flag(with_look)
+    return with_look
+
+
+@contextmanager
+def open_for_reading(
+    db: str, look: Look, cluster: str | None, namespace: str | None, confirm: bool = False
+) -> Iterator[Database]:
+    """The named database, or one in memory that holds one look.
+
+    With `confirm`, a live look keeps a difference as a finding only if it outlasts the settling time.
+    """
+    with _open(db, look, cluster, namespace, confirm) as database:
+        yield database
+
+
+def _open(db: str, look: Look, cluster: str | None, namespace: str | None, confirm: bool) -> Database:
+    if look.snapshot is not None:
+        from ledger.sources.live.one_look import read_snapshot
+
+        return read_snapshot(look.snapshot, cluster, note)
+    if look.live:
+        from ledger.sources.live.api import Api
+        from ledger.sources.live.one_look import look_at_cluster
+
+        api = Api(look.kubeconfig, look.context)
+        return look_at_cluster(api, cluster or api.cluster, namespace, note, confirm=confirm, settle=look.settle)
+    return Database(db)

@@ -1,0 +1,1 @@
+"""A cluster read through its API server: one look, or a watch."""

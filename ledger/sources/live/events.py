@@ -1,0 +1,68 @@
+"""A watch shows no refusal, but a controller that was refused says so in a FailedCreate Event."""
+
+import re
+
+import msgspec
+
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import REFUSAL, Observation
+from ledger.quota.refusals import parse_refusal
+from ledger.times import SECOND, parse_timestamp
+
+# Each controller puts words of its own before the API server's.
+_FORBIDDEN = re.compile(
+    r'(?<![^ ])(?:admission webhook "[^"\s]+" denied the request: )?'
+    r'(?P<resource>[a-z0-9.-]+)(?: "(?P<name>[^"\s]*)")? is forbidden: '
+)
+
+
+class _Reference(msgspec.Struct):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class _Series(msgspec.Struct):
+    count: int = 0
+    lastObservedTime: str | None = None
+
+
+class _Event(msgspec.Struct):
+    metadata: _Reference
+    involvedObject: _Reference
+    message: str = ""
+    count: int = 1
+    lastTimestamp: str | None = None
+    eventTime: str | None = None
+    series: _Series | None = None
+
+
+def observe_refusal(raw: bytes) -> Observation | None:
+    """None unless a quota or a LimitRange refused. The same Event always gives the same observation."""
+    event = msgspec.json.decode(raw, type=_Event)
+    found = _FORBIDDEN.search(event.message)
+    if not found or not parse_refusal(message := event.message[found.start() :]):
+        return None
+    series = event.series or _Series()
+    if exact := series.lastObservedTime or event.eventTime:
+        at = parse_timestamp(exact)
+    elif event.lastTimestamp:
+        # That time is floored. The end of its second is after the creates that filled the quota.
+        at = parse_timestamp(event.lastTimestamp) + SECOND - 1
+    else:
+        return None
+    owner = {"kind": event.involvedObject.kind, "name": event.involvedObject.name, "controller": True}
+    return Observation(
+        REFUSAL,
+        at,
+        source_id=f"{event.metadata.uid}/{series.count or event.count}",
+        namespace=event.metadata.namespace,
+        resource=found["resource"],
+        name=found["name"] or "",
+        operation="create",
+        outcome="denied",
+        code=403,
+        metadata=to_text({"ownerReferences": [owner]}),
+        detail=to_text({"message": message}),
+    )

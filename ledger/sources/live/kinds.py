@@ -1,0 +1,141 @@
+"""Which kinds to read, and where the API server serves them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from ledger.journal.allow_list import object_shape
+from ledger.journal.observations import Observation, read_part
+from ledger.quota import objects
+from ledger.quota.costs import counted_resource
+from ledger.quota.objects import dig
+from ledger.sources.live.api import JSON, Api, ClusterError
+
+FAILED_CREATES = "events"
+QUOTA_KINDS = (objects.QUOTAS, objects.GLOBAL_QUOTAS)
+
+# Read whether or not a quota counts them. All but Capsule's have been at v1 since before Kubernetes 1.22.
+_NAMESPACED = (
+    objects.QUOTAS,
+    objects.PODS,
+    objects.SERVICES,
+    objects.CLAIMS,
+    objects.LIMIT_RANGES,
+    *objects.WORKLOADS.values(),
+)
+_CLUSTER_SCOPED = (objects.NAMESPACES, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES)
+_SENSITIVE = ("secrets", "configmaps")
+# Each namespace costs a connection. Beyond this many, one for the whole cluster is kinder to the API server.
+_MOST_SEPARATE_NAMESPACES = 20
+_RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)*")
+
+
+class Target(NamedTuple):
+    """One resource, in one namespace or (None) in all."""
+
+    resource: str
+    namespace: str | None
+
+    def __str__(self) -> str:
+        return f"{self.resource} in {self.namespace}" if self.namespace else self.resource
+
+
+class Endpoint(NamedTuple):
+    path: str
+    selector: dict[str, str]
+    metadata_only: bool
+
+    def accept(self, *, listing: bool) -> str:
+        kind = "PartialObjectMetadata" + ("List" if listing else "")
+        return f"{JSON};as={kind};g=meta.k8s.io;v=v1" if self.metadata_only else JSON
+
+
+def standard_targets(namespace: str | None) -> set[Target]:
+    everywhere = {*_CLUSTER_SCOPED, objects.GLOBAL_QUOTAS} - {objects.NAMESPACES}
+    within = {Target(resource, namespace) for resource in (*_NAMESPACED, objects.NAMESPACES)}
+    return within | {Target(resource, None) for resource in everywhere}
+
+
+def counted_by(quota: Observation) -> frozenset[Target]:
+    """What counts toward a ResourceQuota, or toward a GlobalResourceQuota, which may reach any namespace."""
+    spec = read_part(quota.spec)
+    names = dig(spec, "quota", "hard") if quota.resource == objects.GLOBAL_QUOTAS else spec.get("hard")
+    return frozenset(Target(counted_resource(name), quota.namespace or None) for name in names or ())
+
+
+def targets_for(counted: Iterable[Target], namespace: str | None) -> set[Target]:
+    """What to read in order to see all of `counted`, within one namespace or the whole cluster."""
+    places: dict[str, set[str | None]] = {}
+    for target in counted:
+        if target.resource not in (*objects.EVENTS, *_CLUSTER_SCOPED, objects.GLOBAL_QUOTAS):
+            places.setdefault(target.resource, set()).add(namespace or target.namespace)
+    targets = set()
+    for resource, namespaces in places.items():
+        separately = resource in _SENSITIVE and None not in namespaces and len(namespaces) <= _MOST_SEPARATE_NAMESPACES
+        targets |= {Target(resource, place) for place in (namespaces if separately else [namespace])}
+    return targets
+
+
+def locate(api: Api, target: Target) -> Endpoint | None:
+    """None where the cluster serves nothing of that name which a namespace could hold."""
+    resource, namespace = target
+    plural, _, group = resource.partition(".")
+    if resource in (*_NAMESPACED, *_CLUSTER_SCOPED, *_SENSITIVE, FAILED_CREATES):
+        prefix: str | None = f"/apis/{group}/v1" if group else "/api/v1"
+    else:
+        prefix = _discover(api, resource)
+    if prefix is None:
+        return None
+    selector = {"fieldSelector": "reason=FailedCreate"} if resource == FAILED_CREATES else {}
+    if namespace and resource == objects.NAMESPACES:
+        selector = {"fieldSelector": f"metadata.name={namespace}"}
+    elif namespace:
+        prefix += f"/namespaces/{quote(namespace, safe='')}"
+    metadata_only = resource != FAILED_CREATES and object_shape(resource).keys() == {"metadata"}
+    return Endpoint(f"{prefix}/{plural}", selector, metadata_only)
+
+
+class _Version(msgspec.Struct):
+    groupVersion: str
+
+
+class _Resource(msgspec.Struct):
+    name: str
+    namespaced: bool
+
+
+class _Discovery(msgspec.Struct):
+    """An APIGroup or an APIResourceList."""
+
+    versions: list[_Version] = []
+    resources: list[_Resource] | None = None
+
+
+def _discover(api: Api, resource: str) -> str | None:
+    if not _RESOURCE.fullmatch(resource):  # Whoever may edit a quota chose this text, and it becomes part of a URL.
+        return None
+    plural, _, group = resource.partition(".")
+    wanted = _Resource(plural, namespaced=resource != objects.GLOBAL_QUOTAS)
+    return next((path for path in _versions(api, group) if wanted in (_describe(api, path).resources or ())), None)
+
+
+def _versions(api: Api, group: str) -> Iterator[str]:
+    """The most stable first."""
+    if group:
+        yield from (f"/apis/{version.groupVersion}" for version in _describe(api, f"/apis/{group}").versions)
+    else:
+        yield "/api/v1"
+
+
+def _describe(api: Api, path: str) -> _Discovery:
+    try:
+        return msgspec.json.decode(api.get(path), type=_Discovery)
+    except msgspec.DecodeError as error:
+        raise ClusterError(f"the answer to {path} is no discovery document: {error}") from None
+    except ClusterError as error:
+        if error.code != 404:
+            raise
+        return _Discovery()
