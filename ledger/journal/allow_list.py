@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from ledger.quota import objects
-from ledger.quota.costs import STORAGE_CLASS_ANNOTATION
+from ledger.quota.costs import EXTENDED_CLAIM_ANNOTATION, STORAGE_CLASS_ANNOTATION
 from ledger.quota.objects import Object
 from ledger.quota.patches import MERGE_KEYS
 
@@ -30,6 +30,7 @@ METADATA = {
     "ownerReferences": [{"apiVersion": str, "kind": str, "name": str, "uid": str, "controller": bool}],
     "annotations": {
         STORAGE_CLASS_ANNOTATION: str,
+        EXTENDED_CLAIM_ANNOTATION: str,
         "storageclass.kubernetes.io/is-default-class": str,
         "storageclass.beta.kubernetes.io/is-default-class": str,
     },
@@ -98,6 +99,7 @@ _JOB = {
 _WORKLOAD = _JOB | {
     "replicas": int,
     "paused": bool,
+    "ordinals": {"start": int},
     "strategy": _STRATEGY,
     "updateStrategy": _STRATEGY,
     "concurrencyPolicy": str,

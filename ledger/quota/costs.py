@@ -7,6 +7,7 @@ from ledger.quota.pods import is_finished, pod_total
 from ledger.quota.quantity import ONE, UNIT, ZERO, Amounts, add, largest, parse_amounts
 
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+EXTENDED_CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
 
 _COUNTED_BARE = frozenset({"configmaps", "secrets", "replicationcontrollers", QUOTAS})
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -41,14 +42,32 @@ def counted_resource(name: str) -> str:
         return name.removeprefix("count/")
     if name in _COUNTED_BARE:
         return name
-    if name.partition(".")[0] == SERVICES:
+    if name in (SERVICES, "services.loadbalancers", "services.nodeports"):
         return SERVICES
     if name in (CLAIMS, "requests.storage") or _STORAGE_CLASS in name:
         return CLAIMS
     return RESOURCE_CLAIMS if name.endswith(_DEVICES) or name.startswith(_IMPLICIT_DEVICES) else PODS
 
 
+def counted_resources(name: str) -> tuple[str, ...]:
+    """All that count toward a key: pods and claims share the implicit name of a device class."""
+    return (RESOURCE_CLAIMS, PODS) if name.startswith(_IMPLICIT_DEVICES) else (counted_resource(name),)
+
+
+def is_tracked(name: str) -> bool:
+    """Whether anything could count toward this key of `spec.hard`. Nothing does toward `limits.example.com/gpu`."""
+    if counted_resource(name) != PODS or name in (PODS, "count/pods"):
+        return counted_resource(name) not in EVENTS
+    if name.startswith("limits."):
+        return name.removeprefix("limits.") in _COMPUTE
+    bare = name.removeprefix("requests.")
+    return bare in _COMPUTE or bare.startswith("hugepages-") or (bare != name and is_extended(bare))
+
+
 def is_extended(name: str) -> bool:
+    """A pod may also ask for a device class by its implicit name, though that lies under kubernetes.io."""
+    if f"requests.{name}".startswith(_IMPLICIT_DEVICES):
+        return True
     return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
 
 
@@ -95,11 +114,14 @@ def _resource_claim_cost(claim: Object) -> Amounts:
         worst: Amounts = {}
         # Before v1beta2, the request itself held what `exactly` holds now.
         for option in request.get("firstAvailable") or [request.get("exactly") or request]:
-            count = _ALL_DEVICES if option.get("allocationMode") == "All" else option.get("count") or 1
+            mode = option.get("allocationMode") or "ExactCount"
+            count = {"All": _ALL_DEVICES, "ExactCount": option.get("count") or 1}.get(mode, 0)
             if name := option.get("deviceClassName"):
                 worst = largest(worst, {name + _DEVICES: ONE * count})
         amounts = add(amounts, worst)
-    return amounts
+    if dig(claim, "metadata", "annotations", EXTENDED_CLAIM_ANNOTATION) == "true":
+        return amounts  # The scheduler made this claim for a pod, which already pays for what it asked for.
+    return amounts | {_IMPLICIT_DEVICES + name.removesuffix(_DEVICES): count for name, count in amounts.items()}
 
 
 _BY_CONTENT: dict[str, Callable[[Object], Amounts]] = {

@@ -22,7 +22,7 @@ def apply_patch(target: Object, patch: Object) -> Object:
     if patch.get("$patch") == "delete":
         return {}
     result = {} if patch.get("$patch") == "replace" else dict(target)
-    if (retained := patch.get("$retainKeys")) is not None:
+    if isinstance(retained := patch.get("$retainKeys"), list):
         result = {key: value for key, value in result.items() if key in retained}
     for key, value in patch.items():
         if key.startswith("$"):
@@ -38,10 +38,12 @@ def apply_patch(target: Object, patch: Object) -> Object:
             result[key] = value
     for directive, value in patch.items():
         action, _, key = directive.partition("/")
-        if action == "$deleteFromPrimitiveList" and result.get(key):
-            result[key] = [item for item in result[key] if item not in (value or ())]
-        elif action == "$setElementOrder" and key in MERGE_KEYS and result.get(key):
-            result[key] = _in_order(result[key], value or [], MERGE_KEYS[key])
+        if not isinstance(value, list) or not isinstance(result.get(key), list):
+            continue
+        if action == "$deleteFromPrimitiveList":
+            result[key] = [item for item in result[key] if item not in value]
+        elif action == "$setElementOrder" and key in MERGE_KEYS:
+            result[key] = _in_order(result[key], value, MERGE_KEYS[key])
     return result
 
 

@@ -76,7 +76,8 @@ def _is_best_effort(pod: Object) -> bool:
     if stated := dig(pod, "status", "qosClass"):
         return bool(stated == "BestEffort")
     sizes = [pod_level(pod, "requests"), pod_level(pod, "limits")]
-    sizes += [parse_amounts(dig(c, "resources", side)) for c in all_containers(pod) for side in ("requests", "limits")]
+    if not any(sizes):
+        sizes = [parse_amounts(dig(c, "resources", s)) for c in all_containers(pod) for s in ("requests", "limits")]
     return not any(size[name].nanos > 0 for size in sizes for name in ("cpu", "memory") if name in size)
 
 

@@ -6,17 +6,20 @@ from collections.abc import Mapping
 from ledger.errors import LedgerError, excerpt
 from ledger.quota.objects import Object, dig
 
-_KEY = r"[\w./-]+"
+_KEY = r"[\w./-]++"
+_NUMBER = re.compile(r"-?[0-9]{1,19}")
+# Possessive throughout, so that no text can make the match backtrack for long.
 _TERM = re.compile(
-    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
-    r"(?:\s*(?P<sign>==|=|!=)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?)\s*(?:,|$)"
+    rf"\s*+(?:!\s*+(?P<absent>{_KEY})|(?P<key>{_KEY})(?:\s*+(?P<sign>==|=|!=)\s*+(?P<value>[\w.-]*+)"
+    rf"|\s*+(?P<order>[<>])\s*+(?P<bound>{_NUMBER.pattern})"
+    r"|\s++(?P<word>in|notin)\s*+\((?P<values>[^()]*+)\))?)\s*+(?:,|$)"
 )
 _STORED_FIELDS = frozenset({"metadata.name", "metadata.namespace", "spec.nodeName", "status.phase"})
 
 
 def labels_match(selector: Object, labels: Mapping[str, str]) -> bool:
     """Whether a LabelSelector matches. An empty one matches everything."""
-    if any(labels.get(key) != value for key, value in (selector.get("matchLabels") or {}).items()):
+    if any(labels.get(key) != (value or "") for key, value in (selector.get("matchLabels") or {}).items()):
         return False
     return all(_meets(term, labels) for term in selector.get("matchExpressions") or ())
 
@@ -32,6 +35,10 @@ def _meets(term: Object, labels: Mapping[str, str]) -> bool:
             return value is not None
         case "DoesNotExist":
             return value is None
+        case "<" | ">" as order if len(bounds := term.get("values") or []) == 1 and _NUMBER.fullmatch(bounds[0]):
+            if value is None or not _NUMBER.fullmatch(value):
+                return False
+            return int(value) < int(bounds[0]) if order == "<" else int(value) > int(bounds[0])
     raise LedgerError(f"{excerpt(term.get('operator'))} is not a label selector operator")
 
 
@@ -45,6 +52,8 @@ def parse_selector(text: str) -> Object:
         if term["sign"] or term["word"]:
             operator = "NotIn" if term["sign"] == "!=" or term["word"] == "notin" else "In"
             values = [term["value"]] if term["sign"] else [value.strip() for value in term["values"].split(",")]
+        elif term["order"]:
+            operator, values = term["order"], [term["bound"]]
         else:
             operator, values = "DoesNotExist" if term["absent"] else "Exists", []
         terms.append({"key": term["absent"] or term["key"], "operator": operator, "values": values})
