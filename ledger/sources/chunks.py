@@ -1,0 +1,134 @@
+"""What reading an input hands to the recorder, and one cluster's events gathered into such chunks."""
+
+import tempfile
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import attrgetter
+from typing import IO
+
+import msgspec
+
+from ledger.journal.batches import Damage, Source, Span
+from ledger.journal.observations import Observation
+from ledger.sources.envelopes.letters import BlindSpot
+from ledger.sources.salvage import Loss
+from ledger.times import BEGINNING, FOREVER, SECOND
+
+CHUNK_SIZE = 20_000
+MOST_PROBLEMS = 10
+# An event is logged a moment after its time, so the newest wait for the next chunk rather than make it late.
+_JITTER = SECOND
+
+_at = attrgetter("at")
+
+
+class Parcel(msgspec.Struct, tag=True):
+    """One chunk of the cluster that the input names, if it names one. `clusters` are all it has named so far."""
+
+    source: Source
+    cluster: str | None
+    observations: list[Observation]
+    spans: list[Span]
+    damage: list[Damage] = []
+    more: bool = False
+    clusters: list[str] = []
+
+
+class Report(msgspec.Struct, tag=True):
+    """The end of an input. `problems` are the first of `problem_count` reasons why it was not all read."""
+
+    skipped: dict[str, int] = {}
+    notes: list[str] = []
+    problems: list[str] = []
+    problem_count: int = 0
+
+    def skip(self, reason: str) -> None:
+        self.skipped[reason] = self.skipped.get(reason, 0) + 1
+
+    def complain(self, problem: str) -> None:
+        self.problem_count += 1
+        if len(self.problems) < MOST_PROBLEMS:
+            self.problems.append(problem)
+
+
+class Timeline:
+    """One cluster's part of a log."""
+
+    def __init__(self, cluster: str | None, blind_spot: BlindSpot | None, first_size: int) -> None:
+        self.cluster, self.blind_spot = cluster, blind_spot
+        self.pending: list[Observation] = []
+        self.first, self.newest = FOREVER, BEGINNING
+        self._full_at = first_size
+        self._previous: int | None = None
+        self._handed_until = BEGINNING
+        self._losses: dict[Loss, str] = {}
+        self._damage: list[Damage] = []
+        self._spool: IO[bytes] | None = None
+        self._spooled: list[tuple[int, int]] = []
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.pending) >= self._full_at
+
+    def saw(self, at: int) -> None:
+        if self._losses:
+            self._place_losses(at - 1 if self._previous is None else self._previous, at)
+        self._previous = at
+        if at > self.newest:
+            self.newest = at
+        if at < self.first:
+            self.first = at
+
+    def lose(self, loss: Loss, where: str, at: int | None = None) -> None:
+        """The lost record lay between its neighbours, or near its envelope's time."""
+        self._losses.setdefault(loss, where)
+        if at is not None:
+            self._damage.append(Damage(at, at, where, *loss))
+
+    def end(self) -> None:
+        """A loss at the very end leaves the span as it is, but no later input may be joined across it."""
+        if self._previous is not None:
+            edge = self._previous + (-1 if self._previous == self.first < self.newest else 1)
+            self._place_losses(edge, edge)
+
+    def _place_losses(self, one: int, other: int) -> None:
+        self._damage += [Damage(min(one, other), max(one, other), where, *loss) for loss, where in self._losses.items()]
+        self._losses.clear()
+
+    def take(self) -> Iterator[Parcel]:
+        """All but the newest events. A log that runs backwards is put aside, to be handed over oldest first."""
+        if self._spool or (self._handed_until == BEGINNING and self._runs_backwards()):
+            self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
+            self._spooled.append((self._spool.tell(), self._spool.write(msgspec.msgpack.encode(self.pending))))
+            self.pending, self._full_at = [], CHUNK_SIZE
+        else:
+            yield self._hand_over(self.newest - _JITTER, more=True)
+
+    def drain(self) -> Iterator[Parcel]:
+        if self._spool:
+            with self._spool as spool:
+                while self._spooled:
+                    if self.pending:
+                        yield self._hand_over(max(map(_at, self.pending)) - _JITTER, more=True)
+                    offset, size = self._spooled.pop()
+                    spool.seek(offset)
+                    self.pending += msgspec.msgpack.decode(spool.read(size), type=list[Observation])
+            self._spool = None
+        if self.first <= self.newest:
+            yield self._hand_over(self.newest, more=False)
+
+    def _runs_backwards(self) -> bool:
+        steps = [later.at - earlier.at for earlier, later in pairwise(self.pending) if later.at != earlier.at]
+        return sum(step < 0 for step in steps) > len(steps) * 3 // 4
+
+    def _hand_over(self, until: int, more: bool) -> Parcel:
+        pending = sorted(self.pending, key=_at)
+        cut = max(bisect_right(pending, until, key=_at), len(pending) - CHUNK_SIZE // 2)
+        handed, self.pending = pending[:cut], pending[cut:]
+        self._full_at = len(self.pending) + CHUNK_SIZE
+        self._handed_until = max(self._handed_until, until, handed[-1].at if handed else until)
+        hidden = self.blind_spot.resources if self.blind_spot else ()
+        spans = [Span(self.first, self._handed_until, hidden=hidden)] if self.first <= self._handed_until else []
+        damage, self._damage = self._damage, []
+        return Parcel("log", self.cluster, handed, spans, damage, more)

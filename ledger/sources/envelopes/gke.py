@@ -1,0 +1,141 @@
+"""Google GKE: Cloud Logging entries, which hold an audit event's facts under other names."""
+
+import msgspec
+
+from ledger.quota.objects import NAMESPACES, PODS, Object
+from ledger.sources.audit import TRUNCATED
+from ledger.sources.envelopes.letters import BlindSpot, Letter, envelope_time
+
+KEYS = ("protoPayload", "insertId")
+
+_NO_DATA_ACCESS = BlindSpot(
+    (PODS,),
+    "This GKE log never shows a pod finishing, so figures that count pods stay incomplete. Turn on Data Access audit"
+    " logs (Data Write) for the Kubernetes Engine API, and export them with the Admin Activity log.",
+)
+_HTTP_CODES = {1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 11: 400, 14: 503, 16: 401}
+# GKE does not log the query. Only a namespace's teardown is known to have none, so others get one that can't be parsed.
+_UNKNOWN_SELECTOR = "(not logged)"
+_CONTROL_PLANE = ("system:kube-", "system:serviceaccount:kube-system:")
+_NAMESPACE_CONTROLLERS = ("system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager")
+
+
+class _Status(msgspec.Struct, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+class _Response(msgspec.Struct, frozen=True):
+    kind: str = ""
+    code: int = 0
+    message: str = ""
+    details: Object | None = None
+
+
+class _Authentication(msgspec.Struct, frozen=True):
+    principalEmail: str = ""
+
+
+class _Caller(msgspec.Struct, frozen=True):
+    callerSuppliedUserAgent: str = ""
+
+
+class _Payload(msgspec.Struct):
+    methodName: str = ""
+    resourceName: str = ""
+    serviceName: str = "k8s.io"
+    authenticationInfo: _Authentication = _Authentication()
+    requestMetadata: _Caller = _Caller()
+    status: _Status | None = None
+    request: msgspec.Raw = msgspec.Raw()
+    response: msgspec.Raw = msgspec.Raw()
+
+
+class _Operation(msgspec.Struct, frozen=True):
+    id: str = ""
+    first: bool = False
+    last: bool = False
+
+
+class _Resource(msgspec.Struct):
+    labels: dict[str, str] = {}
+
+
+class _Entry(msgspec.Struct):
+    timestamp: str
+    protoPayload: _Payload | None = None
+    insertId: str = ""
+    logName: str = ""
+    operation: _Operation = _Operation()
+    resource: _Resource | None = None
+    labels: dict[str, str] | None = None
+
+
+_decode_entry = msgspec.json.Decoder(_Entry, strict=False).decode
+_decode_response = msgspec.json.Decoder(_Response, strict=False).decode
+
+
+def unwrap(record: bytes) -> list[Letter]:
+    entry = _decode_entry(record)
+    payload, labels = entry.protoPayload, entry.labels or {}
+    if payload is None or payload.serviceName != "k8s.io":
+        return [Letter(None)]
+    if not payload.methodName:
+        raise msgspec.ValidationError("it has no protoPayload.methodName")
+    verb, actor = payload.methodName.rpartition(".")[2], payload.authenticationInfo.principalEmail
+    target = _target(payload.resourceName)
+    bodies = {"requestObject": payload.request, "responseObject": payload.response}
+    bodies = {key: body for key, body in bodies.items() if bytes(memoryview(body)[:1]) not in (b"", b"n")}
+    truncated = labels.get(TRUNCATED) == "true"
+    result = _result(payload, verb)
+    if verb == "delete" and "responseObject" not in bodies and not truncated:
+        result["details"] = {}  # Nothing shows whether finalizers held it, so it is taken as finished.
+    query = "?dryRun=All" if labels.get("command.gke.io/dryRun", "") not in ("", "false") else ""
+    if verb == "deletecollection" and actor not in _NAMESPACE_CONTROLLERS:
+        query = query or f"?labelSelector={_UNKNOWN_SELECTOR}"
+    event = {
+        "auditID": entry.operation.id or entry.insertId,
+        "stage": "ResponseStarted" if entry.operation.first and not entry.operation.last else "ResponseComplete",
+        "requestURI": query,
+        "verb": verb,
+        "user": {"username": actor},
+        "userAgent": payload.requestMetadata.callerSuppliedUserAgent,
+        "objectRef": target,
+        "responseStatus": result,
+        "stageTimestamp": entry.timestamp,
+        "annotations": {TRUNCATED: "true"} if truncated else None,
+        **bodies,
+    }
+    # The scheduler and the controllers write a pod's status too, which proves nothing about the nodes' writes.
+    shows_nodes = entry.logName.endswith("data_access") or (
+        ".pods.status." in payload.methodName and not actor.startswith(_CONTROL_PLANE)
+    )
+    cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
+    blind_spot = None if shows_nodes else _NO_DATA_ACCESS
+    return [Letter(msgspec.json.encode(event), cluster, envelope_time(entry.timestamp), blind_spot)]
+
+
+def _target(resource_name: str) -> dict[str, str] | None:
+    """From GROUP/VERSION[/namespaces/NS]/PLURAL[/NAME[/SUBRESOURCE]]."""
+    group, *path = resource_name.split("/")
+    if not (path := path[1:]):
+        return None
+    target = {"apiGroup": "" if group == "core" else group}
+    if path[0] == NAMESPACES and len(path) > 2 and path[2] not in ("status", "finalize"):
+        target["namespace"], path = path[1], path[2:]
+    return target | dict(zip(("resource", "name", "subresource"), path, strict=False))
+
+
+def _result(payload: _Payload, verb: str) -> Object:
+    """Several HTTP codes share a gRPC code, so a Status in the response is the better witness."""
+    try:
+        response = _decode_response(payload.response)
+    except msgspec.DecodeError:
+        response = _Response()
+    if response.kind != "Status":
+        response = _Response()
+    if payload.status and payload.status.code:
+        code = response.code if response.code >= 300 else _HTTP_CODES.get(payload.status.code, 500)
+        return {"code": code, "message": response.message or payload.status.message}
+    code = response.code or (201 if verb == "create" else 200)
+    return {"code": code, "message": response.message, "details": response.details}

@@ -1,0 +1,39 @@
+"""What an envelope holds."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from ledger.errors import LedgerError
+from ledger.times import parse_timestamp
+
+
+class BlindSpot(NamedTuple):
+    """Resources whose writes the log may be leaving out, and what to do about it."""
+
+    resources: tuple[str, ...]
+    advice: str
+
+
+class Letter(NamedTuple):
+    """`event` is an audit Event's JSON, perhaps cut by the cloud, or None for a line of some other log.
+
+    `at` is the envelope's own time. A blind spot holds for a cluster only if all of its letters have it.
+    """
+
+    event: bytes | None
+    cluster: str | None = None
+    at: int | None = None
+    blind_spot: BlindSpot | None = None
+
+
+def audit_text(message: str, stream: str) -> bytes | None:
+    """The message, unless it comes from one of the control plane's other logs, which share an export with it."""
+    is_audit = "audit" in stream or (message.startswith("{") and (not stream or '"auditID"' in message))
+    return message.encode() if is_audit else None
+
+
+def envelope_time(text: str | None) -> int | None:
+    """It only stands in for a time that was cut off, so a bad one must not cost a good event."""
+    with suppress(LedgerError):
+        return parse_timestamp(text) if text else None
+    return None

@@ -1,0 +1,210 @@
+"""One input, from bytes to chunks. Whether it is a log or a snapshot is told from its content."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
+from ledger.sources.envelopes import Unwrap, eks, find_envelope
+from ledger.sources.envelopes.letters import Letter, audit_text
+from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
+from ledger.sources.inputs import CutShort, is_pipe, peek, read_blocks
+from ledger.sources.logs import LogReader
+from ledger.sources.salvage import MALFORMED, Loss, describe
+from ledger.sources.snapshots import SnapshotReader
+
+COMMIT_SECONDS = 3.0
+MOST_STRANGE_RECORDS = 1000
+# Bounds a chunk's memory when its records are huge.
+_MOST_BYTES_A_CHUNK = 128 * 1024 * 1024
+_YAML = re.compile(rb"^(?:\xef\xbb\xbf)?(?:- )?(?:apiVersion|kind|items|metadata|insertId|protoPayload):\s", re.M)
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Request(msgspec.Struct, frozen=True):
+    """What to call an input, and what the user said of it if it is a snapshot."""
+
+    name: str
+    at: int | None = None
+    kinds: tuple[str, ...] = ()
+    all_namespaces: bool = False
+    first_chunk: int = CHUNK_SIZE
+
+
+def read_input(stream: BinaryIO, request: Request) -> Iterator[Parcel | Report]:
+    """The input's chunks, then one report."""
+    reader = _Reader(request)
+    for parcel in reader.parcels(stream):
+        parcel.clusters = sorted(filter(None, reader.log.timelines))
+        yield parcel
+    yield reader.report
+
+
+def first_time(stream: BinaryIO) -> int | None:
+    """The time of a log's first event, if that is near its start."""
+    reader = _Reader(Request(""))
+    try:
+        for _, block in zip(range(8), _json_blocks(stream), strict=False):
+            for start in range(0, len(block), 16384):
+                reader.feed(block[start : start + 16384])
+                if reader.is_snapshot or reader.log.timelines:
+                    return min((timeline.first for timeline in reader.log.timelines.values()), default=None)
+    except LedgerError:
+        pass  # The import itself will say what is wrong.
+    return None
+
+
+def _json_blocks(stream: BinaryIO) -> Iterator[bytes]:
+    # No audit event is shorter than this, so a slow pipe's first is not kept waiting.
+    head, blocks = peek(read_blocks(stream), 128)
+    if not _YAML.search(head, 0, 4096):
+        return blocks
+    from ledger.sources.yaml_stream import as_json
+
+    return as_json(blocks)
+
+
+class _Reader:
+    def __init__(self, request: Request) -> None:
+        self._request, self.report = request, Report()
+        self.log = LogReader(request.name, self.report, request.first_chunk)
+        self._snapshot = SnapshotReader(request.name, self.report)
+        self._framer = Framer(self._take_line)
+        self.is_snapshot = self._is_log = False
+        self._first_fault: str | None = None
+
+    def parcels(self, stream: BinaryIO) -> Iterator[Parcel]:
+        name, cut = self._request.name, None
+        try:
+            yield from self._stream(stream)
+        except LedgerError as error:
+            cut = error
+        try:
+            self._finish_frames(cut)
+            if self.is_snapshot:
+                request = self._request
+                yield from self._snapshot.finish(request.at, request.kinds, request.all_namespaces)
+            else:
+                yield from self.log.finish()
+        except LedgerError as error:
+            self.report.complain(f"{name}: {error}")
+        if not (self._is_log or self.is_snapshot or self.log.timelines) and self._first_fault:
+            self.report = Report()
+            self.report.complain(f"{name} is no audit log or snapshot ({self._first_fault})")
+        elif self._is_log and self._request.at is not None:
+            self.report.notes.append("--at dates snapshots only: a log's events keep their own times.")
+
+    def _stream(self, stream: BinaryIO) -> Iterator[Parcel]:
+        can_stall, due, unread, size = is_pipe(stream), time.monotonic() + COMMIT_SECONDS, False, 0
+        for block in _json_blocks(stream):
+            self.feed(block)
+            unread, size = unread or bool(block), size + len(block)
+            for timeline in self.log.timelines.values():
+                if timeline.is_full or size > _MOST_BYTES_A_CHUNK:
+                    yield from timeline.take()
+                    due = time.monotonic() + COMMIT_SECONDS
+            if size > _MOST_BYTES_A_CHUNK and not (self._is_log or self.is_snapshot):
+                raise LedgerError(f"its first {_MOST_BYTES_A_CHUNK >> 20} MiB hold no audit event")
+            size = 0 if size > _MOST_BYTES_A_CHUNK else size
+            if can_stall and unread and time.monotonic() > due:
+                for timeline in self.log.timelines.values():
+                    yield from timeline.drain()
+                due, unread = time.monotonic() + COMMIT_SECONDS, False
+
+    def _finish_frames(self, cut: LedgerError | None) -> None:
+        if cut is None:
+            self._dispatch(self._framer.close())
+            return
+        if isinstance(cut, CutShort):
+            # The record that the cut ran through is not a second fault.
+            self._dispatch(self._framer.feed(b""))
+            self._dispatch(frame for frame in self._framer.close() if not isinstance(frame, Broken))
+        self._first_fault = self._first_fault or str(cut)
+        self.log.lose(self._framer.line, Loss())
+        self.report.complain(f"{self._request.name}:{self._framer.line}: {cut}, so the rest was not read")
+
+    def feed(self, block: bytes) -> None:
+        self._dispatch(self._framer.feed(block))
+
+    def _take_line(self, text: bytes) -> bool:
+        return self._is_log and self.log.take_event(text)
+
+    def _dispatch(self, frames: Iterable[Frame]) -> None:
+        for frame in frames:
+            if isinstance(frame, Record):
+                self._read_record(*frame)
+            elif isinstance(frame, Broken):
+                self._read_broken(*frame)
+            elif self._is_log:
+                continue
+            elif isinstance(frame, ListStart):
+                self._snapshot.start_list()
+            elif isinstance(frame, ListEnd) and self._snapshot.end_list(*frame):
+                self.is_snapshot = True
+
+    def _read_record(self, line: int, text: bytes) -> None:
+        if self.is_snapshot and self._snapshot.in_list:
+            self._snapshot.read_object(line, text)
+            return
+        if self._is_log and None in self.log.timelines and b'"auditID"' in text[:512] and self.log.take_event(text):
+            return
+        try:
+            keys = _decode_members(text).keys() if text.startswith(b"{") else None
+            letter = None if keys is not None else _bare_message(text)
+        except MALFORMED as error:
+            self._read_broken(line, text, describe(error))
+            return
+        if letter:
+            self._found_log(line)
+            self.log.read_letter(line, letter)
+        elif keys is None:
+            self._read_broken(line, b"", "it is not a JSON object")
+        elif "auditID" in keys or "stageTimestamp" in keys:
+            self._found_log(line)
+            self.log.read_event(line, text)
+        elif "metadata" in keys and not self._is_log:
+            self.is_snapshot = True
+            self._snapshot.read_object(line, text)
+        elif unwrap := find_envelope(keys):
+            self._read_envelope(line, text, unwrap)
+        else:
+            self._read_broken(line, b"", "it is not an audit event")
+
+    def _read_envelope(self, line: int, text: bytes, unwrap: Unwrap) -> None:
+        try:
+            letters = unwrap(text)
+        except MALFORMED as error:
+            self._read_broken(line, b"", describe(error) if self._is_log else "it is not an audit event")
+            return
+        self._found_log(line)
+        for letter in letters:
+            self.log.read_letter(line, letter)
+
+    def _found_log(self, line: int) -> None:
+        # A log whose first line is cut may seem to begin with an object.
+        if self.is_snapshot:
+            self.report.notes.clear()
+            self.log.read_broken(line, b"", "what comes before it is no audit event")
+        self._is_log, self.is_snapshot = True, False
+
+    def _read_broken(self, line: int, text: bytes, reason: str) -> None:
+        if self.is_snapshot:
+            self._snapshot.read_broken(line, reason)
+            return
+        self._snapshot.spoil_list()
+        self.log.read_broken(line, text, reason)
+        self._first_fault = self._first_fault or f"line {line}: {reason}"
+        if not self._is_log and self.report.problem_count >= MOST_STRANGE_RECORDS:
+            raise LedgerError(f"its first {MOST_STRANGE_RECORDS:,} records are not audit events")
+
+
+def _bare_message(text: bytes) -> Letter | None:
+    """A CloudWatch message outside its object: a string picked by `--query`, or a line of an export task."""
+    if not text.startswith(b'"'):
+        return eks.unwrap_line(text)
+    event = audit_text(msgspec.json.decode(text, type=str), "")
+    return Letter(event) if event else None

@@ -1,0 +1,216 @@
+"""The output of `kubectl get` as a listing: its objects, its time, and what it can vouch for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ledger.errors import LedgerError, excerpt
+from ledger.journal.batches import Span
+from ledger.journal.observations import LISTED, Observation, observe_object, parse_version, read_part
+from ledger.quota import objects
+from ledger.quota.objects import EVENTS, NAMESPACES, dig, qualified, resource_of
+from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
+from ledger.sources.listings import Claims, claims_of, namespaced, observe_claims
+from ledger.sources.salvage import MALFORMED, describe
+from ledger.times import MINUTE, format_time, now, parse_timestamp
+
+_KNOWN = {
+    *(objects.PODS, objects.SERVICES, objects.CLAIMS, objects.RESOURCE_CLAIMS, objects.QUOTAS, objects.LIMIT_RANGES),
+    *(objects.ENDPOINTS, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES, NAMESPACES),
+    *(*objects.WORKLOADS.values(), "configmaps", "secrets", "serviceaccounts", "podtemplates"),
+}
+_BY_PLURAL = {resource.partition(".")[0]: resource for resource in _KNOWN}
+_QUALIFIED = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+")
+_CONDITION_TIMES = ("lastTransitionTime", "lastUpdateTime", "lastProbeTime", "lastHeartbeatTime")
+
+
+def parse_kind(text: str) -> str:
+    name = text.strip().lower()
+    if name not in _BY_PLURAL and not _QUALIFIED.fullmatch(name):
+        raise LedgerError(f"{excerpt(text)} is not a kind: give its plural, such as pods or widgets.example.com")
+    return _BY_PLURAL.get(name, name)
+
+
+class _Managed(msgspec.Struct):
+    time: str | None = None
+
+
+class _Metadata(msgspec.Struct, rename={"token": "continue"}):
+    name: str = ""
+    resourceVersion: str | None = None
+    token: str | None = None
+    creationTimestamp: str | None = None
+    managedFields: list[_Managed] | None = None
+
+
+class _Type(msgspec.Struct):
+    apiVersion: str = ""
+    kind: str = ""
+
+
+class _Outline(_Type):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    status: object = None
+
+
+_decode_type = msgspec.json.Decoder(_Type).decode
+_decode_outline = msgspec.json.Decoder(_Outline).decode
+
+
+@dataclass
+class _List:
+    listed: list[Observation] = field(default_factory=list)
+    # A typed list's items have no kind, and the list's own may come after them.
+    untyped: list[tuple[int, bytes]] = field(default_factory=list)
+    kinds: set[str] = field(default_factory=set)
+    version: int = 0
+    is_whole: bool = True
+
+
+class SnapshotReader:
+    """Each list vouches for itself alone: two commands' output in one file may be of different namespaces."""
+
+    def __init__(self, name: str, report: Report) -> None:
+        self._name, self._report = name, report
+        self._listed: list[Observation] = []
+        self._open: _List | None = None
+        self._whole_lists: list[_List] = []
+        self._damaged_kinds: set[str] = set()
+        self._latest: int | None = None
+
+    @property
+    def in_list(self) -> bool:
+        return self._open is not None
+
+    def start_list(self) -> None:
+        self._open = _List()
+
+    def end_list(self, line: int, text: bytes) -> bool:
+        """Returns whether this was a list of Kubernetes objects."""
+        try:
+            header = _decode_outline(text)
+        except MALFORMED:
+            header = _Outline()
+        current = self._open or _List()
+        is_list = header.kind.endswith("List") and not header.apiVersion.startswith("audit.")
+        item_type = _Type(header.apiVersion, header.kind.removesuffix("List") if is_list else "")
+        for item_line, item in current.untyped:
+            self.read_object(item_line, item, item_type)
+        if item_type.kind:
+            current.kinds.add(resource_of(item_type.apiVersion, item_type.kind))
+        current.version = parse_version(header.metadata.resourceVersion)
+        if header.metadata.token:
+            self._report.notes.append(f"The list that ends at line {line} is one page of more: it vouches for no kind.")
+        elif current.is_whole and is_list:
+            self._whole_lists.append(current)
+        self._open = None
+        return is_list
+
+    def read_object(self, line: int, text: bytes, item_type: _Type | None = None) -> None:
+        resource = None
+        try:
+            own = _decode_type(text)
+            if not own.kind and self._open and not item_type:
+                self._open.untyped.append((line, text))
+                return
+            own = own if own.kind else item_type or own
+            if not own.kind or not own.apiVersion:
+                raise msgspec.ValidationError("it has no kind or no apiVersion")
+            resource = resource_of(own.apiVersion, own.kind)
+            outline = _decode_outline(text)
+            if not outline.metadata.name:
+                raise msgspec.ValidationError("it has no metadata.name")
+            item = None if resource in EVENTS else observe_object(LISTED, 0, resource, text)
+        except MALFORMED as error:
+            self.read_broken(line, describe(error), resource)
+            return
+        self._note_times(outline)
+        if item is None:
+            self._report.skip("Events, which no quota counts")
+            return
+        self._listed.append(item)
+        if self._open:
+            self._open.listed.append(item)
+
+    def read_broken(self, line: int, reason: str, resource: str | None = None) -> None:
+        cost = ""
+        if resource:
+            self._damaged_kinds.add(resource)
+            cost = f", so the snapshot does not vouch for {resource}"
+        elif self._open:
+            self.spoil_list()
+            cost = ", so its list vouches for no kind"
+        self._report.complain(f"{self._name}:{line}: cannot read this object ({reason}){cost}")
+
+    def spoil_list(self) -> None:
+        if self._open:
+            self._open.is_whole = False
+
+    def _note_times(self, outline: _Outline) -> None:
+        times = [outline.metadata.creationTimestamp, *(entry.time for entry in outline.metadata.managedFields or ())]
+        if isinstance(conditions := dig(outline.status, "conditions"), list):
+            times += [dig(condition, key) for condition in conditions for key in _CONDITION_TIMES]
+        for text in times:
+            if isinstance(text, str):
+                with suppress(LedgerError):  # A custom resource may put anything in a condition.
+                    at = parse_timestamp(text)
+                    self._latest = at if self._latest is None else max(self._latest, at)
+
+    def finish(self, at: int | None, kinds: tuple[str, ...], all_namespaces: bool) -> Iterator[Parcel]:
+        if not self._listed and not (all_namespaces and any(kinds or whole.kinds for whole in self._whole_lists)):
+            return
+        at = self._date(at)
+        self._apply_definitions()
+        claims: Claims = {}
+        everywhere: set[str] = set()
+        for whole in self._whole_lists:
+            asked = {*kinds, *whole.kinds}
+            for namespace, resources in claims_of(whole.listed, asked).items():
+                claims.setdefault(namespace, set()).update(resources - self._damaged_kinds)
+            if all_namespaces:
+                everywhere |= namespaced(whole.listed, asked) - self._damaged_kinds
+        for item in self._listed:
+            item.at = at
+        version = self._whole_lists[0].version if len(self._whole_lists) == 1 else 0
+        observations = self._listed + observe_claims(at, self._listed, claims, everywhere, version)
+        self._say_what_is_vouched(claims, everywhere)
+        for start in range(0, len(observations), CHUNK_SIZE):
+            end = start + CHUNK_SIZE
+            yield Parcel("snapshot", None, observations[start:end], [Span(at, at)], more=end < len(observations))
+
+    def _date(self, at: int | None) -> int:
+        notes, latest = self._report.notes, self._latest
+        if at is None:
+            if latest is None:
+                raise LedgerError("it holds no time, so say with --at when it was taken")
+            notes.append(f"Dated {format_time(latest)}, the latest time inside it; --at gives the true one.")
+            return latest
+        if latest is not None and at < latest:
+            notes.append(f"--at is earlier than {format_time(latest)}, a time inside it: was it really taken then?")
+        elif at > now() + MINUTE:
+            notes.append("--at is in the future: was it really taken then?")
+        return at
+
+    def _apply_definitions(self) -> None:
+        """A custom kind's plural is a guess, unless its definition is in the snapshot too."""
+        plurals = {}
+        for item in self._listed:
+            if item.resource == objects.DEFINITIONS:
+                spec = read_part(item.spec)
+                group, kind, plural = spec.get("group"), dig(spec, "names", "kind"), dig(spec, "names", "plural")
+                if group and kind and plural:
+                    plurals[resource_of(f"{group}/", kind)] = qualified(plural, group)
+        for item in self._listed:
+            item.resource = plurals.get(item.resource, item.resource)
+        self._damaged_kinds |= {plurals[guess] for guess in self._damaged_kinds & plurals.keys()}
+
+    def _say_what_is_vouched(self, claims: Claims, everywhere: set[str]) -> None:
+        if resources := everywhere.union(*claims.values()):
+            count = sum(1 for namespace, listed in claims.items() if namespace and listed)
+            where = "all namespaces" if everywhere else f"{count:,} namespace{'s' * (count != 1)}"
+            self._report.notes.append(f"Vouches for {', '.join(sorted(resources))} in {where}.")
+        else:
+            self._report.notes.append("Vouches for its own objects only: a figure is completed by a whole List.")
