@@ -123,6 +123,7 @@ class _Reader:
             # The record that the cut ran through is not a second fault.
             self._dispatch(self._framer.feed(b""))
             self._dispatch(frame for frame in self._framer.close() if not isinstance(frame, Broken))
+            self._first_fault = str(cut)
         self._first_fault = self._first_fault or str(cut)
         self.log.lose(self._framer.line, Loss())
         self.report.complain(f"{self._request.name}:{self._framer.line}: {cut}, so the rest was not read")

@@ -99,6 +99,10 @@ class SnapshotReader:
         item_type = _Type(header.apiVersion, header.kind.removesuffix("List") if is_list else "")
         for item_line, item in current.untyped:
             self.read_object(item_line, item, item_type)
+        if header.apiVersion and not header.kind and current.listed:
+            # YAML has no closing bracket: only the kind, which kubectl writes last, shows that it is all there.
+            self._listed.pop()
+            self._report.complain(f"{self._name}:{line}: the list is cut short, so it vouches for no kind")
         if item_type.kind:
             current.kinds.add(resource_of(item_type.apiVersion, item_type.kind))
         current.version = parse_version(header.metadata.resourceVersion)

@@ -100,6 +100,13 @@ def test_less_than_a_whole_list_vouches_only_for_its_objects(content):
     assert claims(got.observations) == {}
 
 
+def test_the_last_object_of_a_cut_yaml_list_is_not_believed():
+    text = as_yaml(a_list(pod("web"), pod("api")))
+    got = read(text[: text.rindex("      resources:")])
+    assert got.names == ["web"]
+    assert "cut short" in got.report.problems[0]
+
+
 def test_two_lists_do_not_vouch_for_each_others_namespaces():
     assert vouched(a_list(pod("web")), a_list(thing("Service", "db", "bank"))) == {
         "shop": {"pods": ["web"]},

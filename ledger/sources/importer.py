@@ -1,0 +1,188 @@
+"""Files, folders and standard input recorded in a ledger: one batch for each file, and each cluster in it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.journal.batches import Source
+from ledger.journal.clusters import cluster_for_writing
+from ledger.journal.database import Database
+from ledger.projections.recorder import Batch, Recorder
+from ledger.quota.rules import Rules
+from ledger.sources import worker
+from ledger.sources.chunks import Parcel, Report
+from ledger.sources.inputs import STDIN, files_in, open_input
+from ledger.sources.reading import Request, first_time
+from ledger.sources.snapshots import parse_kind
+from ledger.times import FOREVER
+
+Paths = str | Path | Iterable[str | Path]
+Progress = Callable[[str, int, int], None]
+"""Called after each chunk with the input's name, its observations so far, and the time reached."""
+
+
+@dataclass(frozen=True)
+class ImportedBatch:
+    """`number` is what `retract` takes. It is None when the ledger already held all of this."""
+
+    cluster: str
+    number: int | None
+    source: Source
+    added: int
+    repeated: int
+    since: int
+    until: int
+
+
+@dataclass
+class ImportSummary:
+    """What became of one input. It was read in full if `problem_count` is 0; `problems` are the first few."""
+
+    name: str
+    batches: list[ImportedBatch] = field(default_factory=list)
+    skipped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    problem_count: int = 0
+
+
+def import_inputs(
+    database: Database | str | Path,
+    paths: Paths,
+    *,
+    cluster: str | None = None,
+    at: int | None = None,
+    join: int | None = None,
+    rules: Rules | None = None,
+    settle: int | None = None,
+    kinds: Iterable[str] = (),
+    all_namespaces: bool = False,
+    progress: Progress | None = None,
+    finished: Callable[[ImportSummary], None] | None = None,
+) -> list[ImportSummary]:
+    """Record audit logs and snapshots. `at`, `kinds` and `all_namespaces` describe the snapshots among them.
+
+    A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
+    cluster, raises LedgerError. A database given by its location is created only once there is something to record.
+    """
+    request = Request("", at, tuple(map(parse_kind, kinds)), all_namespaces)
+    summaries = []
+    with ExitStack() as stack:
+        importer = _Importer(database, stack, cluster, join, rules, settle, progress)
+        for path, is_named in _inputs(paths):
+            summaries.append(importer.import_file(path, request, is_named))
+            if finished:
+                finished(summaries[-1])
+    return summaries
+
+
+def _inputs(paths: Paths) -> Iterator[tuple[str, bool]]:
+    """Each file, and whether the user named it. Snapshots in a folder come after its logs."""
+    for path in map(str, [paths] if isinstance(paths, str | Path) else paths):
+        files = files_in(path) if path != STDIN and os.path.isdir(path) else []
+        yield from [(file, False) for file in sorted(files, key=_start_of)] or [(path, True)]
+
+
+def _start_of(path: str) -> int:
+    with suppress(LedgerError, OSError), open_input(path) as stream:
+        if (start := first_time(stream)) is not None:
+            return start
+    return FOREVER
+
+
+@dataclass
+class _OpenBatch:
+    batch: Batch
+    last: Parcel
+    period: list[int] = field(default_factory=list)
+
+    def record(self, parcel: Parcel) -> None:
+        self.batch.record(parcel.observations, spans=parcel.spans, damage=parcel.damage, more=parcel.more)
+        self.last = msgspec.structs.replace(parcel, observations=[], damage=[])
+        ends = [*self.period, *(end for span in parcel.spans for end in (span.since, span.until))]
+        self.period = [min(ends), max(ends)] if ends else []
+
+    def commit(self) -> None:
+        if self.last.more:
+            self.record(msgspec.structs.replace(self.last, more=False))
+
+
+@dataclass
+class _Importer:
+    database: Database | str | Path
+    stack: ExitStack
+    cluster: str | None
+    join: int | None
+    rules: Rules | None
+    settle: int | None
+    progress: Progress | None
+    recorders: dict[str, Recorder] = field(default_factory=dict)
+
+    def import_file(self, path: str, request: Request, is_named: bool) -> ImportSummary:
+        # A file's name need not be UTF-8, but the batch's origin must be.
+        name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
+        try:
+            if path != STDIN and os.path.isdir(path):
+                raise LedgerError(f"the folder {name} holds no files")
+            opened = open_input(path)
+        except LedgerError as error:
+            return ImportSummary(name, problems=[str(error)], problem_count=1)
+        with opened as stream, closing(worker.read(stream, msgspec.structs.replace(request, name=name))) as messages:
+            batches, report = self._record(name, messages)
+        if is_named and not batches and not report.problem_count:
+            report.complain(f"{name} holds no audit events and no objects")
+        return ImportSummary(name, batches, report.skipped, report.notes, report.problems, report.problem_count)
+
+    def _record(self, name: str, messages: Iterator[Parcel | Report]) -> tuple[list[ImportedBatch], Report]:
+        clusters: dict[str | None, str] = {}
+        batches: dict[str, _OpenBatch] = {}
+        report, count = Report(), 0
+        with ExitStack() as open_batches:
+            for parcel in messages:
+                if isinstance(parcel, Report):
+                    report = parcel
+                    break
+                if self.cluster is not None and len(parcel.clusters) > 1:
+                    several = ", ".join(parcel.clusters)
+                    report.complain(f"{name} holds several clusters ({several}): import it without --cluster")
+                    break
+                if parcel.cluster not in clusters:
+                    _commit(batches.values())
+                    clusters[parcel.cluster] = cluster_for_writing(self._open(), self.cluster, parcel.cluster)
+                cluster = clusters[parcel.cluster]
+                # A recorder that is holding its commit holds the lock too.
+                _commit(batch for other, batch in batches.items() if other != cluster)
+                if cluster not in batches:
+                    opening = self._recorder(cluster).batch(parcel.source, name, join=self.join)
+                    batches[cluster] = _OpenBatch(open_batches.enter_context(opening), parcel)
+                batches[cluster].record(parcel)
+                count += len(parcel.observations)
+                if self.progress and parcel.spans:
+                    self.progress(name, count, parcel.spans[-1].until)
+                del parcel
+        return [
+            ImportedBatch(
+                cluster, one.batch.number, one.last.source, one.batch.added, one.batch.repeated, *one.period or (0, 0)
+            )
+            for cluster, one in batches.items()
+        ], report
+
+    def _open(self) -> Database:
+        if not isinstance(self.database, Database):
+            self.database = self.stack.enter_context(Database(self.database, create=True))
+        return self.database
+
+    def _recorder(self, cluster: str) -> Recorder:
+        if cluster not in self.recorders:
+            self.recorders[cluster] = Recorder(self._open(), cluster, rules=self.rules, settle=self.settle)
+        return self.recorders[cluster]
+
+
+def _commit(batches: Iterable[_OpenBatch]) -> None:
+    for batch in batches:
+        batch.commit()
