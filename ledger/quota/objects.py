@@ -63,5 +63,6 @@ def controller_of(metadata: Object) -> str | None:
     """The controlling owner, as `Kind/name`."""
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("controller"):
-            return f"{owner.get('kind')}/{owner.get('name')}"
+            # Kubernetes accepts any text here, and PostgreSQL can store no NUL.
+            return f"{owner.get('kind')}/{owner.get('name')}".replace("\0", "\ufffd")
     return None

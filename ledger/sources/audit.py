@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import parse_qs
 
 import msgspec
@@ -60,7 +60,7 @@ class _Details(msgspec.Struct, gc=False):
 
 
 class _Result(msgspec.Struct, gc=False):
-    code: int = 0
+    code: Annotated[int, msgspec.Meta(ge=0, le=999)] = 0
     message: str = ""
     details: _Details | None = None
 
@@ -96,6 +96,8 @@ _decode_items = msgspec.json.Decoder(list[Body] | None, strict=False).decode
 def observe_event(event: Event) -> Observation | Ignored:
     """Raises msgspec.DecodeError or LedgerError where the event is malformed."""
     at = from_datetime(event.stageTimestamp)
+    if at < 0:  # Such as Go's zero time, which would make a log vouch for all of history.
+        raise LedgerError("the event's stageTimestamp is before 1970")
     operation, target, result = _OPERATIONS.get(event.verb), event.objectRef, event.responseStatus
     if event.stage not in ("ResponseComplete", "Panic"):
         return Ignored(at, "stages with no result")
@@ -153,7 +155,8 @@ def observe_event(event: Event) -> Observation | Ignored:
     if event.responseObject.__class__ is str or (event.annotations and event.annotations.truncated == "true"):
         detail["truncated"] = True
     if detail:
-        write.detail = to_text(detail)
+        # The fold copies names from here into columns, where PostgreSQL allows no NUL.
+        write.detail = to_text(detail).replace(r"\u0000", r"\ufffd")
     return place(write)
 
 

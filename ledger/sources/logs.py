@@ -78,7 +78,9 @@ class LogReader:
             timeline.lose(loss, where)
 
     def _complain(self, line: int, reason: str, rest: Observation | Loss | None) -> None:
-        if isinstance(rest, Loss):
+        if not self.timelines:  # It may yet turn out to be a snapshot.
+            cost = "so it is left out"
+        elif isinstance(rest, Loss):
             cost = f"which leaves a gap for {rest.resource or 'every kind'}"
             cost += f" in namespace {rest.namespace}" if rest.namespace else ""
         else:

@@ -30,7 +30,7 @@ def describe(error: Exception) -> str:
         return "it is not UTF-8"
     message = str(error)
     if isinstance(error, LedgerError):
-        return message if "responseStatus" in message else "a time in it is not RFC 3339 with a zone"
+        return message if message.startswith("the event") else "a time in it is not RFC 3339 with a zone"
     if isinstance(error, msgspec.ValidationError):
         return message[:1].lower() + message[1:].replace("`", "").replace(" - at ", " at ")
     return "it is cut short" if "truncated" in message else "it is not valid JSON"

@@ -121,8 +121,8 @@ class SnapshotReader:
                 self._open.untyped.append((line, text))
                 return
             own = own if own.kind else item_type or own
-            if not own.kind or not own.apiVersion:
-                raise msgspec.ValidationError("it has no kind or no apiVersion")
+            if not (own.kind.isascii() and own.kind.isalnum() and own.apiVersion):
+                raise msgspec.ValidationError("it has no valid kind and apiVersion")
             resource = resource_of(own.apiVersion, own.kind)
             outline = _decode_outline(text)
             if not outline.metadata.name:

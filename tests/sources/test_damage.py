@@ -35,10 +35,12 @@ def between(text):
         (cut(event(2, "delete", "namespaces"), '"responseStatus"'), None, "p2"),
         (compact(event(2, stageTimestamp=CANARY)), "pods", "shop"),
         (compact(event(2, stageTimestamp="2026-01-31T03:00:02")), "pods", "shop"),
+        (compact(event(2, stageTimestamp="0001-01-01T00:00:00Z")), "pods", "shop"),
+        (compact(event(2, code=2**70)), "pods", "shop"),
         (compact(event(2, responseStatus=None)), "pods", "shop"),
         (compact(event(2)).replace('"env":', '"env":' + "[" * 100_000), "pods", "shop"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_broken_line_is_a_gap_for_what_it_could_have_touched(text, resource, namespace):
     got = between(text)

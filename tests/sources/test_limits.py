@@ -10,6 +10,7 @@ import pytest
 
 from ledger.sources import chunks
 from ledger.sources.chunks import Parcel
+from ledger.sources.importer import import_inputs
 from ledger.sources.inputs import BLOCK
 from ledger.sources.reading import Request, read_input
 from tests.sources import forms
@@ -18,7 +19,8 @@ from tests.support import ROOT
 
 EVENTS = [event(1), event(2, "delete", code=200), event(3, "patch", code=403, requestObject=pod("p3"))]
 SNAPSHOT = {"apiVersion": "v1", "items": [pod("a"), pod("b")], "kind": "List", "metadata": {}}
-STRANGE = [None, True, -1, 2**70, 1e300, "", CANARY, "\ud800", "0001-01-01T00:00:00+23:00", [], [[]], {}, {"a": None}]
+STRANGE = [None, True, -1, 2**70, 1e300, [], [[]], {}, {"a": None}]
+STRANGE += ["", CANARY, "\ud800", "\0", "*", "x" * 9000, "0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59Z"]
 SPLINTERS = [b'"', b"\\", b"{", b"}", b"[", b"]", b",", b":", b"\n", b"\0", b"\xff", b"\xef", b"- ", b"&a ", b"*a "]
 
 
@@ -63,6 +65,24 @@ def test_strange_values_never_raise(seed):
         record = dice.choice(records)
         strange = with_a_strange_value(record, dice)
         assert_clean(lines(dice.choice([[strange], [record, strange, record]])), all_namespaces=True)
+
+
+def test_strange_values_never_stop_the_recorder(database_url, tmp_path):
+    dice = random.Random(0)
+    events = [dice.choice(forms.recorded()) for _ in range(3000)]
+    path = tmp_path / "log"
+    path.write_text(lines(with_a_strange_value(event, dice) for event in events))
+    (summary,) = import_inputs(database_url, path)
+    assert summary.batches[0].added > 1000
+    assert summary.problem_count > 300
+
+
+def test_a_nul_in_an_owner_or_a_patch_does_not_stop_an_import(postgres_url, tmp_path):
+    owned = pod("p1")
+    owned["metadata"]["ownerReferences"] = [{"kind": "Job", "name": "a\0b", "controller": True}]
+    patch = event(2, "patch", code=200, responseObject=None, requestObject={"metadata": {"uid": "\0"}})
+    (tmp_path / "log").write_text(lines([event(1, responseObject=owned), patch]))
+    assert import_inputs(postgres_url, tmp_path / "log")[0].batches[0].added == 2
 
 
 @pytest.mark.parametrize("form", ["lines", "pretty", "run-together", "array", "event-list", "eks-filter"])
