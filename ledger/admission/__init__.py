@@ -1,0 +1,1 @@
+"""Whether a write would be admitted: the verdict, manifests and workloads, and the sandbox."""

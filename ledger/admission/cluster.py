@@ -1,0 +1,189 @@
+"""A cluster at one moment, as the ledger has it and as manifests then change it. Namespaces load when first needed."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from ledger.admission.defaults import Classes, for_create
+from ledger.admission.manifests import Manifest
+from ledger.admission.namespace import Key, Namespace
+from ledger.admission.verdict import Holding, Quota, holding
+from ledger.errors import LedgerError
+from ledger.journal.observations import CLUSTER_WIDE
+from ledger.projections.global_quotas import Roster, selects
+from ledger.quota import objects
+from ledger.quota.costs import counted_resource
+from ledger.quota.deletion import is_removed
+from ledger.quota.objects import DEFINITIONS, GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object, dig, qualified
+from ledger.quota.quantity import ZERO, add
+from ledger.quota.rules import Rules
+from ledger.times import SECOND, format_time, parse_timestamp
+
+SANDBOX_NODE = "sandbox"
+
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_CLUSTER_SCOPED = frozenset(
+    qualified(plural, group)
+    for group, plurals in {
+        "": "nodes persistentvolumes",
+        "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations "
+        "mutatingadmissionpolicies mutatingadmissionpolicybindings "
+        "validatingadmissionpolicies validatingadmissionpolicybindings",
+        "apiextensions.k8s.io": "customresourcedefinitions",
+        "apiregistration.k8s.io": "apiservices",
+        "capsule.clastix.io": "globalresourcequotas tenants",
+        "certificates.k8s.io": "certificatesigningrequests clustertrustbundles",
+        "flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+        "networking.k8s.io": "ingressclasses ipaddresses servicecidrs",
+        "node.k8s.io": "runtimeclasses",
+        "rbac.authorization.k8s.io": "clusterroles clusterrolebindings",
+        "resource.k8s.io": "deviceclasses resourceslices",
+        "scheduling.k8s.io": "priorityclasses",
+        "storage.k8s.io": "csidrivers csinodes storageclasses volumeattachments volumeattributesclasses",
+    }.items()
+    for plural in plurals.split()
+)
+
+
+class Change(NamedTuple):
+    """One write. `old` is None for a create, and `new` once the object is gone."""
+
+    namespace: str
+    resource: str
+    name: str
+    old: Object | None
+    new: Object | None
+    by_controller: bool
+
+
+class ClusterState:
+    """`extra_quotas` are GlobalResourceQuota specs by name, which replace recorded ones of the same name."""
+
+    def __init__(
+        self,
+        load: Callable[[str], Namespace],
+        roster: Callable[[], Roster],
+        at: int,
+        rules: Rules,
+        *,
+        is_sandbox: bool = False,
+        extra_quotas: Mapping[str, Object] | None = None,
+    ) -> None:
+        self.at, self.rules, self.is_sandbox = at, rules, is_sandbox
+        self.changes: list[Change] = []
+        self._load, self._roster, self._extra_quotas = load, cache(roster), dict(extra_quotas or {})
+        self._loaded: dict[str, Namespace] = {}
+        self._random = random.Random()
+        self.wide = self.namespace(CLUSTER_WIDE)
+
+    def namespace(self, name: str) -> Namespace:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+            if self.is_sandbox:
+                self._clear_ended_pods(self._loaded[name])
+        return self._loaded[name]
+
+    def locate(self, manifest: Manifest, flag: str | None) -> tuple[str, Namespace]:
+        """A manifest's resource, and the namespace that it is filed under."""
+        resource, is_wide = manifest.resource, manifest.resource in _CLUSTER_SCOPED
+        for definition in self.wide.objects(DEFINITIONS).values():
+            group, names = definition["spec"].get("group"), definition["spec"].get("names") or {}
+            if (group, names.get("kind")) == (resource.partition(".")[2], manifest.kind) and names.get("plural"):
+                resource, is_wide = qualified(names["plural"], group), definition["spec"].get("scope") == "Cluster"
+        if resource == NAMESPACES:
+            if manifest.generated:
+                raise LedgerError(f"{manifest.origin}: a Namespace needs a metadata.name")
+            return resource, self.namespace(manifest.name)
+        if is_wide:
+            return resource, self.wide
+        if flag and manifest.namespace not in ("", flag):
+            raise LedgerError(f"{manifest.origin}: its namespace is {manifest.namespace}, but -n says {flag}")
+        return resource, self.namespace(manifest.namespace or flag or "default")
+
+    def classes(self) -> Classes:
+        kinds = (objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES)
+        return Classes(*map(self.wide.objects, kinds))
+
+    def is_absent(self, namespace: Namespace) -> bool:
+        """Whether the namespace is known not to exist."""
+        if namespace.holdings:
+            return False
+        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or self._roster().shortfall is None
+
+    def ensure_exists(self, namespace: Namespace) -> None:
+        if namespace.name and namespace.get(key := (NAMESPACES, namespace.name)) is None:
+            self.put(namespace, key, for_create(NAMESPACES, namespace.name, {}, {}, self.classes()))
+
+    def shared_specs(self) -> dict[str, Object]:
+        return {name: obj["spec"] for name, obj in self.wide.objects(GLOBAL_QUOTAS).items()} | self._extra_quotas
+
+    def shared_quotas(self, namespace: Namespace) -> list[Quota]:
+        """The GlobalResourceQuotas that select this namespace, each with its total."""
+        quotas = []
+        for name, spec in sorted(self.shared_specs().items()):
+            if selects(spec, namespace.labels()):
+                total = Quota.of(name, spec.get("quota") or {}, {}, shared=True)
+                doubted = dict.fromkeys(total.hard, ZERO) if self._roster().shortfall else {}
+                for member in self._members(spec):
+                    share = member.count(name, spec.get("quota") or {})
+                    total = total.moved(share.used)
+                    doubted = add(doubted, share.doubted if member.knows_labels() else share.used)
+                quotas.append(replace(total, doubted=doubted))
+        return quotas
+
+    def why_doubted(self, namespace: Namespace, quota: Quota, name: str) -> tuple[str, str]:
+        """Why a count is incomplete, and the kinds whose listing would complete it."""
+        kinds = ",".join(dict.fromkeys([counted_resource(name), NAMESPACES if quota.shared else QUOTAS]))
+        for member in self._members(self.shared_specs()[quota.name]) if quota.shared else [namespace]:
+            if reason := member.why_incomplete(name, quota.scopes):
+                return (f"in namespace {member.name} {reason}" if quota.shared else reason), kinds
+        shortfall = self._roster().shortfall
+        return shortfall.reason if shortfall else "the labels of one of its namespaces are not on record", kinds
+
+    def free_name(self, namespace: Namespace, resource: str, prefix: str) -> str:
+        while namespace.get((resource, name := prefix + "".join(self._random.choices(_NAME_LETTERS, k=5)))):
+            pass
+        return name
+
+    def put(self, namespace: Namespace, key: Key, obj: Object, *, by_controller: bool = False) -> None:
+        old, resource = namespace.get(key), key[0]
+        if obj == old:
+            return
+        if old is None:
+            if resource == NAMESPACES and self.is_absent(namespace):
+                namespace.why_incomplete = lambda _name, _scopes: None
+            created = format_time(self.at - self.at % SECOND).replace(".000000", "")
+            obj = obj | {"metadata": obj["metadata"] | {"creationTimestamp": created}}
+            if resource == PODS and self.is_sandbox:
+                # Only a pod that is bound to a node gets its grace period.
+                obj["spec"] = {"nodeName": SANDBOX_NODE} | obj["spec"]
+        elif resource == QUOTAS:
+            obj = obj | {"status": old["status"] if obj["spec"] == old["spec"] else {}}
+            namespace.stale_quotas.pop(key[1], None)
+        if is_removed(resource, obj):
+            namespace.remove(key)
+        else:
+            held = holding(resource, obj, self.at, self.rules) if namespace.name else Holding(resource, (), {})
+            namespace.put(key, obj, held)
+        self.changes.append(Change(namespace.name, *key, old, obj, by_controller))
+
+    def remove(self, namespace: Namespace, key: Key, *, by_controller: bool = False) -> None:
+        self.changes.append(Change(namespace.name, *key, namespace.get(key), None, by_controller))
+        namespace.remove(key)
+
+    def known_namespaces(self) -> list[str]:
+        return sorted({*self._roster().labels, *self._loaded} - {CLUSTER_WIDE})
+
+    def _members(self, spec: Object) -> list[Namespace]:
+        labels = self._roster().labels | {name: loaded.labels() for name, loaded in self._loaded.items()}
+        return [self.namespace(name) for name in sorted(labels) if selects(spec, labels[name])]
+
+    def _clear_ended_pods(self, namespace: Namespace) -> None:
+        """What a kubelet would have done by now."""
+        for name, pod in list(namespace.objects(PODS).items()):
+            ends = dig(pod, "metadata", "deletionTimestamp")
+            if ends and parse_timestamp(ends) <= self.at and pod["metadata"].get("deletionGracePeriodSeconds"):
+                last = pod | {"metadata": pod["metadata"] | {"deletionGracePeriodSeconds": 0}}
+                self.put(namespace, (PODS, name), last, by_controller=True)

@@ -1,0 +1,114 @@
+"""Manifests, checked and trimmed to the parts that the ledger stores."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ledger.admission.documents import read_documents
+from ledger.admission.validation import check_namespace, validate
+from ledger.errors import LedgerError, excerpt
+from ledger.journal.allow_list import object_shape
+from ledger.journal.observations import WRITE, as_object, observe_object
+from ledger.quota.objects import GLOBAL_QUOTAS, WORKLOADS, Object, dig, resource_of
+
+_NAME = re.compile(r'[^\s/%"]{1,253}')
+_KIND = re.compile(r"[A-Z][A-Za-z0-9-]{0,62}")
+_API_VERSION = re.compile(r"([a-z0-9.-]{1,253}/)?[a-z][a-z0-9-]{0,62}")
+_SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`namespace` is "" where the manifest names none. With `generated`, `name` is the `generateName`."""
+
+    origin: str
+    kind: str
+    resource: str
+    namespace: str
+    name: str
+    generated: bool
+    object: Object
+
+
+def read_manifests(paths: Iterable[str], *, names_only: bool = False) -> list[Manifest]:
+    """Every manifest in these files and folders, in order, with lists opened. `-` is standard input."""
+    paths = list(paths)
+    manifests = [
+        parse_manifest(item, where, names_only=names_only)
+        for origin, document in read_documents(paths)
+        for where, item in _items(origin, document)
+    ]
+    if not manifests:
+        raise LedgerError(f"there is no manifest in {', '.join('standard input' if p == '-' else p for p in paths)}")
+    return manifests
+
+
+def parse_manifest(document: Any, origin: str, *, names_only: bool = False) -> Manifest:
+    """With `names_only`, all but its kind, namespace and name is ignored, as a delete does."""
+    try:
+        return _parse(document, origin, names_only)
+    except (LedgerError, msgspec.MsgspecError) as error:
+        raise LedgerError(f"{origin}: {str(error).replace('`$.', '`')}") from None
+    except (RecursionError, OverflowError, UnicodeError, TypeError):
+        raise LedgerError(f"{origin}: the manifest holds a value that JSON can't carry") from None
+
+
+def read_global_quota_specs(paths: Iterable[str]) -> dict[str, Object]:
+    """The specs of the GlobalResourceQuotas in these files, by name."""
+    manifests = read_manifests(paths)
+    for manifest in manifests:
+        if manifest.resource != GLOBAL_QUOTAS:
+            raise LedgerError(f"{manifest.origin} is not a GlobalResourceQuota of capsule.clastix.io/v1beta2")
+    return {manifest.name: manifest.object["spec"] for manifest in manifests}
+
+
+def _items(origin: str, document: Any) -> Iterator[tuple[str, Any]]:
+    pending = [(origin, document)]
+    while pending:
+        where, value = pending.pop()
+        kind = dig(value, "kind")
+        if isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items", ""), list | None):
+            # The items of a typed list, such as a PodList, don't repeat their kind.
+            implied = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+            value = [implied | item if isinstance(item, dict) else item for item in value["items"] or ()]
+        if isinstance(value, list):
+            pending += reversed([(f"{where}, item {number}", item) for number, item in enumerate(value, 1)])
+        elif dig(value, "apiVersion") not in ("kustomize.config.k8s.io/v1beta1", "kustomize.config.k8s.io/v1alpha1"):
+            yield where, value
+        else:
+            raise LedgerError(f"{where} is a kustomization: pipe `kubectl kustomize` into -f - instead")
+
+
+def _parse(document: Any, origin: str, names_only: bool) -> Manifest:
+    api_version, kind = dig(document, "apiVersion"), dig(document, "kind")
+    if not isinstance(api_version, str) or not isinstance(kind, str) or not api_version or not kind:
+        raise LedgerError("this is not a Kubernetes manifest, which has an apiVersion and a kind")
+    if not _API_VERSION.fullmatch(api_version) or not _KIND.fullmatch(kind):
+        raise LedgerError(f"{excerpt(api_version)} and {excerpt(kind)} are not an apiVersion and a kind")
+    resource = resource_of(api_version, kind)
+    if "." not in resource and WORKLOADS.get(kind, resource) != resource:
+        raise LedgerError(f"a {kind} needs the apiVersion {WORKLOADS[kind].partition('.')[2]}/v1")
+    given = dig(document, "metadata", "name")
+    name = given or dig(document, "metadata", "generateName")
+    if not name:
+        raise LedgerError(f"the {kind} has no metadata.name")
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or not name.isprintable():
+        raise LedgerError(f"{excerpt(name)} is not a name for a {kind}")
+    namespace = dig(document, "metadata", "namespace")
+    namespace = check_namespace(namespace) if namespace else ""
+    if resource == "namespaces":
+        check_namespace(name if given else name + "x")
+    obj = {} if names_only else _trim(resource, document)
+    if obj:
+        validate(resource, obj)
+    return Manifest(origin, kind, resource, namespace, name, not given, obj)
+
+
+def _trim(resource: str, document: Object) -> Object:
+    kept = {key: document[key] for key in object_shape(resource).keys() & document.keys() - {"status"}}
+    kept["metadata"] = {key: value for key, value in kept["metadata"].items() if key not in _SET_BY_THE_SERVER}
+    stored = observe_object(WRITE, 0, resource, kept)
+    return as_object(stored.metadata, stored.spec, "")
