@@ -3,7 +3,7 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -60,14 +60,14 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[Any]], indent: s
     click.echo("\n".join(indent + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def show_horizons(horizons: Mapping[str, int | None]) -> None:
+def show_horizons(horizons: Mapping[str, int | None], tell: Callable[[str], None] = say) -> None:
     """Every table ends with how old its knowledge is."""
     for cluster, horizon in horizons.items():
         if horizon is None:
-            say(f"Cluster {cluster} has no horizon: nothing vouches for it yet.")
+            tell(f"Cluster {cluster} has no horizon: nothing vouches for it yet.")
         else:
             age = f"{format_duration(now() - horizon)} ago" if horizon <= now() else "ahead of this machine's clock"
-            say(f"Horizon of cluster {cluster}: {format_time(horizon)} ({age}).")
+            tell(f"Horizon of cluster {cluster}: {format_time(horizon)} ({age}).")
 
 
 def _cell(value: Any, absent: str) -> str:

@@ -33,12 +33,16 @@ class Damage(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The detail of the entry that ends each commit. A batch vouches for the spans of all of its chunks."""
+    """The detail of the entry that ends each commit. A batch vouches for the spans of all of its chunks.
+
+    `entries` counts the chunk's new entries, and `repeats` holds the ranges of positions that it found already there.
+    """
 
     source: Source
     origin: str
     by: str
     recorded: int
+    entries: int = 0
     join: int | None = None
     spans: tuple[Span, ...] = ()
     damage: tuple[Damage, ...] = ()

@@ -50,7 +50,7 @@ class Observation(msgspec.Struct, array_like=True, gc=False):
     spec: str = ""
     status: str = ""
     detail: str = ""
-    digest: bytes = b""
+    fingerprint: int = 0
     position: int = 0
     batch: int = 0
     old_scopes: str = ""

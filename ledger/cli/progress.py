@@ -1,0 +1,17 @@
+"""Progress on standard error, for work that turns out to be long."""
+
+import time
+
+from ledger.cli.output import note
+
+_QUIET_SECONDS = 2
+
+
+class Progress:
+    def __init__(self, activity: str) -> None:
+        self._activity, self._shown = activity, time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        if time.monotonic() - self._shown >= _QUIET_SECONDS:
+            self._shown = time.monotonic()
+            note(f"{self._activity}: {done:,} of {total:,} entries")

@@ -1,0 +1,152 @@
+"""Connections and transactions, the same over SQLite and PostgreSQL."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from ledger.errors import DatabaseError, LedgerError
+from ledger.journal import upgrades
+
+_T = TypeVar("_T")
+
+_BUSY_SECONDS = 600
+_CONNECT_SECONDS = 10
+_LONGEST_IN_LIST = 5000
+
+
+class Database:
+    """A ledger's database, checked to be one that this version can use. Only `create=True` ever makes one."""
+
+    def __init__(self, location: str | Path, *, create: bool = False, upgrade: bool = False) -> None:
+        url = _parse(str(location))
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.path = Path(url.database) if self.is_sqlite and url.database else None
+        self.name = str(self.path or "memory") if self.is_sqlite else url.set(query={}).render_as_string()
+        self.name = self.name.replace("+psycopg", "")
+        if self.path and not (create or self.path.exists()):
+            raise LedgerError(f"there is no ledger at {self.name}: start one with `ledger import FILE`, or give --db")
+        if self.path and (self.path.is_dir() or not self.path.parent.is_dir()):
+            problem = "it is a folder" if self.path.is_dir() else "its folder does not exist"
+            raise LedgerError(f"cannot keep a ledger at {self.name}: {problem}")
+        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        try:
+            upgrades.prepare(self, create=create, upgrade=upgrade)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def in_memory(cls) -> Self:
+        return cls("sqlite://", create=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot, whatever commits meanwhile."""
+        with self.connected() as connection:
+            start = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            connection.exec_driver_sql(start)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, committed unless the block raises. On PostgreSQL, go on to lock the cluster's head."""
+        with self.sole_writer(), self.connected() as connection:
+            # A table that a long import is filling has no statistics yet, and would be scanned as if it were small.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "SET LOCAL enable_seqscan = off")
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            if cause == "file is not a database":
+                raise LedgerError(f"{self.name} is not a ledger: it is no SQLite database") from None
+            raise DatabaseError(f"database {self.name}: {' '.join(cause.split())}") from error
+
+    def sole_writer(self) -> AbstractContextManager[Any]:
+        """SQLite before 3.51.3 can lose a commit that races another connection's checkpoint."""
+        if self.path is None:
+            return nullcontext()
+        from filelock import FileLock
+
+        return FileLock(f"{self.path.resolve()}-lock")
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """The driver's fastest way in. Each row has the table's columns in order."""
+    if not rows:
+        return
+    columns = ", ".join(f'"{column.name}"' for column in table.columns)
+    if connection.dialect.name == "sqlite":
+        slots = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) VALUES ({slots})", list(rows))
+        return
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+def in_slices(values: Sequence[_T], size: int = _LONGEST_IN_LIST) -> Iterator[Sequence[_T]]:
+    """Both databases limit the parameters of one statement."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def _parse(location: str) -> URL:
+    if not location:
+        raise LedgerError("--db is empty: give a file's path or a postgresql:// URL")
+    if not re.match(r"[\w+]+://", location):
+        if "password=" in location:
+            raise LedgerError("--db looks like a connection string: write it as postgresql://USER:PASSWORD@HOST/NAME")
+        return URL.create("sqlite", database=str(Path(location)))
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        raise LedgerError("--db is not a valid URL: write it as postgresql://USER:PASSWORD@HOST:PORT/NAME") from None
+    if url.get_backend_name() == "sqlite":
+        return url
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise LedgerError(f"{url.get_backend_name()}:// is not supported: give a file's path or a postgresql:// URL")
+    if "@" in f"{url.host}{url.database}":
+        raise LedgerError("--db has more than one @: write an @ in the password as %40")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # With isolation_level=None the driver starts no transaction of its own, so ours also hold DDL and reads.
+    options = {"isolation_level": None, "timeout": _BUSY_SECONDS, "check_same_thread": False}
+    engine = create_engine(url, connect_args=options, **({} if url.database else {"poolclass": StaticPool}))
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for setting in ("synchronous = FULL", "cache_size = -32768", "journal_size_limit = 67108864"):
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    options = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
+    try:
+        return create_engine(url, connect_args=options | {"client_encoding": "utf8"}, pool_pre_ping=True)
+    except ImportError:
+        raise LedgerError("PostgreSQL needs its driver: install quota-ledger with the extra [postgresql]") from None

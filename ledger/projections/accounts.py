@@ -1,0 +1,92 @@
+"""A quota's two counts side by side, as vectors in the order of its resource names."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import sub
+from typing import NamedTuple
+
+from ledger.errors import LedgerError
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import read_part
+from ledger.projections.charges import Charge, read_cost, read_scopes
+from ledger.projections.episodes import Episode, Vector
+from ledger.quota.costs import counted_resource
+from ledger.quota.quantity import parse_amounts, parse_quantity
+from ledger.quota.scopes import matches, predicate
+
+# Objects that are alike to every quota: their resource, scope set and cost, and whether the charge has expired.
+Holding = tuple[str, str, str, bool]
+
+_CACHED = 4096
+
+
+class Report(NamedTuple):
+    """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero."""
+
+    used: Vector
+    absent: tuple[int, ...]
+    hard: tuple[int | None, ...]
+
+
+class Shape:
+    """What quotas with the same spec have in common."""
+
+    def __init__(self, spec: str) -> None:
+        hard = parse_amounts(read_part(spec).get("hard"))
+        self.names = tuple(sorted(hard))
+        self.quoted_names = tuple(map(to_text, self.names))
+        self.hard = tuple(hard[name].nanos for name in self.names)
+        self.resources = tuple(map(counted_resource, self.names))
+        self.predicate = predicate(read_part(spec))
+        self.zero = (0,) * len(self.names)
+        self.vector = lru_cache(maxsize=_CACHED)(self._vector)
+        self.report = lru_cache(maxsize=_CACHED // 8)(self._report)
+
+    def _vector(self, holding: Holding) -> Vector | None:
+        """None where the holding counts for nothing here."""
+        resource, scopes, cost, expired = holding
+        if self.predicate and not (scopes and matches(self.predicate, resource, read_scopes(scopes))):
+            return None
+        amounts = read_cost(cost, expired)
+        vector = tuple([amounts[name].nanos if name in amounts else 0 for name in self.names])
+        return vector if any(vector) else None
+
+    def _report(self, status: str) -> Report | None:
+        used, hard = (read_part(status).get(part) or {} for part in ("used", "hard"))
+        try:
+            return Report(
+                tuple([parse_quantity(used.get(name) or 0).nanos for name in self.names]),
+                tuple([index for index, name in enumerate(self.names) if name not in used]),
+                tuple([parse_quantity(hard[name] or 0).nanos if name in hard else None for name in self.names]),
+            ) if used else None  # fmt: skip
+        except LedgerError:
+            return None
+
+
+shape_of = lru_cache(maxsize=512)(Shape)
+
+
+class Account:
+    __slots__ = ("complete", "episode", "figures", "quota", "report", "shape", "sure", "unreconciled", "used")
+
+    def __init__(self, quota: Charge, holdings: Iterable[tuple[Holding, int]]) -> None:
+        self.quota, self.shape = quota, shape_of(quota.terms.spec)
+        vector = self.shape.vector
+        held = [[amount * count for amount in one] if count > 1 else one for h, count in holdings if (one := vector(h))]
+        self.used: Vector = tuple(map(sum, zip(*held, strict=True))) if held else self.shape.zero
+        self.report = self.shape.report(quota.status)
+        self.episode: Episode | None = None
+        # The position of evidence after which the difference has to be accounted for afresh.
+        self.unreconciled: int | None = None
+        # Caches: which figures are complete, which can be compared, and the JSON for the `usage` view.
+        self.complete: tuple[bool, ...] | None = None
+        self.sure: tuple[bool, ...] | None = None
+        self.figures: tuple[object, str] | None = None
+
+    def difference(self) -> Vector:
+        return tuple(map(sub, self.report.used, self.used)) if self.report else self.shape.zero
+
+
+def holding_of(charge: Charge, at: int) -> Holding:
+    terms = charge.terms
+    return charge.resource, terms.scopes, terms.cost, terms.expires <= at

@@ -1,0 +1,176 @@
+"""Admitted writes whose entry doesn't show the object that they left."""
+
+from msgspec.structs import replace
+
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.projections import hindsight
+from ledger.projections.books import PRESUMED, PROVED, TWIN_WINDOW, Books, Version
+from ledger.projections.charges import GOVERNING, NO_SCOPES
+from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
+from ledger.projections.lifetimes import mere_existence, remove, settle, vanish
+from ledger.quota.costs import costs_by_content
+from ledger.quota.deletion import after_delete, is_removed
+from ledger.quota.objects import PODS, Object, dig
+from ledger.quota.patches import apply_patch
+from ledger.times import FOREVER, SECOND
+
+# Starts the key of an object whose name is unknown. No real name can hold a slash.
+NAMELESS = "/"
+
+_MAY_RELEASE = frozenset({"finalizers", "$deleteFromPrimitiveList/finalizers", "*"})
+_NO_BODY = "a write was logged without its object"
+_NEVER_WHOLE = "an object was written to, but never seen whole"
+# How much later than the write a cloud's envelope may be dated.
+_ENVELOPE_DELAY = 5 * SECOND
+
+
+def apply_bodiless(books: Books, key: str, entry: Entry) -> None:
+    detail = read_part(entry.detail)
+    if entry.operation == "create":
+        _create(books, key, entry)
+    else:
+        reach(books, key, entry, detail)
+    if detail.get("approximate") and (entry.operation != "update" or _has_content(entry.resource)):
+        aspects = _unknown_aspects(entry) if entry.operation == "update" else {EVERYTHING}
+        for aspect in sorted(aspects):
+            books.doubt(key, aspect, entry.at - _ENVELOPE_DELAY, entry.at, entry, "a cut record lost its exact time")
+
+
+def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
+    """An update or delete reaches the object with this key."""
+    resource = key.partition("/")[0]
+    start = books.stretches(resource).unbroken_since(entry.at)
+    old = books.version(key)
+    if old is not None and old.gone:
+        if old.at >= entry.received or (old.type != WRITE and entry.at - old.at <= TWIN_WINDOW):
+            return
+        start = max(start, old.at)
+    uid = entry.uid or dig(detail, "patch", "metadata", "uid")
+    if old is not None and not old.gone and old.uid and uid and uid != old.uid:
+        if books.charges[key].since >= entry.received - (0 if old.type == WRITE else TWIN_WINDOW):
+            return
+        vanish(books, key, old, entry)
+        old = None
+    if old is None or old.gone:
+        old = _first_contact(books, key, start, entry, uid or "")
+    elif old.at < start:
+        old = replace(old, unseen={})
+        books.resolve(key, entry)
+        _doubt_until_seen(books, key, start, entry)
+    if old.metadata:
+        entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
+
+    new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
+    if old.unseen is not None:
+        new.unseen = old.unseen | dict.fromkeys(hindsight.possible_changes(entry), entry.at)
+    # Of an object that only exists, no finalizers are known that could hold it against a collection's delete.
+    if detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
+        remove(books, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
+    elif old.metadata and (obj := _predict(books, key, old.as_object(), entry, detail)) is not None:
+        new.metadata, new.spec, new.status = (
+            to_text(obj[p]) if obj.get(p) else "" for p in ("metadata", "spec", "status")
+        )
+        new.metadata = new.metadata or "{}"
+        charge = books.charges[key]
+        if is_removed(resource, obj) and entry.subresource not in ("status", "binding"):
+            remove(books, key, new, entry, PRESUMED)
+            return
+        settle(books, key, old, new, entry, derived=True)
+        if new.unseen is not None and books.charges[key] is not charge:
+            # Its charge has moved on from a version that may be out of date, and can't be filled in behind that.
+            books.keep(key, replace(new, unseen=new.unseen | {EVERYTHING: entry.at}), entry)
+    else:
+        _doubt_outcome(books, key, old, new, entry, detail)
+        books.keep(key, new, entry)
+
+
+def _create(books: Books, key: str, entry: Entry) -> None:
+    if not entry.name:
+        if any(since <= entry.at <= until for since, until in books.stretches(entry.resource).watched):
+            return
+        key += f"{NAMELESS}{entry.source_id}"
+        books.nameless[entry.resource].append(key)
+    elif key in books.charges and (old := books.version(key)):
+        if old.type != WRITE and books.charges[key].since >= entry.at - TWIN_WINDOW:
+            return
+        vanish(books, key, old, entry)
+    version = Version(entry.at, WRITE)
+    books.recharge(key, terms := mere_existence(books, entry.resource), "", entry.at, entry)
+    if _has_content(entry.resource):
+        version.unseen = {hindsight.CREATED: entry.at}
+        books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
+    entry.old_scopes, entry.new_scopes = NO_SCOPES, terms.scopes
+    books.keep(key, version, entry)
+
+
+def _first_contact(books: Books, key: str, start: int, entry: Entry, uid: str) -> Version:
+    resource = key.partition("/")[0]
+    nameless = books.nameless.get(resource)
+    if nameless and (last := books.version(nameless[0])):
+        # Where every object is known of, this can only be one of those that were created without a name.
+        remove(books, nameless[0], last, entry, PROVED, at=entry.at)
+        if books.last_anchor(resource) >= start and not _has_content(resource):
+            books.recharge(key, mere_existence(books, resource), uid, entry.at, entry, seen=False)
+            return Version(entry.at, WRITE, uid)
+        books.doubt(key, EVERYTHING, start, entry.at, entry, _NEVER_WHOLE)
+    books.recharge(key, mere_existence(books, resource), uid, entry.at, entry, seen=False)
+    _doubt_until_seen(books, key, start, entry)
+    return Version(entry.at, WRITE, uid, unseen={})
+
+
+def _doubt_until_seen(books: Books, key: str, start: int, entry: Entry) -> None:
+    until = FOREVER if _has_content(key.partition("/")[0]) else entry.at
+    books.doubt(key, EVERYTHING, start, until, entry, _NEVER_WHOLE, open=True)
+
+
+def _predict(books: Books, key: str, obj: Object, entry: Entry, detail: Object) -> Object | None:
+    """The object after the write, where the request alone settles that."""
+    if entry.operation == "delete":
+        if entry.subresource == "eviction" or "collection" in detail:
+            if detail.get("truncated") and entry.resource == PODS:
+                books.doubt(key, COST, entry.at, FOREVER, entry, _NO_BODY)
+            return after_delete(key.partition("/")[0], obj, entry.at, detail.get("options") or {})
+        return None
+    if entry.subresource == "binding":
+        return obj | {"spec": obj["spec"] | {"nodeName": detail.get("node") or "unknown"}}
+    if entry.subresource == "scale":
+        replicas = detail.get("replicas", dig(detail, "patch", "spec", "replicas"))
+        return obj if replicas is None else obj | {"spec": obj["spec"] | {"replicas": replicas}}
+    if (
+        entry.subresource == "status"
+        and isinstance(patch := detail.get("patch"), dict)
+        and not dig(patch, "metadata", "name")
+    ):
+        return apply_patch(obj, {"status": patch.get("status") or {}})
+    if entry.subresource == "status" and "request" in detail:
+        return obj | {"status": dig(detail, "request", "status") or {}}
+    return None
+
+
+def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
+    resource = key.partition("/")[0]
+    deleting = old.deleting or '"deletionTimestamp"' in old.metadata
+    aspects = _unknown_aspects(entry)
+    if entry.operation == "delete":
+        # An answer with no details means that finalizers hold the object, unless the details were cut off.
+        held = not _has_content(resource) and not detail.get("truncated")
+        aspects = set() if held else {EVERYTHING}
+        new.deleting = True
+    elif (
+        deleting and entry.subresource in ("", "finalize") and hindsight.named_fields(entry, "metadata") & _MAY_RELEASE
+    ):
+        aspects = {EVERYTHING}
+    doubted = {doubt.aspect for doubt in books.open_doubts.get(key, ()) if doubt.until == FOREVER}
+    scopes = books.charges[key].terms.scopes if SCOPES not in aspects and entry.operation == "delete" else ""
+    for aspect in sorted(aspects - doubted) if EVERYTHING not in doubted else ():
+        books.doubt(key, aspect, entry.at, FOREVER, entry, _NO_BODY, scopes=scopes)
+
+
+def _unknown_aspects(entry: Entry) -> set[str]:
+    changes = hindsight.possible_changes(entry)
+    return changes & {COST, SIZE, SCOPES, LIMITS, REPORTED} | ({COST} if hindsight.FINISHED in changes else set())
+
+
+def _has_content(resource: str) -> bool:
+    return costs_by_content(resource) or resource in GOVERNING

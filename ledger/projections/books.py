@@ -1,0 +1,234 @@
+"""One namespace's books while they are in memory: what stands now, and what has yet to be stored."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from ledger.journal.observations import WRITE, Entry, as_object
+from ledger.projections.charges import Appraiser, Charge, Terms
+from ledger.projections.completeness import ALL_KINDS, Anchor, Doubt
+from ledger.projections.coverage import Coverage, Stretches
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, Object
+from ledger.times import BEGINNING, FOREVER, SECOND
+
+# How far apart two sources may date one write.
+TWIN_WINDOW = 10 * SECOND
+
+PRESUMED, PROVED = 1, 2
+
+# What the fold tells the judge: (at, kind of step, two values, the entry or None where it was inferred).
+MOVED = 0  # the charge that closed and the one that opened
+REPORTED_AS = 1  # a quota's name and its new status
+REFUSED = 2  # a denied or failed request
+RESIZED = 3  # a pod's uid and its new spec
+DOUBTED = 4  # a concern, and +1 or -1
+ANCHORED = 5  # the resources
+Step = tuple[int, int, Any, Any, Entry | None]
+
+_AT = attrgetter("at")
+
+
+class Version(msgspec.Struct, gc=False, omit_defaults=True):
+    """An object as last known, and the time and type of the entry that showed it. With no `metadata`, it only exists.
+
+    `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
+    they may have changed and when, for `hindsight` to use once the object is seen.
+    """
+
+    at: int
+    type: str
+    uid: str = ""
+    version: int = 0
+    metadata: str = ""
+    spec: str = ""
+    status: str = ""
+    gone: int = 0
+    deleting: bool = False
+    unseen: dict[str, int] | None = None
+
+    def as_object(self) -> Object:
+        return as_object(self.metadata, self.spec, self.status)
+
+
+class Past:
+    """What was folded before these books were opened. This one is empty; the store has another."""
+
+    def versions(self, keys: list[str]) -> dict[str, Version]:
+        return {}
+
+    def entries(self, since: int, until: int) -> list[Entry]:
+        return []
+
+    def denied_since(self, since: int) -> bool:
+        return False
+
+
+class Books:
+    """Objects are keyed by `resource/name`."""
+
+    def __init__(self, namespace: str, appraiser: Appraiser, coverage: Coverage, serial: int = 0) -> None:
+        self.namespace, self.coverage, self.past = namespace, coverage, Past()
+        self.namespaced, self.appraise = bool(namespace), appraiser.terms
+        self.time = BEGINNING
+        self.serial = self.stored_serial = serial
+        self.versions: dict[str, Version | None] = {}
+        self.charges: dict[str, Charge] = {}
+        self.open_doubts: dict[str, list[Doubt]] = {}
+        self.anchors: list[Anchor] = []
+        self.nameless: dict[str, list[str]] = defaultdict(list)
+        self.steps: list[Step] = []
+        # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
+        self.revised: list[tuple[int, int]] = []
+        self.folding: list[Entry] = []
+        self.hoisted: set[int] = set()
+        self._by_object: dict[tuple[str, str], list[Entry]] | None = None
+        self._stretches: dict[str, Stretches] = {}
+        self.unstored = Unstored()
+
+    def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
+        self.folding, self._by_object, self.past = entries, None, past
+        if coverage is not self.coverage:
+            self.coverage, self._stretches = coverage, {}
+
+    def stretches(self, resource: str) -> Stretches:
+        if (found := self._stretches.get(resource)) is None:
+            found = self._stretches[resource] = self.coverage.stretches(self.namespace, resource)
+        return found
+
+    def fetch(self, keys: Iterable[str]) -> None:
+        if missing := [key for key in keys if key not in self.versions]:
+            self.versions |= dict.fromkeys(missing) | self.past.versions(missing)
+
+    def version(self, key: str) -> Version | None:
+        if key not in self.versions:
+            self.fetch([key])
+        return self.versions[key]
+
+    def live(self, wanted: Callable[[str], bool]) -> list[tuple[str, Version]]:
+        """The objects of the wanted resources, in an order that doesn't depend on how the books were loaded."""
+        keys = sorted(key for key, charge in self.charges.items() if wanted(charge.resource))
+        self.fetch(keys)
+        return [(key, version) for key in keys if (version := self.versions[key])]
+
+    def upcoming(self, entry: Entry) -> list[Entry]:
+        """The audit log's other entries on the same object, from this one's time until the twin window ends."""
+        if self._by_object is None:
+            self._by_object = defaultdict(list)
+            for other in self.folding:
+                if other.type == WRITE and other.outcome == "admitted":
+                    self._by_object[other.resource, other.name].append(other)
+        others = _between(self._by_object.get((entry.resource, entry.name), []), entry.at, entry.at + TWIN_WINDOW)
+        return [other for other in others if other is not entry]
+
+    def nearby(self, since: int, until: int) -> list[Entry]:
+        earlier = self.past.entries(since, min(until, self.time)) if since <= self.time else []
+        return earlier + _between(self.folding, since, until)
+
+    def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
+        self.versions[key] = version
+        state = msgspec.json.encode(version).decode() if derived else ""
+        self.unstored.versions[key, entry.at] = (entry.position, state)
+
+    def recharge(
+        self, key: str, terms: Terms | None, uid: str, at: int, entry: Entry, *, seen: bool = True, status: str = ""
+    ) -> None:
+        """Close the object's charge at `at`, and open one on new terms, if any. Unless `seen`, the time is inferred."""
+        old, new = self.charges.pop(key, None), None
+        resource, _, name = key.partition("/")
+        if old is not None:
+            at = max(at, old.since)
+            old.until, old.closed_at, old.closed_by = at, entry.at, entry.position
+            if old.serial <= self.stored_serial:
+                self.unstored.closed_charges.append(old)
+        if terms is not None:
+            self.serial += 1
+            new = self.charges[key] = Charge(
+                self.namespace, self.serial, resource, name, uid, at, FOREVER, entry.at, FOREVER, entry.position, 0,
+                status if resource == QUOTAS else "", terms,
+            )  # fmt: skip
+            self.unstored.charges.append(new)
+        self.steps.append((at, MOVED, old, new, entry if seen else None))
+        if at < entry.at:
+            self.revise(resource, at, entry)
+
+    def doubt(
+        self,
+        key: str,
+        aspect: str,
+        since: int,
+        until: int,
+        entry: Entry,
+        reason: str,
+        *,
+        scopes: str = "",
+        open: bool = False,
+    ) -> None:
+        """A doubt that lasts for ever, or is marked `open`, stands until `resolve`."""
+        if since >= until:
+            return
+        resource, _, name = key.partition("/")
+        closed_at = FOREVER if open or until == FOREVER else entry.at
+        self.serial += 1
+        doubt = Doubt(
+            self.namespace, self.serial, resource, name, aspect, scopes, reason, since, until, entry.at, closed_at, 0,
+            entry.position,
+        )  # fmt: skip
+        self.unstored.doubts.append(doubt)
+        if closed_at == FOREVER:
+            self.open_doubts.setdefault(key, []).append(doubt)
+        self._shift(doubt, since, until, +1, entry)
+
+    def resolve(self, key: str, entry: Entry, *, withdraw: bool = False) -> None:
+        """End an object's open doubts now, or `withdraw` them as if they had never been."""
+        for doubt in self.open_doubts.pop(key, ()):
+            doubt.closed_at, doubt.withdrawn = entry.at, int(withdraw)
+            if doubt.serial <= self.stored_serial:
+                self.unstored.closed_doubts.append(doubt)
+            if doubt.ends < doubt.until:
+                self._shift(doubt, doubt.ends, doubt.until, -1, entry)
+
+    def _shift(self, doubt: Doubt, since: int, until: int, by: int, entry: Entry) -> None:
+        self.steps.append((since, DOUBTED, doubt.concern, by, None))
+        if until < FOREVER:
+            self.steps.append((until, DOUBTED, doubt.concern, -by, None))
+        if since < entry.at:
+            self.revise(doubt.resource, since, entry)
+
+    def anchor(self, resources: tuple[str, ...], entry: Entry) -> None:
+        for resource in resources:
+            start = self.stretches(resource).unbroken_since(entry.at)
+            if resource != ALL_KINDS and start < entry.at and self.last_anchor(resource) < start:
+                self.revised.append((start, entry.at))
+        self.serial += 1
+        self.anchors.append(Anchor(entry.at, resources))
+        self.unstored.anchors.append((entry.at, self.serial, " ".join(resources)))
+        self.steps.append((entry.at, ANCHORED, resources, None, None))
+
+    def last_anchor(self, resource: str) -> int:
+        anchors = (a.at for a in reversed(self.anchors) if resource in a.resources or ALL_KINDS in a.resources)
+        return next(anchors, BEGINNING)
+
+    def revise(self, resource: str, since: int, entry: Entry) -> None:
+        """Nothing is judged where no figure can be complete, so only an anchored past needs judging again."""
+        if self.anchors and (resource in (QUOTAS, LIMIT_RANGES) or self.last_anchor(resource) > BEGINNING):
+            self.revised.append((since, entry.at))
+
+
+class Unstored:
+    def __init__(self) -> None:
+        self.versions: dict[tuple[str, int], tuple[int, str]] = {}
+        self.charges: list[Charge] = []
+        self.closed_charges: list[Charge] = []
+        self.doubts: list[Doubt] = []
+        self.closed_doubts: list[Doubt] = []
+        self.anchors: list[tuple[int, int, str]] = []
+        self.denials: list[tuple[Any, ...]] = []
+        self.last_denial = BEGINNING
+
+
+def _between(entries: list[Entry], since: int, until: int) -> list[Entry]:
+    return entries[bisect_left(entries, since, key=_AT) : bisect_right(entries, until, key=_AT)]

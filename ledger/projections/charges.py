@@ -1,0 +1,152 @@
+"""What one object holds in its namespace, from one moment until another."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import as_object, read_part
+from ledger.quota import objects
+from ledger.quota.costs import is_count
+from ledger.quota.objects import QUOTAS, Object, controller_of
+from ledger.quota.quantity import Amounts, Notation, Quantity, base_units, parse_amounts, parse_quantity
+from ledger.quota.rules import KUBERNETES, Rules
+from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, predicate
+from ledger.times import FOREVER
+
+NO_SCOPES = "[]"
+
+# The kinds whose spec says what other objects may hold, so that their charges carry it.
+GOVERNING = frozenset(
+    {
+        QUOTAS,
+        objects.GLOBAL_QUOTAS,
+        objects.LIMIT_RANGES,
+        objects.PRIORITY_CLASSES,
+        objects.RUNTIME_CLASSES,
+        objects.DEFINITIONS,
+    }
+)
+
+
+class Terms(NamedTuple):
+    """All that a charge says of its object. A write that changes any of it closes the charge and opens another.
+
+    The text is JSON, and "" where unknown. `amounts` and `limits` repeat `cost` and `spec.hard` as numbers for the
+    views. From `expires` on, only the `count/` name is held, though Kubernetes goes on charging until `lingers`.
+    """
+
+    cost: str
+    amounts: str
+    scopes: str
+    expires: int = FOREVER
+    lingers: int = FOREVER
+    labels: str = ""
+    owner: str = ""
+    spec: str = ""
+    predicate: str = ""
+    limits: str = ""
+
+
+class Charge(msgspec.Struct, gc=False):
+    """`until` is exclusive. `status` is what a quota reported when the charge began, if that is known."""
+
+    namespace: str
+    serial: int
+    resource: str
+    name: str
+    uid: str
+    since: int
+    until: int
+    opened_at: int
+    closed_at: int
+    opened_by: int
+    closed_by: int
+    status: str
+    terms: Terms
+
+    def cost_at(self, at: int) -> Amounts:
+        return read_cost(self.terms.cost, self.terms.expires <= at)
+
+    @property
+    def scopes(self) -> ScopeSet:
+        return read_scopes(self.terms.scopes)
+
+
+@lru_cache(maxsize=8192)
+def read_cost(text: str, expired: bool = False) -> Amounts:
+    """Callers share the result, and must not change it."""
+    spelt = msgspec.json.decode(text)
+    return {name: parse_quantity(amount) for name, amount in spelt.items() if not expired or is_count(name)}
+
+
+@lru_cache(maxsize=1024)
+def read_scopes(text: str) -> ScopeSet:
+    return tuple(msgspec.json.decode(text)) if text else ()
+
+
+def hard_limits(quota: Charge) -> Amounts:
+    return parse_amounts(read_part(quota.terms.spec).get("hard"))
+
+
+def as_numbers(amounts: Amounts) -> str:
+    return to_text({name: msgspec.Raw(base_units(amount.nanos)) for name, amount in amounts.items()})
+
+
+class Appraiser:
+    """Applies a rule set to stored objects."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.terms = lru_cache(maxsize=8192)(self._terms)
+        self._spell = lru_cache(maxsize=4096)(_spell)
+
+    def _terms(self, resource: str, namespaced: bool, metadata: str, spec: str, status: str) -> Terms | None:
+        """None where the object holds a value that can't be read. With no parts, the terms of a mere existence."""
+        obj = as_object(metadata, spec, status)
+        try:
+            governs = _governing_terms(resource, spec) if resource in GOVERNING and metadata else ("", "", "")
+            cost, scopes, ends = self._apply_rules(resource, obj) if namespaced else ({}, (), None)
+        except LedgerError as error:
+            if isinstance(error, _BrokenRules):
+                raise
+            return None
+        upstream = FOREVER if ends is None else KUBERNETES.charge_ends(resource, obj)
+        return Terms(
+            *self._spell(
+                tuple([(name, amount.nanos, amount.notation) for name, amount in cost.items() if amount.nanos])
+            ),
+            to_text(sorted(scopes)) if metadata or resource not in SCOPED_RESOURCES else "",
+            FOREVER if ends is None else min(ends, FOREVER),
+            FOREVER if upstream is None else min(upstream, FOREVER),
+            to_text(labels) if (labels := obj["metadata"].get("labels")) else "",
+            controller_of(obj["metadata"]) or "",
+            *governs,
+        )
+
+    def _apply_rules(self, resource: str, obj: Object) -> tuple[Amounts, ScopeSet, int | None]:
+        rules = self.rules
+        try:
+            return rules.cost(resource, obj), rules.scopes(resource, obj), rules.charge_ends(resource, obj)
+        except LedgerError:
+            raise
+        except Exception as error:
+            raise _BrokenRules(f"the rules {rules.name} failed on one of the {resource}: {error!r}") from error
+
+
+class _BrokenRules(LedgerError):
+    pass
+
+
+def _spell(cost: tuple[tuple[str, int, Notation], ...]) -> tuple[str, str]:
+    amounts = {name: Quantity(nanos, notation) for name, nanos, notation in cost}
+    return to_text({name: str(amount) for name, amount in amounts.items()}), as_numbers(amounts)
+
+
+def _governing_terms(resource: str, spec: str) -> tuple[str, str, str]:
+    if resource != QUOTAS:
+        return spec or "{}", "", ""
+    required = predicate(read_part(spec))
+    return spec or "{}", to_text(required) if required else "", as_numbers(parse_amounts(read_part(spec).get("hard")))

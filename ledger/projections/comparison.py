@@ -1,0 +1,279 @@
+"""Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
+
+from collections.abc import Callable
+from operator import add, sub
+
+from ledger.journal.observations import WRITE, Entry
+from ledger.projections.accounts import Account, Report, holding_of
+from ledger.projections.causes import (
+    DOUBLE_CHARGE,
+    DOUBLE_GRACE,
+    FAILED_WRITE,
+    MISSED_CHARGE,
+    STALE_CHARGE,
+    UNKNOWN,
+    Change,
+    cause_of,
+)
+from ledger.projections.charges import Charge
+from ledger.projections.episodes import CACHE_LAG, Episode, Flight, Suspect, Vector, Verdict, kind_of, negated, positive
+from ledger.times import FOREVER, SECOND
+
+ADMISSION = "system:apiserver"
+
+_CONTROL_PLANE = ("system:", "aksService", "eks:")
+_LONGEST_FLIGHT = 2 * SECOND
+_TIMED_OUT = 504
+
+
+class Comparison:
+    """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state."""
+
+    def __init__(
+        self,
+        settle: int,
+        sure: Callable[[Account], tuple[bool, ...]],
+        publish: Callable[[str, str, Verdict, int, int], None],
+    ) -> None:
+        self.settle, self.sure, self.publish = settle, sure, publish
+        self.due = FOREVER
+        # Pods past their deletion time, by uid.
+        self.lingering: dict[str, Charge] = {}
+        # The last request that failed: when it was received and when it ended, its position, resource and name.
+        self.failed: tuple[int, int, int, str, str] | None = None
+
+    def used_changed(
+        self, account: Account, at: int, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+    ) -> None:
+        if self._agrees_plainly(account, delta) or (episode := self._episode(account, at)) is None:
+            return
+        delta = episode.masked(delta)
+        charge = new or old
+        assert charge is not None
+        unreported = positive(delta)
+        if entry and any(unreported):
+            unreported = episode.land(unreported, _window_start(entry))
+        for amounts, too_high in ((negated(unreported), False), (positive(negated(delta)), True)):
+            if any(amounts):
+                cause = cause_of(Change(at, old, new, entry, too_high))
+                evidence = [entry.position if entry else charge.opened_by]
+                subject = f"{charge.resource}/{charge.name}"
+                episode.accuse(Suspect(kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid))
+        self.conclude(account, at)
+
+    def _agrees_plainly(self, account: Account, delta: Vector) -> bool:
+        """The everyday case, taken without bookkeeping: the one request in flight has landed."""
+        episode, report = account.episode, account.report
+        if report is None:
+            return True
+        if episode and report.used == account.used and not episode.verdicts:
+            flights = episode.flights
+            if not flights or (len(flights) == 1 and flights[0].amounts == delta):
+                account.episode = None
+                return True
+        return False
+
+    def reported_changed(self, account: Account, at: int, before: Report | None, entry: Entry) -> None:
+        report, episode = account.report, account.episode
+        by_admission = entry.actor == ADMISSION
+        if (
+            report
+            and report.used == account.used
+            and not (episode and (episode.verdicts or episode.flights or by_admission))
+        ):
+            account.episode = None
+            return
+        if (episode := self._episode(account, at)) is None:
+            return
+        delta = episode.masked(map(sub, report.used, before.used)) if report and before else None
+        # A watch doesn't say who wrote, so there any plain increase may be admission's.
+        if by_admission or (delta and not entry.actor and entry.operation and min(delta) >= 0):
+            increase = positive(delta or episode.masked(account.difference()))
+            self._take_off(
+                account, episode, Flight(at, increase, entry.position, by_admission, delta is not None), entry
+            )
+            if delta and min(delta) >= 0 and report and before and report.absent == before.absent:
+                self.conclude(account, at)
+                return
+        by_hand = entry.subresource == "status" and bool(entry.actor) and not entry.actor.startswith(_CONTROL_PLANE)
+        kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
+        self.reconcile(account, at, entry.position, kind, recount=not by_hand and not by_admission)
+
+    def _take_off(self, account: Account, episode: Episode, flight: Flight, entry: Entry) -> None:
+        if episode.suspects:
+            since = _window_start(entry) if entry.type == WRITE else flight.at - CACHE_LAG
+            flight.amounts = episode.excuse_early_landings(flight.amounts, since)
+        if any(flight.amounts):
+            episode.flights.append(flight)
+            if self.failed and self.failed[0] <= entry.received <= self.failed[1] and entry.type == WRITE:
+                self._blame_failure(account, episode, flight, self.failed[2:], None)
+                episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+
+    def request_failed(self, accounts: list[Account], entry: Entry, cost: Callable[[Account], Vector | None]) -> None:
+        undated = entry.received == entry.at
+        request = (entry.position, entry.resource, entry.name)
+        self.failed = (entry.received, entry.at + (SECOND // 10 if undated else 0), *request)
+        for account in accounts:
+            if (episode := account.episode) is None or not episode.flights:
+                continue
+            for flight in episode.flights:
+                if flight.at >= _window_start(entry):
+                    if entry.code == _TIMED_OUT:
+                        # The write may have gone through after all.
+                        episode.blind = True
+                    else:
+                        self._blame_failure(account, episode, flight, request, None if flight.exact else cost(account))
+            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+            self.conclude(account, entry.at)
+
+    def _blame_failure(
+        self, account: Account, episode: Episode, flight: Flight, request: tuple[int, str, str], cost: Vector | None
+    ) -> None:
+        position, resource, name = request
+        lanes = zip(
+            flight.amounts,
+            account.shape.resources,
+            flight.amounts if flight.exact else cost or account.shape.zero,
+            strict=True,
+        )
+        amounts = tuple([min(amount, most) if kind == resource else 0 for amount, kind, most in lanes])
+        flight.amounts = tuple(map(sub, flight.amounts, amounts))
+        if flight.counted:
+            evidence = [flight.position, position]
+            episode.accuse(Suspect(DOUBLE_CHARGE, FAILED_WRITE, flight.at, amounts, evidence, [f"{resource}/{name}"]))
+
+    def reconcile(
+        self, account: Account, at: int, position: int, kind: str = STALE_CHARGE, *, recount: bool = True
+    ) -> None:
+        if (episode := self._episode(account, at)) is None:
+            return
+        lingering = []
+        for pod in self.lingering.values():
+            if pod.terms.lingers > at and (whole := account.shape.vector(holding_of(pod, pod.terms.expires - 1))):
+                amounts = episode.masked(
+                    map(sub, whole, account.shape.vector(holding_of(pod, at)) or account.shape.zero)
+                )
+                if any(amounts):
+                    subject = [f"{pod.resource}/{pod.name}"]
+                    lingering.append(
+                        Suspect(STALE_CHARGE, DOUBLE_GRACE, at, amounts, [pod.opened_by], subject, pod.uid)
+                    )
+        blame = Suspect(kind, UNKNOWN, at, (), [position] if position else [], [])
+        episode.reconcile(at, account.difference(), lingering, blame, recount=recount)
+        self.conclude(account, at)
+
+    def retrust(self, account: Account, at: int) -> None:
+        """What can be compared may have changed."""
+        if episode := account.episode:
+            trusted = tuple(
+                [
+                    min(since, at) if sure else FOREVER
+                    for since, sure in zip(episode.trusted, self.sure(account), strict=True)
+                ]
+            )
+            if trusted == episode.trusted:
+                return
+            episode.trusted = trusted
+            for flight in episode.flights:
+                flight.amounts = episode.masked(flight.amounts)
+            for suspect in episode.suspects:
+                suspect.amounts = suspect.amounts if suspect.found else episode.masked(suspect.amounts)
+            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+            episode.drop_empty()
+        elif account.report is None or account.report.used == account.used:
+            return
+        self.postpone(account, at, 0)
+
+    def postpone(self, account: Account, at: int, position: int) -> None:
+        """Account for the difference once all of this moment's steps have been taken."""
+        account.unreconciled = position or account.unreconciled or 0
+        self.due = min(self.due, at)
+
+    def _episode(self, account: Account, at: int) -> Episode | None:
+        if account.episode is None and account.report is not None and True in (sure := self.sure(account)):
+            account.episode = Episode(tuple([at if one else FOREVER for one in sure]), [], [], {})
+        return account.episode
+
+    def conclude(self, account: Account, at: int) -> None:
+        """End the episode if the counts agree with nothing in flight. Otherwise make sure that it is looked at again."""
+        episode = account.episode
+        assert episode is not None
+        difference = account.difference()
+        # A finding isn't over just because a gap hides it.
+        agrees = not any(episode.masked(difference)) and not (
+            episode.verdicts
+            and any(
+                amount and name in verdict.amounts
+                for verdict in episode.verdicts.values()
+                for name, amount in zip(account.shape.names, difference, strict=True)
+            )
+        )
+        if agrees and not episode.flights:
+            self.end(account, min(episode.agreed_at, at), at)
+            return
+        episode.agreed_at = min(episode.agreed_at, at) if agrees and not episode.flights[-1].by_admission else FOREVER
+        if at + self.settle < self.due:
+            self.due = at + self.settle
+
+    def end(self, account: Account, until: int, at: int) -> None:
+        episode, account.episode = account.episode, None
+        if episode and episode.verdicts:
+            self.publish_all(account, episode, until, at)
+
+    def publish_all(self, account: Account, episode: Episode, until: int = FOREVER, at: int = FOREVER) -> None:
+        for key, verdict in episode.verdicts.items():
+            # A harm is a finding only once the miscount behind it is one.
+            if key.rpartition(" by ")[2] in episode.verdicts:
+                self.publish(account.quota.name, key, verdict, until, at)
+
+    def review(self, account: Account, at: int) -> None:
+        """Do what has fallen due for a quota, and note when the next thing will."""
+        if account.unreconciled is not None:
+            position, account.unreconciled = account.unreconciled, None
+            self.reconcile(account, at, position)
+        longest_flight = max(self.settle, _LONGEST_FLIGHT)
+        if (episode := account.episode) and episode.flights and episode.flights[0].at + longest_flight <= at:
+            while episode.flights and episode.flights[0].at + longest_flight <= at:
+                flight = episode.flights.pop(0)
+                episode.blind |= flight.by_admission and flight.exact
+                if flight.counted:
+                    kind = DOUBLE_CHARGE if flight.exact else STALE_CHARGE
+                    episode.accuse(Suspect(kind, UNKNOWN, flight.at, flight.amounts, [flight.position], []))
+            self.reconcile(account, at, 0, recount=False)
+        if (episode := account.episode) is None:
+            return
+        if episode.flights:
+            self.due = min(self.due, episode.flights[0].at + longest_flight)
+        matured = []
+        for suspect in episode.suspects:
+            if not suspect.found:
+                if (matures := episode.matures_at(suspect, self.settle)) <= at:
+                    matured.append((matures - self.settle, suspect))
+                else:
+                    self.due = min(self.due, matures)
+        if matured and any(episode.masked(account.difference())):
+            self._find(account, episode, matured)
+            self.publish_all(account, episode)
+
+    def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
+        for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):
+            suspect.found = True
+            fresh = Verdict(suspect.kind, suspect.cause, since, 1, {}, [], [])
+            episode.verdicts.setdefault(episode.verdict_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
+        totals: dict[str, Vector] = {}
+        for suspect in episode.suspects:
+            if (key := episode.verdict_key(suspect)) in episode.verdicts and suspect.found:
+                totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
+        assert account.report is not None
+        for key, total in totals.items():
+            amounts = episode.verdicts[key].amounts
+            for name, by, used, reported, hard in zip(
+                account.shape.names, total, account.used, account.report.used, account.shape.hard, strict=True
+            ):
+                if abs(by) > abs(amounts.get(name, {}).get("difference", 0)):
+                    amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
+
+
+def _window_start(entry: Entry) -> int:
+    """When a request began. Some sources give only one time for it."""
+    return entry.received if 0 < entry.received < entry.at else entry.at - SECOND

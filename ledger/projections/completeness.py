@@ -1,0 +1,142 @@
+"""Whether a figure is complete, and if not, why."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from ledger.journal.observations import read_part
+from ledger.projections.charges import Charge, read_scopes
+from ledger.projections.coverage import Coverage
+from ledger.quota.costs import counted_resource, is_count
+from ledger.quota.objects import PODS, QUOTAS
+from ledger.quota.scopes import DEADLINE_SCOPES, Predicate, matches, predicate
+
+# What is in doubt about an object.
+EVERYTHING = "everything"
+COST = "cost"  # all but its `count/` name
+SIZE = "size"  # the cpu and memory that a resize can change
+SCOPES = "scopes"  # the scopes that an update can change
+LIMITS = "limits"  # a quota's spec
+REPORTED = "reported"  # a quota's status, on which no figure of ours depends
+
+ALL_KINDS = "*"
+
+_RESIZABLE = frozenset(f"{side}{name}" for side in ("", "requests.", "limits.") for name in ("cpu", "memory"))
+_CHANGEABLE_SCOPES = DEADLINE_SCOPES | {"VolumeAttributesClass"}
+
+
+class Concern(NamedTuple):
+    """Which figures a doubt touches. Many doubts share one."""
+
+    resource: str
+    aspect: str
+    scopes: str
+    quota: str
+    reason: str
+
+
+class Doubt(msgspec.Struct, gc=False):
+    """A period in which the entries show that something about an object is not known."""
+
+    namespace: str
+    serial: int
+    resource: str
+    name: str
+    aspect: str
+    scopes: str
+    reason: str
+    since: int
+    until: int
+    opened_at: int
+    closed_at: int
+    withdrawn: int
+    position: int
+
+    @property
+    def ends(self) -> int:
+        return self.since if self.withdrawn else min(self.until, self.closed_at)
+
+    @property
+    def concern(self) -> Concern:
+        return Concern(
+            self.resource, self.aspect, self.scopes, self.name if self.resource == QUOTAS else "", self.reason
+        )
+
+
+class Anchor(NamedTuple):
+    """A moment at which all objects of some kinds were known: a listing, or the namespace's creation (ALL_KINDS)."""
+
+    at: int
+    resources: tuple[str, ...]
+
+
+class Shortfall(NamedTuple):
+    """Why a figure is incomplete, and the resource that a listing must hold to complete it."""
+
+    reason: str
+    resource: str
+
+
+class Completeness:
+    """One namespace's evidence. `concerns` are those of the doubts that hold at the moment being asked about."""
+
+    def __init__(self, coverage: Coverage, namespace: str, anchors: list[Anchor], doubts: Iterable[Doubt] = ()) -> None:
+        self.coverage, self.namespace, self.anchors = coverage, namespace, anchors
+        self.concerns = Counter(doubt.concern for doubt in doubts)
+
+    def of_figure(self, quota: Charge, name: str, at: int) -> Shortfall | None:
+        return self.of_count(name, predicate(read_part(quota.terms.spec)), at) or self.of_quota(quota, at)
+
+    def of_count(self, name: str, required: Predicate, at: int) -> Shortfall | None:
+        """For the total under one name of the objects that match a predicate."""
+        resource = counted_resource(name)
+        if shortfall := self.of_kind(resource, at):
+            return shortfall
+        touching = (c.reason for c in self.concerns if c.resource == resource and _touches(c, name, required))
+        return Shortfall(reason, resource) if (reason := min(touching, default=None)) else None
+
+    def of_kind(self, resource: str, at: int) -> Shortfall | None:
+        """Whether every object of a kind is known of, leaving aside the doubts about single ones."""
+        stretch = self.coverage.stretches(self.namespace, resource).around(at)
+        if stretch is None:
+            return Shortfall(self._why_uncovered(resource, at), resource)
+        for anchor in self.anchors:
+            holds = resource in anchor.resources or (ALL_KINDS in anchor.resources and anchor.at <= at)
+            if holds and stretch[0] <= anchor.at <= stretch[1]:
+                return None
+        reason = f"neither the namespace's creation nor a listing of its {resource} is on record without a gap"
+        return Shortfall(reason, resource)
+
+    def of_quota(self, quota: Charge, at: int) -> Shortfall | None:
+        """Whether a quota or LimitRange is known to have stood like this."""
+        stretch = self.coverage.stretches(self.namespace, quota.resource).around(at)
+        if stretch is None:
+            return Shortfall(self._why_uncovered(quota.resource, at), quota.resource)
+        if not any(stretch[0] <= moment <= stretch[1] for moment in (quota.since, quota.opened_at)):
+            return Shortfall("the quota has not been seen since a gap", quota.resource)
+        for concern in sorted(self.concerns):
+            if concern.resource == quota.resource and concern.quota in ("", quota.name) and concern.aspect != REPORTED:
+                return Shortfall(concern.reason, quota.resource)
+        return None
+
+    def knows_reported(self, quota: Charge) -> bool:
+        return not any(concern.aspect == REPORTED and concern.quota == quota.name for concern in self.concerns)
+
+    def _why_uncovered(self, resource: str, at: int) -> str:
+        if self.coverage.horizon is None or at > self.coverage.horizon:
+            return "this time is past the horizon"
+        if resource == PODS and self.coverage.hides(PODS, at):
+            return "the log never shows a pod finishing (on GKE, turn on Data Access audit logs of type DATA_WRITE)"
+        return f"this time lies in a gap in the record of {resource}"
+
+
+def _touches(concern: Concern, name: str, required: Predicate) -> bool:
+    if concern.aspect == SCOPES:
+        return any(requirement.scope in _CHANGEABLE_SCOPES for requirement in required)
+    if concern.scopes and not matches(required, concern.resource, read_scopes(concern.scopes)):
+        return False
+    if concern.aspect == COST:
+        return not is_count(name)
+    return name in _RESIZABLE if concern.aspect == SIZE else concern.aspect == EVERYTHING

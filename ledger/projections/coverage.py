@@ -1,0 +1,224 @@
+"""Which time the batches vouch for, for each kind in each namespace."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+
+from ledger.journal.batches import Chunk, Damage, Source, Span
+from ledger.times import BEGINNING, FOREVER, MINUTE, SECOND
+
+DEFAULT_JOIN = 5 * MINUTE
+_SAME_DAMAGE = 2 * SECOND
+
+Period = tuple[int, int]
+
+
+class Vouching(msgspec.Struct, frozen=True):
+    """What all the chunks of one batch vouch for."""
+
+    source: Source
+    join: int | None = None
+    spans: tuple[Span, ...] = ()
+    damage: tuple[Damage, ...] = ()
+
+    def extended(self, chunk: Chunk) -> "Vouching":
+        alike: dict[Span, list[Period]] = defaultdict(list)
+        for span in (*self.spans, *chunk.spans):
+            if span.since <= span.until:
+                alike[msgspec.structs.replace(span, since=0, until=0)].append((span.since, span.until))
+        spans = tuple(
+            msgspec.structs.replace(kind, since=since, until=until)
+            for kind, periods in alike.items()
+            for since, until in _united(periods)
+        )
+        return Vouching(self.source, self.join, spans, self.damage + chunk.damage)
+
+
+class Gap(NamedTuple):
+    """Both ends are the nearest moments that are vouched for. An empty namespace or resource means all."""
+
+    namespace: str
+    resource: str
+    since: int
+    until: int
+    reason: str
+
+
+class Stretches:
+    """The periods without a gap, in order. A seam is a part of one that is vouched for only by joining two inputs."""
+
+    def __init__(self, periods: list[Period], seams: list[Period], watched: list[Period]) -> None:
+        self.periods, self.seams, self.watched = periods, seams, watched
+        self._starts = [since for since, _ in periods]
+
+    def around(self, at: int) -> Period | None:
+        index = bisect_right(self._starts, at) - 1
+        return self.periods[index] if index >= 0 and at <= self.periods[index][1] else None
+
+    def unbroken_since(self, at: int) -> int:
+        """How far back from `at` nothing was missed. A live source has yet to vouch for its newest entries."""
+        index = bisect_right(self._starts, at)
+        if index and (index == len(self._starts) or at <= self.periods[index - 1][1]):
+            return self._starts[index - 1]
+        return at
+
+    def first_blind_moment(self, since: int, until: int) -> int:
+        """From when a change that no entry shows is to be suspected."""
+        return next((max(start, since) for start, end in self.seams if end > since and start < until), since)
+
+
+class Coverage:
+    def __init__(self, batches: Iterable[Vouching]) -> None:
+        self._batches = list(batches)
+        spans = [span for batch in self._batches for span in batch.spans]
+        self._damage: dict[str | None, list[tuple[Vouching, Damage]]] = defaultdict(list)
+        for batch in self._batches:
+            for damage in batch.damage:
+                self._damage[damage.namespace].append((batch, damage))
+        self.endless = any(batch.source == "sandbox" for batch in self._batches)
+        self.beginning = min((span.since for span in spans), default=None)
+        self.horizon = max((span.until for span in spans), default=None)
+        self._namespaces = {span.namespace for span in spans} | {None, *self._damage}
+        self._resources = {None, *(name for span in spans for name in (*(span.resources or ()), *span.hidden))}
+        self._resources |= {damage.resource for batch in self._batches for damage in batch.damage}
+        self._stretches: dict[tuple[str | None, str | None], Stretches] = {}
+        self._edges: dict[str | None, list[int]] = {}
+
+    def stretches(self, namespace: str | None, resource: str | None) -> Stretches:
+        key = (namespace if namespace in self._namespaces else None, resource if resource in self._resources else None)
+        if key not in self._stretches:
+            self._stretches[key] = self._measure(*key)
+        return self._stretches[key]
+
+    def earliest_unbroken(self, namespace: str, at: int) -> int:
+        return min(self.stretches(namespace, resource).unbroken_since(at) for resource in self._resources)
+
+    def next_edge(self, namespace: str, after: int) -> int:
+        """The next moment at which some kind passes into or out of a gap."""
+        key = namespace if namespace in self._namespaces else None
+        if key not in self._edges:
+            self._edges[key] = sorted({edge for resource in self._resources for edge in self._outline(key, resource)})
+        index = bisect_right(self._edges[key], after)
+        return self._edges[key][index] if index < len(self._edges[key]) else FOREVER
+
+    def hides(self, resource: str, at: int) -> bool:
+        spans = (span for batch in self._batches for span in batch.spans)
+        return any(resource in span.hidden and span.since <= at <= span.until for span in spans)
+
+    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> dict[str | None, int]:
+        """For each namespace (None is all), the first moment that is now seen otherwise. A later horizon is no change.
+
+        Nor is a live source's progress on kinds that trail the horizon, or each of its chunks would reopen the past.
+        """
+        changes: dict[str | None, int] = {}
+        for namespace in self._namespaces | earlier._namespaces:
+            for resource in self._resources | earlier._resources:
+                old, new = earlier._outline(namespace, resource), self._outline(namespace, resource)
+                if live and len(old) == len(new) and len(old) % 2 == 0:
+                    old, new = old[:-1], new[:-1]
+                seams = {*earlier.stretches(namespace, resource).seams} ^ {*self.stretches(namespace, resource).seams}
+                past_seams = [since for since, _ in seams if earlier.horizon is not None and since < earlier.horizon]
+                if differing := [*({*old} ^ {*new}), *past_seams]:
+                    changes[namespace] = min(changes.get(namespace, FOREVER), *differing)
+        return changes
+
+    def adds_to(self, earlier: "Coverage") -> bool:
+        return self.horizon != earlier.horizon or bool(self.changes_from(earlier))
+
+    def gaps(self) -> Iterator[Gap]:
+        """The gaps between the beginning and the horizon, each under the widest namespace and kind that it has."""
+        for namespace in sorted(self._namespaces, key=lambda name: name or ""):
+            for resource in sorted(self._resources, key=lambda name: name or ""):
+                wider = {(None, resource), (namespace, None)} - {(namespace, resource)}
+                known = {hole for key in wider for hole in self._holes(*key)}
+                for since, until in self._holes(namespace, resource):
+                    if (since, until) not in known:
+                        yield Gap(
+                            namespace or "", resource or "", since, until, self._why(namespace, resource, since, until)
+                        )
+
+    def _why(self, namespace: str | None, resource: str | None, since: int, until: int) -> str:
+        for _, damage in self._damage_to(namespace, resource):
+            if since <= damage.since and damage.until <= until:
+                return f"a damaged record at {damage.where}"
+        return "the log's policy hides writes" if self.hides(resource or "", since + 1) else "no input covers this time"
+
+    def _holes(self, namespace: str | None, resource: str | None) -> list[Period]:
+        periods = self.stretches(namespace, resource).periods
+        if self.beginning is None or self.endless or not (periods or resource):
+            return []
+        bounds = [(self.beginning, self.beginning), *periods]
+        holes = [(before[1], after[0]) for before, after in pairwise(bounds) if before[1] < after[0]]
+        return holes if periods and periods[-1][1] == self.horizon else [*holes, (bounds[-1][1], FOREVER)]
+
+    def _outline(self, namespace: str | None, resource: str | None) -> list[int]:
+        periods = self.stretches(namespace, resource).periods
+        edges = [edge for since, until in periods for edge in (since, until + 1)]
+        return edges[:-1] if periods and periods[-1][1] in (self.horizon, FOREVER) else edges
+
+    def _measure(self, namespace: str | None, resource: str | None) -> Stretches:
+        if self.endless:
+            return Stretches([(BEGINNING, FOREVER)], [], [])
+        spans = sorted(
+            (
+                (span.since, span.until, batch)
+                for batch in self._batches
+                for span in batch.spans
+                if span.namespace in (None, namespace)
+                and (span.resources is None or resource in span.resources)
+                and resource not in span.hidden
+            ),
+            key=lambda span: span[:2],
+        )
+        seen = _united((since, until) for since, until, _ in spans)
+        bridges = list(_bridges(spans))
+        seams = [(a[1], b[0]) for a, b in pairwise(seen) if any(s <= a[1] and b[0] <= u for s, u in bridges)]
+        periods = _united([*seen, *seams])
+        for damaged, damage in self._damage_to(namespace, resource):
+            if not any(_repairs(damage, *span) for span in spans if span[2] is not damaged):
+                periods = _without(periods, min(damage.since, damage.until - 1), damage.until)
+        return Stretches(periods, seams, _united((s, u) for s, u, batch in spans if batch.source == "watch"))
+
+    def _damage_to(self, namespace: str | None, resource: str | None) -> list[tuple[Vouching, Damage]]:
+        candidates = (pair for key in {None, namespace} for pair in self._damage.get(key, ()))
+        return [(batch, damage) for batch, damage in candidates if damage.resource in (None, resource)]
+
+
+def _bridges(spans: list[tuple[int, int, Vouching]]) -> Iterator[Period]:
+    """A log file joins another, or a snapshot. A stated --join beats the default, and the stricter of two wins."""
+    latest: dict[tuple[str, int | None], int] = {}
+    for since, until, batch in spans:
+        if batch.source not in ("log", "snapshot"):
+            continue
+        for (source, join), end in latest.items():
+            limit = min((stated for stated in (join, batch.join) if stated is not None), default=DEFAULT_JOIN)
+            if "log" in (source, batch.source) and 0 < since - end < limit:
+                yield end, since
+        latest[batch.source, batch.join] = max(until, latest.get((batch.source, batch.join), until))
+
+
+def _repairs(damage: Damage, since: int, until: int, other: Vouching) -> bool:
+    """An input that is damaged at the same place is most likely a copy of the same record."""
+    near = (
+        d for d in other.damage if d.since - _SAME_DAMAGE <= damage.until and damage.since <= d.until + _SAME_DAMAGE
+    )
+    return other.source != "snapshot" and since <= damage.since and damage.until <= until and not any(near)
+
+
+def _united(periods: Iterable[Period]) -> list[Period]:
+    united: list[Period] = []
+    for since, until in sorted(periods):
+        if united and since <= united[-1][1]:
+            united[-1] = (united[-1][0], max(united[-1][1], until))
+        else:
+            united.append((since, until))
+    return united
+
+
+def _without(periods: list[Period], after: int, before: int) -> list[Period]:
+    pieces = (piece for since, until in periods for piece in ((since, min(until, after)), (max(since, before), until)))
+    return [(since, until) for since, until in pieces if since <= until]

@@ -1,0 +1,105 @@
+"""Findings, as they are shown."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from ledger.journal.clusters import Cluster
+from ledger.projections import causes, tables
+from ledger.times import FOREVER
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`until` is None while it lasts. `count` is the number of requests behind a harm, and 1 for a miscount.
+
+    `amounts` holds quantities for each resource: `used`, `reported` and `hard`, with `difference` for a miscount (at
+    its largest) and `requested` for a harm (at its first). `evidence` holds positions, and `subjects` the objects.
+    """
+
+    id: str
+    cluster: str
+    namespace: str
+    quota: str | None
+    kind: str
+    cause: str
+    since: int
+    until: int | None
+    count: int
+    amounts: dict[str, dict[str, str]]
+    evidence: list[int]
+    subjects: list[str]
+    summary: str
+    upstream: str | None
+    advice: str
+
+
+def read_findings(
+    connection: Connection,
+    cluster: Cluster,
+    namespace: str | None = None,
+    *,
+    id: str | None = None,
+    quota: str | None = None,
+    kind: str | None = None,
+    cause: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
+    only_open: bool = False,
+) -> list[Finding]:
+    """Oldest first. `since` and `until` keep the findings that lasted into that period, both ends included."""
+    table = tables.findings
+    query = select(table).where(table.c.cluster_id == cluster.id)
+    for column, value in (("namespace", namespace), ("id", id), ("quota", quota), ("kind", kind), ("cause", cause)):
+        if value is not None:
+            query = query.where(table.c[column] == value)
+    if since is not None or only_open:
+        query = query.where(table.c.until >= (FOREVER if only_open else since))
+    if until is not None:
+        query = query.where(table.c.since <= until)
+    rows = connection.execute(query.order_by(table.c.since, table.c.namespace, table.c.quota, table.c.kind, table.c.id))
+    return [_finding(cluster.name, row) for row in rows.mappings()]
+
+
+def _finding(cluster: str, row: Any) -> Finding:
+    cause = causes.BREACH if row["kind"] == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row["cause"]]
+    amounts, evidence, subjects, reasons = (
+        msgspec.json.decode(row[c]) for c in ("amounts", "evidence", "subjects", "reasons")
+    )
+    return Finding(
+        row["id"],
+        cluster,
+        row["namespace"],
+        row["quota"] or None,
+        row["kind"],
+        row["cause"],
+        row["since"],
+        None if row["until"] == FOREVER else row["until"],
+        row["count"],
+        amounts,
+        evidence,
+        subjects,
+        f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what}.",
+        cause.upstream,
+        cause.advice.format(namespace=shlex.quote(row["namespace"]), quota=shlex.quote(row["quota"])),
+    )
+
+
+def _what_happened(row: Any, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]) -> str:
+    kind, quota = row["kind"], row["quota"]
+    who = ", ".join(subjects[:3]) + (" and others" if len(subjects) > 3 else "")
+    times = f" {row['count']} times" if row["count"] > 1 else ""
+    if kind == causes.LIMIT_RANGE_BREACH:
+        return f"Kubernetes let {subjects[0]} be resized outside {subjects[1]} ({'; '.join(reasons)})"
+    if kind == causes.WRONGFUL_DENIAL:
+        return f"Quota {quota} refused {who}{times}, though there was room"
+    if kind == causes.OVER_ADMISSION:
+        return f"Quota {quota} admitted {who}, though there was no room"
+    wrong = (
+        f"{name} too {'low' if by.startswith('-') else 'high'} by {by.removeprefix('-')}"
+        for name, by in ((name, figures["difference"]) for name, figures in amounts.items())
+    )
+    return f"Kubernetes counted quota {quota} wrongly ({', '.join(wrong)})"

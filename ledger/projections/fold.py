@@ -1,0 +1,192 @@
+"""The one fold: a namespace's entries, in time order, into its books. It uses no clock and no network."""
+
+from ledger.journal.observations import (
+    CLUSTER_WIDE,
+    EVERY_NAMESPACE,
+    LISTED,
+    LISTING,
+    REFUSAL,
+    WATCHED,
+    WRITE,
+    Entry,
+    read_part,
+)
+from ledger.projections import sweeps
+from ledger.projections.bodiless import apply_bodiless
+from ledger.projections.books import REFUSED, REPORTED_AS, TWIN_WINDOW, Books, Past, Version
+from ledger.projections.charges import NO_SCOPES
+from ledger.projections.coverage import Coverage
+from ledger.projections.lifetimes import follow
+from ledger.quota.objects import NAMESPACES, QUOTAS, controller_of
+from ledger.quota.refusals import parse_refusal
+from ledger.quota.scopes import SCOPED_RESOURCES
+from ledger.times import FOREVER, MINUTE
+
+_RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
+
+
+def fold_order(entry: Entry) -> tuple[int, int, int, int]:
+    """Nothing in it depends on when or where an entry was recorded."""
+    return entry.at, _RANK[entry.type], entry.version or FOREVER, entry.fingerprint
+
+
+def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> None:
+    """The entries are in fold order, and later than all before. Each is also tagged with its scope sets."""
+    books.begin(entries, coverage, past)
+    keys = [f"{entry.resource}/{entry.name}" for entry in entries]
+    _fetch_versions(books, keys, entries)
+    versions = books.versions
+    for key, entry in zip(keys, entries, strict=True):
+        old = versions.get(key)
+        # Most entries change nothing that a charge depends on: a quota's or a workload's status.
+        if (
+            old is not None
+            and old.spec == entry.spec
+            and old.metadata == entry.metadata != ""
+            and (entry.resource == QUOTAS or old.status == entry.status)
+            and entry.subresource == "status"
+            and entry.outcome == "admitted"
+            and old.uid == entry.uid
+            and old.version < entry.version
+            and old.unseen is None
+            and key not in books.open_doubts
+            and old.at >= books.stretches(entry.resource).unbroken_since(entry.at)
+        ):
+            if old.status != entry.status:
+                books.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
+            entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
+            books.keep(key, _version_in(entry), entry, derived=False)
+        else:
+            _apply(books, key, entry)
+    if entries:
+        books.time = entries[-1].at
+    books.hoisted.clear()
+    books.begin([], coverage, Past())
+
+
+def _fetch_versions(books: Books, keys: list[str], entries: list[Entry]) -> None:
+    """A create needs no look at the past, unless it was already under way there."""
+    wanted, created = set[str](), set[str]()
+    for key, entry in zip(keys, entries, strict=True):
+        if key not in books.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
+            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > books.time
+            (created if is_new and key not in books.charges and key not in wanted else wanted).add(key)
+    books.fetch(wanted)
+    books.versions.update(dict.fromkeys(created))
+
+
+def _version_in(entry: Entry) -> Version:
+    return Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
+
+
+def _apply(books: Books, key: str, entry: Entry) -> None:
+    if entry.position in books.hoisted:
+        return
+    entry.old_scopes = entry.new_scopes = ""
+    if entry.type == LISTING:
+        sweeps.apply_listing(books, entry)
+        return
+    if entry.outcome in ("denied", "failed"):
+        _refuse(books, key, entry)
+    elif entry.namespace == EVERY_NAMESPACE:
+        # Deleting a custom resource's definition deletes its objects, and no event shows that.
+        sweeps.delete_collection(books, entry.name, entry, {"collection": {}})
+        if books.namespace == CLUSTER_WIDE:
+            _admit(books, key, entry)
+    elif not _has_better_twin(books, entry):
+        _admit(books, key, entry)
+    if entry.resource not in SCOPED_RESOURCES:
+        entry.old_scopes = entry.new_scopes = NO_SCOPES
+    elif not entry.name and entry.operation == "delete":
+        entry.old_scopes = entry.new_scopes = ""
+    elif not entry.new_scopes and entry.metadata and entry.outcome in ("admitted", ""):
+        terms = books.appraise(entry.resource, True, entry.metadata, entry.spec, entry.status)
+        entry.new_scopes = terms.scopes if terms else ""
+
+
+def _admit(books: Books, key: str, entry: Entry) -> None:
+    if not entry.name and entry.operation == "delete":
+        sweeps.delete_collection(books, entry.resource, entry, {"collection": {}} | read_part(entry.detail))
+        return
+    if entry.type == WRITE and entry.name:
+        _put_create_first(books, key, entry)
+    if entry.resource == NAMESPACES and entry.operation == "create":
+        sweeps.open_namespace(books, entry, _version_in(entry))
+    if entry.metadata:
+        follow(books, key, _version_in(entry), entry)
+    elif entry.name or entry.operation == "create":
+        apply_bodiless(books, key, entry)
+
+
+def _put_create_first(books: Books, key: str, entry: Entry) -> None:
+    """An event is dated when its answer has been sent, so a quick reaction to a create can be dated before it."""
+    old = books.version(key)
+    if entry.operation == "create":
+        if old is not None and entry.received <= old.at <= books.time and old.uid in ("", entry.uid):
+            books.revised.append((entry.received, entry.at))
+    elif old is None or (old.gone and old.uid != entry.uid):
+        for create in books.upcoming(entry):
+            if create.operation == "create" and create.received < entry.at and entry.uid in ("", create.uid):
+                logged_at, create.at = create.at, entry.at
+                _apply(books, key, create)
+                create.at = logged_at
+                books.hoisted.add(create.position)
+                books.revised.append((entry.at, logged_at + 1))
+                return
+
+
+def _has_better_twin(books: Books, entry: Entry) -> bool:
+    """Whether another entry shows the same write, and is the one to believe."""
+    if entry.type != WRITE:
+        return any(
+            (other.uid == entry.uid or not other.uid)
+            and (other.version == entry.version if entry.operation != "delete" else _may_finish(other, entry))
+            for other in books.upcoming(entry)
+        )
+    if entry.metadata or not entry.source_id:
+        return False
+    window = TWIN_WINDOW if '"truncated"' in entry.detail else 0
+    return _outranked(entry, books.nearby(entry.at - window, entry.at + window))
+
+
+def _may_finish(write: Entry, removal: Entry) -> bool:
+    return write.version == removal.version or bool(read_part(write.detail).get("finished"))
+
+
+def _outranked(entry: Entry, others: list[Entry]) -> bool:
+    copies = [other for other in others if other.source_id == entry.source_id and other.resource == entry.resource]
+    return any(_worth(other) > _worth(entry) for other in copies if other.operation == entry.operation)
+
+
+def _worth(entry: Entry) -> tuple[bool, bool, int, int]:
+    return bool(entry.metadata), '"truncated"' not in entry.detail, len(entry.detail), entry.fingerprint
+
+
+def _refuse(books: Books, key: str, entry: Entry) -> None:
+    charge = books.charges.get(key)
+    entry.old_scopes = entry.new_scopes = (
+        NO_SCOPES if entry.operation == "create" else charge.terms.scopes if charge else ""
+    )
+    if entry.subresource == "status" and entry.outcome == "failed":
+        return
+    if entry.type == REFUSAL:
+        # A controller's Event repeats what an audit log, where there is one, has already shown.
+        since = entry.at - MINUTE
+        if books.unstored.last_denial >= since or books.past.denied_since(since):
+            return
+    elif entry.source_id and _outranked(entry, books.nearby(entry.at, entry.at)):
+        return
+    detail = read_part(entry.detail)
+    if "collection" in detail and entry.code >= 500:
+        sweeps.doubt_collection(books, entry.resource, entry)
+    refusal = parse_refusal(detail["message"]) if "message" in detail else None
+    books.steps.append((entry.at, REFUSED, refusal, None, entry))
+    if entry.outcome == "denied":
+        if entry.type == WRITE and refusal:
+            books.unstored.last_denial = entry.at
+        workload = controller_of(read_part(entry.metadata)) or (charge.terms.owner if charge else "")
+        books.unstored.denials.append((
+            entry.at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
+            refusal.reason if refusal else "other", refusal.quota or "" if refusal else "",
+            detail.get("message", "").replace("\0", ""),
+        ))  # fmt: skip

@@ -1,0 +1,353 @@
+"""Judging a namespace: the fold's steps in time order, up to the horizon, into findings."""
+
+import heapq
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from operator import add, itemgetter, sub
+from typing import Any
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.projections import harms
+from ledger.projections.accounts import Account, Holding, holding_of
+from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
+from ledger.projections.causes import LIMIT_RANGE_BREACH, RESIZE
+from ledger.projections.charges import Charge
+from ledger.projections.comparison import Comparison
+from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
+from ledger.projections.episodes import Episode, Vector, Verdict
+from ledger.quota.costs import costs_by_content
+from ledger.quota.limit_ranges import violations
+from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
+from ledger.quota.refusals import Refusal
+from ledger.times import FOREVER
+
+# A late entry costs at most this many steps of work that it doesn't change.
+_STEPS_BETWEEN_MARKS = 500
+
+# How well a kind that is only counted is known. Bodiless records hide dry runs and names, so they prove no miscount.
+_BODILESS, _LISTED, _LOGGED_WHOLE = 0, 1, 2
+
+_TIME = itemgetter(0)
+
+
+class Mark(msgspec.Struct, omit_defaults=True):
+    """All that the judge knows at one moment and can't work out from the charges."""
+
+    episodes: dict[str, Episode] = {}
+    breaches: dict[str, Verdict] = {}
+    evidence: dict[str, int] = {}
+    failed: tuple[int, int, int, str, str] | None = None
+
+
+class Judge:
+    def __init__(self, books: Books, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
+        """Start where the books stand, which is the mark's moment."""
+        self.books, self.time = books, books.time
+        self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
+        self.comparison = Comparison(settle, self._sure, self._publish)
+        self.breaches, self.evidence, self.comparison.failed = mark.breaches, mark.evidence, mark.failed
+        self.accounts: dict[str, Account] = {}
+        self.limit_ranges: dict[str, Charge] = {}
+        self.holdings: Counter[Holding] = Counter()
+        self._expiring: dict[int, Charge] = {}
+        self._expiries: list[tuple[int, int]] = []
+        self._steps: list[Step] = []
+        self._unmarked = 0
+        self.marks: list[tuple[int, str]] = []
+        self.findings: dict[tuple[str, str, int], tuple[Verdict, int, int]] = {}
+        for charge in books.charges.values():
+            self._hold(charge, self.time)
+        for key, charge in books.charges.items():
+            if charge.resource == QUOTAS and charge.terms.spec and (version := books.version(key)):
+                account = self.accounts[charge.name] = Account(charge, self.holdings.items())
+                account.report = account.shape.report(version.status)
+                account.episode = mark.episodes.get(charge.name)
+                if account.episode:
+                    self.comparison.due = self.time
+
+    @property
+    def due(self) -> int:
+        """The next moment at which something is to be judged, even if no entry comes."""
+        waiting = [self.comparison.due, *(queue[0][0] for queue in (self._expiries, self._steps) if queue)]
+        return min(waiting)
+
+    def republish(self) -> None:
+        """The findings that are open now, after winding back has removed their rows."""
+        for account in self.accounts.values():
+            if account.episode:
+                self.comparison.publish_all(account, account.episode)
+        for uid, breach in self.breaches.items():
+            self._publish("", uid, breach, FOREVER, FOREVER)
+
+    def run(self, horizon: int) -> None:
+        """Judge up to the horizon, and leave a mark there."""
+        books, comparison, started = self.books, self.comparison, self.time
+        self.completeness.coverage = books.coverage
+        steps = sorted(self._steps + books.steps, key=_TIME)
+        ready = bisect_right(steps, horizon, key=_TIME)
+        books.steps, self._steps = [], steps[ready:]
+        self._edge = books.coverage.next_edge(books.namespace, self.time)
+        for at, kind, first, second, entry in steps[:ready]:
+            if at > self.time:
+                if comparison.due < at or self._edge <= at or (self._expiries and self._expiries[0][0] <= at):
+                    self._pass_time(at - 1, at)
+                if self._unmarked > _STEPS_BETWEEN_MARKS:
+                    self._mark(at - 1)
+                self.time = at
+            self._unmarked += 1
+            if kind == REPORTED_AS:
+                self._report(first, second, entry)
+            elif kind == MOVED:
+                self._move(first, second, entry)
+            else:
+                self._take_rare(kind, first, second, entry)
+        self._pass_time(horizon, horizon)
+        self.time = max(self.time, min(books.time, horizon))
+        if self.time > started:
+            self._mark(self.time)
+        books.revised = [period for period in books.revised if period[1] > self.time]
+
+    def _pass_time(self, reviews_until: int, changes_until: int) -> None:
+        """What time alone changes comes before a moment's entries, and its reviews come after them."""
+        comparison = self.comparison
+        while True:
+            change = min(self._edge, self._expiries[0][0] if self._expiries else FOREVER)
+            if change <= changes_until and change <= comparison.due:
+                self.time = max(self.time, change)
+                if change == self._edge:
+                    self._edge = self.books.coverage.next_edge(self.books.namespace, change)
+                    self._recheck()
+                elif (charge := self._expiring.pop(heapq.heappop(self._expiries)[1], None)) is not None:
+                    self._expire(charge)
+            elif comparison.due <= reviews_until:
+                at, comparison.due = max(comparison.due, self.time), FOREVER
+                for account in self.accounts.values():
+                    if account.episode or account.unreconciled is not None:
+                        self.time = at
+                        comparison.review(account, at)
+                comparison.due = max(comparison.due, at + 1)
+            else:
+                return
+
+    def _mark(self, at: int) -> None:
+        if not any(since <= at < until for since, until in self.books.revised):
+            episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
+            state = Mark(episodes, self.breaches, self.evidence, self.comparison.failed)
+            self.marks.append((at, msgspec.json.encode(state).decode()))
+        self._unmarked = 0
+
+    def _report(self, name: str, status: str, entry: Entry | None) -> None:
+        if (account := self.accounts.get(name)) is None or entry is None:
+            return
+        before, report = account.report, account.shape.report(status)
+        account.report = report
+        if before is None or report is None or before.absent != report.absent:
+            account.sure = None
+            if account.episode:
+                self.comparison.retrust(account, self.time)
+        if account.unreconciled is None and entry.operation:
+            self.comparison.reported_changed(account, self.time, before, entry)
+        else:
+            self.comparison.postpone(account, self.time, entry.position)
+
+    def _move(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
+        at, charge = self.time, new or old
+        assert charge is not None
+        if entry and not costs_by_content(charge.resource):
+            self._weigh_evidence(charge.resource, entry)
+        before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
+        if before != after:
+            self._shift(before, after, old, new, entry, inferred=entry is None)
+        if charge.resource == QUOTAS:
+            self._change_quota(old, new)
+        elif new is None and charge.uid in self.breaches:
+            self._publish("", charge.uid, self.breaches.pop(charge.uid), at, at)
+
+    def _hold(self, charge: Charge, at: int) -> Holding:
+        holding = holding_of(charge, at)
+        self.holdings[holding] += 1
+        if holding[3]:
+            self.comparison.lingering[charge.uid] = charge
+        elif charge.terms.expires < FOREVER:
+            self._expiring[charge.serial] = charge
+            heapq.heappush(self._expiries, (charge.terms.expires, charge.serial))
+        elif charge.resource == LIMIT_RANGES:
+            self.limit_ranges[charge.name] = charge
+        return holding
+
+    def _release(self, charge: Charge, at: int) -> Holding:
+        holding = holding_of(charge, at)
+        self._let_go(holding)
+        if holding[3]:
+            self.comparison.lingering.pop(charge.uid, None)
+        elif charge.resource == LIMIT_RANGES:
+            self.limit_ranges.pop(charge.name, None)
+        self._expiring.pop(charge.serial, None)
+        return holding
+
+    def _let_go(self, holding: Holding) -> None:
+        if (count := self.holdings[holding]) == 1:
+            self.holdings.pop(holding)
+        else:
+            self.holdings[holding] = count - 1
+
+    def _expire(self, charge: Charge) -> None:
+        before = holding_of(charge, charge.terms.expires - 1)
+        self._let_go(before)
+        self._shift(before, self._hold(charge, self.time), charge, charge, None, inferred=False)
+
+    def _shift(
+        self,
+        before: Holding | None,
+        after: Holding | None,
+        old: Charge | None,
+        new: Charge | None,
+        entry: Entry | None,
+        *,
+        inferred: bool,
+    ) -> None:
+        comparison = self.comparison
+        for account in self.accounts.values():
+            shape = account.shape
+            less, more = before and shape.vector(before), after and shape.vector(after)
+            if less == more:
+                continue
+            delta = more if more and not less else tuple(map(sub, more or shape.zero, less or shape.zero))
+            account.used = tuple(map(add, account.used, delta))
+            if inferred or account.unreconciled is not None:
+                comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
+                continue
+            comparison.used_changed(account, self.time, delta, old, new, entry)
+            if more and entry and account.episode and harms.note_admission(account, delta, entry):
+                comparison.publish_all(account, account.episode)
+
+    def _change_quota(self, old: Charge | None, new: Charge | None) -> None:
+        previous = self.accounts.pop(old.name, None) if old else None
+        account = Account(new, self.holdings.items()) if new and new.terms.spec else None
+        if previous and account and previous.quota.uid == account.quota.uid:
+            account.episode = _carried_over(previous, account)
+        elif previous:
+            self.comparison.end(previous, self.time, self.time)
+        if account:
+            self.accounts[account.quota.name] = account
+            self.comparison.retrust(account, self.time)
+            if account.report or account.episode:
+                self.comparison.postpone(account, self.time, account.quota.opened_by)
+
+    def _take_rare(self, kind: int, first: Any, second: Any, entry: Entry | None) -> None:
+        if kind == REFUSED and entry:
+            self._refuse(first, entry)
+        elif kind == RESIZED and entry:
+            self._check_resize(first, second, entry)
+        elif kind == DOUBTED:
+            concerns = self.completeness.concerns
+            concerns[first] += second
+            if concerns[first] == 0:
+                del concerns[first]
+            if first not in concerns or concerns[first] == second:
+                self._recheck()
+        elif kind == ANCHORED:
+            for resource in first:
+                if resource != ALL_KINDS and not costs_by_content(resource):
+                    self.evidence[resource] = max(self.evidence.get(resource, _BODILESS), _LISTED)
+            self._recheck()
+
+    def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
+        cost = partial(self._cost_of_request, entry)
+        accounts = list(self.accounts.values())
+        if entry.type == WRITE and entry.operation != "delete":
+            self.comparison.request_failed(accounts, entry, cost)
+        account = self.accounts.get(refusal.quota or "") if refusal else None
+        if refusal and account and account.episode and harms.note_denial(account, refusal, entry, accounts, cost):
+            self.comparison.publish_all(account, account.episode)
+
+    def _cost_of_request(self, entry: Entry, account: Account) -> Vector | None:
+        if entry.operation != "create" or not entry.spec:
+            return None
+        terms = self.books.appraise(entry.resource, True, entry.metadata, entry.spec, "")
+        return account.shape.vector((entry.resource, terms.scopes, terms.cost, False)) if terms else None
+
+    def _check_resize(self, uid: str, spec: str, entry: Entry) -> None:
+        known = [
+            limits
+            for _, limits in sorted(self.limit_ranges.items())
+            if not self.completeness.of_quota(limits, self.time)
+        ]
+        try:
+            broken = [
+                (r, why) for r in known for why in violations(read_part(r.terms.spec), PODS, {"spec": read_part(spec)})
+            ]
+        except LedgerError:
+            return
+        if broken:
+            fresh = Verdict(LIMIT_RANGE_BREACH, RESIZE, self.time, 0, {}, [], [f"{PODS}/{entry.name}"])
+            breach = self.breaches.setdefault(uid, fresh)
+            breach.count += 1
+            breach.cite([broken[0][0].opened_by, entry.position], [f"{LIMIT_RANGES}/{r.name}" for r, _ in broken])
+            breach.reasons = list(dict.fromkeys(why for _, why in broken))
+            self._publish("", uid, breach, FOREVER, FOREVER)
+        elif uid in self.breaches:
+            self._publish("", uid, self.breaches.pop(uid), self.time, self.time)
+
+    def _weigh_evidence(self, resource: str, entry: Entry) -> None:
+        known = self.evidence.get(resource, _BODILESS)
+        if entry.type != WRITE:
+            grade = max(known, _LISTED)
+        elif entry.metadata:
+            grade = _LOGGED_WHOLE
+        else:
+            grade = known if known == _LOGGED_WHOLE and entry.operation != "create" else _BODILESS
+        if grade != known:
+            self.evidence[resource] = grade
+            self._recheck()
+
+    def _recheck(self) -> None:
+        for account in self.accounts.values():
+            account.complete = account.sure = None
+            self.comparison.retrust(account, self.time)
+
+    def complete(self, account: Account) -> tuple[bool, ...]:
+        if account.complete is None:
+            check, shape, at = self.completeness, account.shape, self.time
+            stands = not check.of_quota(account.quota, at)
+            account.complete = tuple([stands and not check.of_count(name, shape.predicate, at) for name in shape.names])
+        return account.complete
+
+    def _sure(self, account: Account) -> tuple[bool, ...]:
+        if account.sure is None:
+            report = account.report if self.completeness.knows_reported(account.quota) else None
+            account.sure = tuple(
+                complete
+                and report is not None
+                and lane not in report.absent
+                and (costs_by_content(resource) or self.evidence.get(resource, _BODILESS) > _BODILESS)
+                for lane, (complete, resource) in enumerate(
+                    zip(self.complete(account), account.shape.resources, strict=True)
+                )
+            )
+        return account.sure
+
+    def _publish(self, quota: str, key: str, verdict: Verdict, until: int, at: int) -> None:
+        self.findings[quota, key, verdict.since] = (verdict, until, at)
+
+
+def _carried_over(previous: Account, account: Account) -> Episode | None:
+    """A quota's episode, once its spec names other resources."""
+    if (episode := previous.episode) is None:
+        return None
+
+    def moved(vector: Vector, missing: int) -> Vector:
+        by_name = dict(zip(previous.shape.names, vector, strict=True))
+        return tuple(by_name.get(name, missing) for name in account.shape.names)
+
+    episode.trusted = moved(episode.trusted, FOREVER)
+    for suspect in episode.suspects:
+        suspect.amounts = moved(suspect.amounts, 0)
+    for flight in episode.flights:
+        flight.amounts = moved(flight.amounts, 0)
+    return episode

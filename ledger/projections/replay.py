@@ -1,0 +1,172 @@
+"""Rebuilding a cluster's projections from its entries alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, func, select
+
+from ledger.journal.batches import current_user
+from ledger.journal.clusters import Cluster, find_clusters, lock_cluster, save_cluster
+from ledger.journal.database import Database, in_slices
+from ledger.journal.observations import EVERY_NAMESPACE
+from ledger.journal.schema import journal, replays
+from ledger.projections import tables
+from ledger.projections.batches import coverage_of, rebuild_batches, save_gaps
+from ledger.projections.differences import UsageChange, read_holdings, usage_changes
+from ledger.projections.findings import Finding, read_findings
+from ledger.projections.projector import Projection, Projector
+from ledger.projections.rule_choice import rules_for
+from ledger.quota.rules import BUILT_IN, Rules
+from ledger.times import BEGINNING, now
+
+Progress = Callable[[int, int], None]
+
+# Namespaces are rebuilt in groups of about this many entries, which bounds the memory for comparing old and new.
+_GROUP = 50_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What a replay changed in one cluster, or would have."""
+
+    cluster: str
+    old_rules: str
+    rules: str
+    entries: int
+    dry_run: bool
+    usage_changes: list[UsageChange] = field(default_factory=list)
+    findings_added: list[Finding] = field(default_factory=list)
+    findings_removed: list[Finding] = field(default_factory=list)
+
+
+class _DryRun(Exception):
+    pass
+
+
+def replay(
+    database: Database,
+    cluster: str | None = None,
+    rules: Rules | None = None,
+    *,
+    settle: int | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> list[Replay]:
+    """Each cluster is one transaction under its write lock. Without `rules` or `settle`, it keeps its own."""
+    with database.reading() as connection:
+        names = [found.name for found in find_clusters(connection, cluster)]
+    results = []
+    for name in names:
+        with suppress(_DryRun), database.writing() as connection:
+            results.append(_replay(connection, lock_cluster(connection, name), rules, settle, dry_run, progress))
+            if dry_run:
+                raise _DryRun
+    return results
+
+
+def _replay(
+    connection: Connection,
+    cluster: Cluster,
+    rules: Rules | None,
+    settle: int | None,
+    dry_run: bool,
+    progress: Progress | None,
+) -> Replay:
+    rules = rules or BUILT_IN.get(cluster.rules) or rules_for(cluster)
+    old_rules, before = cluster.rules, read_findings(connection, cluster)
+    cluster.settle = cluster.settle if settle is None else settle
+    changes = rebuild(connection, cluster, rules, progress)
+    after = read_findings(connection, cluster)
+    connection.execute(
+        replays.insert().values(
+            cluster_id=cluster.id,
+            number=cluster.rebuilds,
+            at=now(),
+            position=cluster.position,
+            by=current_user(),
+            old_rules=old_rules,
+            rules=rules.name,
+            rules_version=rules.version,
+            settle=cluster.settle,
+        )
+    )
+    return Replay(
+        cluster.name,
+        old_rules,
+        rules.name,
+        cluster.position,
+        dry_run,
+        changes,
+        _only(after, before),
+        _only(before, after),
+    )
+
+
+def _only(these: list[Finding], not_those: list[Finding]) -> list[Finding]:
+    excluded = {finding.id for finding in not_those}
+    return [finding for finding in these if finding.id not in excluded]
+
+
+def rebuild(
+    connection: Connection, cluster: Cluster, rules: Rules, progress: Progress | None = None
+) -> list[UsageChange]:
+    """Replace all of a locked cluster's projections, and save its head."""
+    batches = rebuild_batches(connection, cluster)
+    coverage = coverage_of(batches.values())
+    save_gaps(connection, cluster, coverage)
+    cluster.rules, cluster.rules_version, cluster.rebuilds = rules.name, rules.version, cluster.rebuilds + 1
+    cluster.horizon, cluster.batches = coverage.horizon, max(batches, default=0)
+    save_cluster(connection, cluster)
+
+    sizes = (
+        select(journal.c.namespace, func.count())
+        .where(journal.c.cluster_id == cluster.id)
+        .group_by(journal.c.namespace)
+    )
+    entries = dict(connection.execute(sizes).tuples().all())
+    for table in (tables.matches, tables.namespaces):
+        connection.execute(table.delete().where(table.c.cluster_id == cluster.id))
+    projector = Projector(cluster, rules)
+    any_voided = any(batch.retracted_at for batch in batches.values())
+    projection = Projection(
+        projector, connection, cluster, coverage, any_voided=any_voided, changed_by=cluster.position
+    )
+    if entries.pop(EVERY_NAMESPACE, 0):
+        projection.saver.note_broadcast(EVERY_NAMESPACE)
+        projection.saver.flush()
+
+    changes, done, total = [], 0, sum(entries.values())
+    for group in _groups(entries):
+        before = read_holdings(connection, cluster, group)
+        _clear(connection, cluster, tables_of=group)
+        projection.advance([], dict.fromkeys(group, BEGINNING))
+        projector.judges.clear()
+        changes += usage_changes(connection, cluster, before, read_holdings(connection, cluster, group))
+        done += sum(entries[namespace] for namespace in group)
+        if progress:
+            progress(done, total)
+    for table in tables.BY_NAMESPACE:
+        # Rows for a namespace that no entry names can only have been planted.
+        stored = connection.execute(select(table.c.namespace).where(table.c.cluster_id == cluster.id).distinct())
+        if strays := sorted({*stored.scalars()} - {*entries, EVERY_NAMESPACE}):
+            _clear(connection, cluster, tables_of=strays)
+    return changes
+
+
+def _groups(entries: dict[str, int]) -> list[list[str]]:
+    groups: list[list[str]] = []
+    size = _GROUP
+    for namespace in sorted(entries):
+        if size >= _GROUP or len(groups[-1]) >= 1000:
+            groups.append([])
+            size = 0
+        groups[-1].append(namespace)
+        size += entries[namespace]
+    return groups
+
+
+def _clear(connection: Connection, cluster: Cluster, *, tables_of: list[str]) -> None:
+    for table in tables.BY_NAMESPACE:
+        for some in in_slices(tables_of):
+            connection.execute(table.delete().where(table.c.cluster_id == cluster.id, table.c.namespace.in_(some)))
