@@ -51,11 +51,9 @@ def test_gke_keeps_all_that_it_can_know_of_a_write(sample):
     def knowable(write):
         detail = {key: value for key, value in read_part(write.detail).items() if key != "collection"}
         uid = write.uid if write.metadata else ""
-        operation = "update" if (write.operation, write.code) == ("create", 200) else write.operation
-        return replace(write, received=0, code=0, uid=uid, detail="", operation=operation), detail
+        return replace(write, received=0, code=0, uid=uid, detail=""), detail
 
-    applied = [e for e in sample if (e["verb"], e["responseStatus"]["code"]) != ("patch", 201)]
-    native, gke = read(lines(applied)), read(lines(map(log_entry, applied)))
+    native, gke = read(lines(sample)), read(lines(map(log_entry, sample)))
     assert [*map(knowable, gke.observations)] == [*map(knowable, native.observations)]
 
 
@@ -76,6 +74,22 @@ def test_gke_resource_names(resource_name, expected):
     entry["protoPayload"]["resourceName"] = resource_name
     (write,) = read(lines([entry])).observations
     assert (write.namespace, write.resource, write.name, write.subresource) == expected
+
+
+@pytest.mark.parametrize(
+    ("request_body", "age", "manager", "operation"),
+    [
+        (forms.pod("p9"), 0, "Apply", "create"),
+        (forms.pod("p9"), 5, "Apply", "update"),
+        (forms.pod("p9"), 0, "Update", "update"),
+        ({"metadata": {"labels": {"a": "b"}}}, 0, "Apply", "update"),
+    ],
+)
+def test_gke_tells_an_apply_that_created(request_body, age, manager, operation):
+    response = forms.pod("p9", second=9 - age)
+    response["metadata"]["managedFields"] = [{"operation": manager}]
+    entry = log_entry(event(9, "patch", code=200, requestObject=request_body, responseObject=response))
+    assert [write.operation for write in read(lines([entry])).observations] == [operation]
 
 
 def test_gke_takes_only_the_last_entry_of_a_long_operation():

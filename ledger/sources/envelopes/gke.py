@@ -5,6 +5,7 @@ import msgspec
 from ledger.quota.objects import NAMESPACES, PODS, Object
 from ledger.sources.audit import TRUNCATED
 from ledger.sources.envelopes.letters import BlindSpot, Letter, envelope_time
+from ledger.times import SECOND
 
 KEYS = ("protoPayload", "insertId")
 
@@ -30,6 +31,21 @@ class _Response(msgspec.Struct, frozen=True):
     code: int = 0
     message: str = ""
     details: Object | None = None
+
+
+class _Manager(msgspec.Struct):
+    operation: str = ""
+
+
+class _Metadata(msgspec.Struct):
+    name: str
+    creationTimestamp: str | None = None
+    generation: int = 0
+    managedFields: list[_Manager] = []
+
+
+class _Named(msgspec.Struct):
+    metadata: _Metadata
 
 
 class _Authentication(msgspec.Struct, frozen=True):
@@ -73,6 +89,7 @@ class _Entry(msgspec.Struct):
 
 _decode_entry = msgspec.json.Decoder(_Entry, strict=False).decode
 _decode_response = msgspec.json.Decoder(_Response, strict=False).decode
+_decode_named = msgspec.json.Decoder(_Named, strict=False).decode
 
 
 def unwrap(record: bytes) -> list[Letter]:
@@ -88,6 +105,9 @@ def unwrap(record: bytes) -> list[Letter]:
     bodies = {key: body for key, body in bodies.items() if bytes(memoryview(body)[:1]) not in (b"", b"n")}
     truncated = labels.get(TRUNCATED) == "true"
     result = _result(payload, verb)
+    at = envelope_time(entry.timestamp)
+    if verb == "patch" and result["code"] == 200 and at and _created_by_apply(payload, at):
+        result["code"] = 201
     if verb == "delete" and "responseObject" not in bodies and not truncated:
         result["details"] = {}  # Nothing shows whether finalizers held it, so it is taken as finished.
     query = "?dryRun=All" if labels.get("command.gke.io/dryRun", "") not in ("", "false") else ""
@@ -112,7 +132,7 @@ def unwrap(record: bytes) -> list[Letter]:
     )
     cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
     blind_spot = None if shows_nodes else _NO_DATA_ACCESS
-    return [Letter(msgspec.json.encode(event), cluster, envelope_time(entry.timestamp), blind_spot)]
+    return [Letter(msgspec.json.encode(event), cluster, at, blind_spot)]
 
 
 def _target(resource_name: str) -> dict[str, str] | None:
@@ -124,6 +144,18 @@ def _target(resource_name: str) -> dict[str, str] | None:
     if path[0] == NAMESPACES and len(path) > 2 and path[2] not in ("status", "finalize"):
         target["namespace"], path = path[1], path[2:]
     return target | dict(zip(("resource", "name", "subresource"), path, strict=False))
+
+
+def _created_by_apply(payload: _Payload, at: int) -> bool:
+    """With no 201 to say so: the request named a whole object, which is brand new and has only ever been applied."""
+    try:
+        _decode_named(payload.request)
+        made = _decode_named(payload.response).metadata
+    except msgspec.DecodeError:
+        return False
+    # creationTimestamp is floored, and the request may have run into the next second.
+    is_new = at - (envelope_time(made.creationTimestamp) or 0) < 2 * SECOND and made.generation <= 1
+    return is_new and all(manager.operation == "Apply" for manager in made.managedFields)
 
 
 def _result(payload: _Payload, verb: str) -> Object:
