@@ -145,7 +145,7 @@ class EntryReader:
         if self._characters > _CACHED_CHARACTERS:
             self._texts, self._characters = {0: ""}, 0
         for some in in_slices([part for part in wanted if part not in self._texts]):
-            found = dict(connection.execute(_PARTS, {"cluster_id": self.cluster_id, "ids": some}).tuples().all())
+            found = dict(connection.execute(_PARTS, {"cluster_id": self.cluster_id, "ids": some}).all())
             if len(found) < len(some):
                 raise LedgerError("part of an entry is missing from the database: run `ledger verify`")
             self._texts |= found

@@ -58,7 +58,7 @@ class Recorder:
         cursors, clusters = schema.cursors.c, schema.clusters.c
         query = select(cursors.name, cursors.value).where(cursors.cluster_id == clusters.id, clusters.name == self.name)
         with self.database.reading() as connection:
-            return dict(connection.execute(query).tuples().all())
+            return dict(connection.execute(query).all())
 
     @contextmanager
     def locked(self) -> Iterator[Connection]:

@@ -124,7 +124,7 @@ def rebuild(
         .where(journal.c.cluster_id == cluster.id)
         .group_by(journal.c.namespace)
     )
-    entries = dict(connection.execute(sizes).tuples().all())
+    entries = dict(connection.execute(sizes).all())
     for table in (tables.matches, tables.namespaces):
         connection.execute(table.delete().where(table.c.cluster_id == cluster.id))
     projector = Projector(cluster, rules)

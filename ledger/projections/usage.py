@@ -69,4 +69,5 @@ def figures_of(standing: Standing, quotas: Iterable[Charge] | None = None) -> li
 def remedy_for(cluster: Cluster, resources: Iterable[str]) -> str:
     """The command that completes figures from now on, and backwards for as long as the log has no gap."""
     kinds = shlex.quote(",".join(dict.fromkeys([NAMESPACES, QUOTAS, *sorted(resources)])))
-    return f"kubectl get {kinds} -A -o json | ledger import --cluster {shlex.quote(cluster.name)} --at 0s -"
+    record = f"ledger import - --cluster {shlex.quote(cluster.name)} --at 0s -A --kinds {kinds}"
+    return f"kubectl get {kinds} -A -o json | {record}"
