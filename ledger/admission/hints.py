@@ -11,7 +11,7 @@ from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RUNTIME_CLASSES
 from ledger.quota.quantity import ZERO, Quantity
 
-HOW_TO_COMPLETE = "Use --live, or import the output of `kubectl get {} -A -o json`."
+HOW_TO_COMPLETE = "Use --live, or run `kubectl get {0} -A -o json | ledger import - --at 0s -A --kinds {0}`."
 
 
 def on_refusal(trial: Trial, namespace: Namespace) -> Iterator[str]:

@@ -141,13 +141,24 @@ def _vouches_for_all(standing: Standing) -> bool:
     )
 
 
-def global_figures(cluster: Cluster, quota: GlobalQuota, at: int, namespace: str | None = None) -> Iterator[Figure]:
+def read_global_usage(
+    connection: Connection,
+    cluster: Cluster,
+    namespace: str | None = None,
+    at: int | None = None,
+    extra: Mapping[str, Object] | None = None,
+) -> list[Figure]:
+    quotas = read_global_quotas(connection, cluster, namespace, at, extra)
+    return [figure for quota in quotas for figure in global_figures(cluster, quota, namespace)]
+
+
+def global_figures(cluster: Cluster, quota: GlobalQuota, namespace: str | None = None) -> Iterator[Figure]:
     """The total, whose namespace is None, and then each share, or only that of `namespace`."""
     shares = {name: share for name, share in quota.shares.items() if namespace in (None, name)}
     for place, (used, shortfalls) in ((None, quota.total), *shares.items()):
-        remedy = remedy_for(cluster, {shortfall.resource for shortfall in shortfalls.values()}, at)
+        remedy = remedy_for(cluster, {shortfall.resource for shortfall in shortfalls.values()})
         for name, hard in sorted(quota.hard.items()):
             reported: Quantity | None = quota.reported.get(name) if place is None else None
             ours = reported if reported is not None and reported == used[name] else used[name]
-            why = (shortfalls[name].reason, remedy) if name in shortfalls else (None, None)
-            yield Figure(cluster.name, place, quota.name, name, ours, hard, reported, name not in shortfalls, *why)
+            why = (False, shortfalls[name].reason, remedy) if name in shortfalls else (True, None, None)
+            yield Figure(cluster.name, place, quota.name, name, ours, hard, reported, *why, shared=True)

@@ -1,8 +1,10 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ledger.admission.manifests import parse_manifest
+from ledger.admission.sandbox import open_sandbox
+from ledger.journal.database import Database
 from tests.support.objects import claim, limit_range, manifest, pod, quota, service, within, workload
 
 
@@ -189,14 +191,14 @@ def test_secrets_are_not_stored(sandbox):
     assert not any(b"canary" in path.read_bytes() for path in sandbox.db.parent.glob("ledger.db*"))
 
 
-def test_racing_applies_cannot_overspend(sandbox_on_each_database, ledger_process, tmp_path):
+def test_racing_applies_cannot_overspend(sandbox_on_each_database):
     sandbox = sandbox_on_each_database
-    sandbox.apply(quota({"pods": 2}))
+    sandbox.apply(quota({"pods": 3}))
 
     def apply(number):
-        (path := tmp_path / f"{number}.json").write_text(json.dumps(pod(f"web-{number}")))
-        return ledger_process("apply", "-f", path, "--db", sandbox.db).wait(60)
+        with Database(str(sandbox.db)) as database, open_sandbox(database, "apply", []) as racer:
+            return racer.apply(parse_manifest(pod(f"web-{number}"), "test")).allowed
 
-    with ThreadPoolExecutor() as pool:
-        assert sorted(pool.map(apply, range(4))) == [0, 0, 1, 1]
-    assert sandbox.used() == {("q", "pods"): "2"}
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(apply, range(8))) == [False] * 5 + [True] * 3
+    assert sandbox.used() == {("q", "pods"): "3"}
