@@ -6,13 +6,17 @@ from typing import Any
 import click
 
 from ledger.cli import look as one_look
-from ledger.cli import options
+from ledger.cli import options, verdicts
 from ledger.cli.output import note, say, show, show_horizons, show_table
 from ledger.cli.reading import clusters_to_read
+from ledger.projections.global_quotas import read_global_usage
 from ledger.projections.usage import Figure, read_usage
 from ledger.times import format_time
 
-_COLUMNS = ("cluster", "namespace", "quota", "resource", "used", "hard", "reported", "complete", "reason", "remedy")
+_COLUMNS = (
+    *("cluster", "namespace", "quota", "resource", "used", "hard", "reported"),
+    *("complete", "reason", "remedy", "shared"),
+)
 _BAR = 10
 
 
@@ -22,6 +26,7 @@ _BAR = 10
 @options.namespace
 @click.option("--quota", metavar="NAME", help="Only the quotas of this name.")
 @options.time("--at", help="The moment to count at, instead of the horizon.")
+@verdicts.global_quota
 @one_look.options
 @options.output()
 def command(
@@ -30,6 +35,7 @@ def command(
     namespace: str | None,
     quota: str | None,
     at: int | None,
+    global_quota_paths: tuple[str, ...],
     look: one_look.Look,
     output: str,
 ) -> None:
@@ -41,9 +47,12 @@ def command(
     Example:
       ledger usage -n team-a --at 2026-01-31T03:12:00Z
     """
-    with one_look.open_for_reading(db, look, cluster, namespace) as database, database.reading() as connection:
+    shared = verdicts.read_global_quota_files(global_quota_paths)
+    within = None if shared else namespace
+    with one_look.open_for_reading(db, look, cluster, within) as database, database.reading() as connection:
         clusters = clusters_to_read(connection, cluster, at)
         figures = [figure for one in clusters for figure in read_usage(connection, one, namespace, at)]
+        figures += [figure for one in clusters for figure in read_global_usage(connection, one, namespace, at, shared)]
     figures = [figure for figure in figures if quota in (None, figure.quota)]
     if not figures:
         what = f"quota {quota}" if quota else "quota"
@@ -73,7 +82,7 @@ def _show_table(figures: list[Figure], *, several_clusters: bool) -> None:
         [
             f.cluster,
             f.namespace or "(all)",
-            f.quota,
+            f"{f.quota} (shared)" if f.shared else f.quota,
             f.resource,
             f"{f.used}{'' if f.complete else ' ?'}",
             f.hard,

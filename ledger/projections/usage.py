@@ -30,6 +30,7 @@ class Figure:
     complete: bool
     reason: str | None = None
     remedy: str | None = None
+    shared: bool = False
 
 
 def read_usage(
