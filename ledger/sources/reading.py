@@ -83,6 +83,8 @@ class _Reader:
             yield from self._stream(stream)
         except LedgerError as error:
             cut = error
+        except OSError as error:
+            cut = CutShort(error.strerror or str(error))
         try:
             self._finish_frames(cut)
             if self.is_snapshot:

@@ -196,6 +196,7 @@ EXPORTS = {
     "event-lists": lambda events: lines(map(event_list, in_groups(events, 400))),
     "eks-filter": lambda events: json.dumps({"events": [*map(filtered, events)], "searchedLogStreams": []}, indent=4),
     "eks-messages": lambda events: json.dumps([*map(compact, events)], indent=4),
+    "eks-no-times": lambda events: json.dumps({"events": [{"message": compact(event)} for event in events]}),
     "eks-firehose": firehose,
     "eks-firehose-compressed": lambda events: gzip.compress(firehose(events), 1),
     "eks-export-task": lambda events: "".join(f"{e['stageTimestamp'][:23]}Z {compact(e)}\n" for e in events),

@@ -1,12 +1,15 @@
 """A damaged record costs what it could have touched, and the good ones around it are kept."""
 
+import errno
 import gzip
+import io
 import json
 
 import pytest
 
 from ledger.journal.batches import Damage, Span
 from ledger.journal.observations import read_part
+from ledger.sources.reading import Request, read_input
 from tests.sources import forms
 from tests.sources.forms import CANARY, compact, event, lines, moment, read
 
@@ -144,6 +147,18 @@ def test_a_cut_end_ends_the_span_and_nothing_joins_across_it(content, reason):
     assert [(damage.since, damage.until) for damage in got.damage] == [(moment(2) + 1, moment(2) + 1)]
     (problem,) = got.report.problems
     assert reason in problem
+
+
+def test_a_disk_error_keeps_what_was_read():
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if block := super().read(size):
+                return block
+            raise OSError(errno.EIO, "Input/output error")
+
+    parcel, report = read_input(Failing(lines([event(1)]).encode()), Request("in"))
+    assert [write.name for write in parcel.observations] == ["p1"]
+    assert report.problems == ["in:2: Input/output error, so the rest was not read"]
 
 
 def test_a_log_may_begin_in_the_middle_of_a_line():

@@ -15,7 +15,7 @@ _LAST_MILLISECOND = 253_402_300_799_999
 
 class _LogEvent(msgspec.Struct):
     message: str
-    timestamp: int
+    timestamp: int = 0
     logStreamName: str = ""
 
 
@@ -34,6 +34,9 @@ def unwrap(record: bytes) -> list[Letter]:
     delivery = _decode_delivery(record)
     if delivery.messageType == "CONTROL_MESSAGE":
         return [Letter(None)]
+    events = [_decode_event(record)] if delivery.logEvents is None else delivery.logEvents
+    if not all(event.timestamp or '"auditID"' in event.message for event in events):
+        raise msgspec.ValidationError("it is not an audit event")
     group = _GROUP.search(delivery.logGroup)
     return [
         Letter(
@@ -41,7 +44,7 @@ def unwrap(record: bytes) -> list[Letter]:
             group[1] if group else None,
             event.timestamp * 1000 if 0 < event.timestamp <= _LAST_MILLISECOND else None,
         )
-        for event in ([_decode_event(record)] if delivery.logEvents is None else delivery.logEvents)
+        for event in events
     ]
 
 
