@@ -32,7 +32,7 @@ def pod_total(pod: Object, side: Side, *, overhead: bool = True) -> Amounts:
             starting = largest(starting, sidecars)
         else:
             starting = largest(starting, add(parse_amounts(dig(container, "resources", side)), sidecars))
-    total = largest(total, starting) | pod_level(pod, side)
+    total = largest(total, starting) | _running_pod_level(pod, side)
 
     extra = parse_amounts(spec.get("overhead")) if overhead else {}
     if side == "limits":
@@ -41,21 +41,33 @@ def pod_total(pod: Object, side: Side, *, overhead: bool = True) -> Amounts:
 
 
 def pod_level(pod: Object, side: Side) -> Amounts:
-    amounts = parse_amounts(dig(pod, "spec", "resources", side))
+    return _supported_at_pod_level(parse_amounts(dig(pod, "spec", "resources", side)))
+
+
+def _supported_at_pod_level(amounts: Amounts) -> Amounts:
     return {name: size for name, size in amounts.items() if name in ("cpu", "memory") or name.startswith("hugepages-")}
 
 
+def _running_pod_level(pod: Object, side: Side) -> Amounts:
+    wanted, status = pod_level(pod, side), pod.get("status") or {}
+    if status.get("resources") is None or not (wanted or pod_level(pod, "requests")):
+        return wanted
+    return _supported_at_pod_level(_largest_size(wanted, status, side, _resize_is_infeasible(status)))
+
+
 def _running_size(pod: Object, container: Object, side: Side) -> Amounts:
-    """While a resize is under way, the node may still hold the old size or already the new one."""
     wanted = parse_amounts(dig(container, "resources", side))
     status = pod.get("status") or {}
     for reported in (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())):
         if reported.get("name") == container.get("name") and reported.get("resources") is not None:
-            size = largest(
-                {} if _resize_is_infeasible(status) else wanted, parse_amounts(reported["resources"].get(side))
-            )
-            return largest(size, parse_amounts(reported.get("allocatedResources"))) if side == "requests" else size
+            return _largest_size(wanted, reported, side, _resize_is_infeasible(status))
     return wanted
+
+
+def _largest_size(wanted: Amounts, reported: Object, side: Side, infeasible: bool) -> Amounts:
+    """While a resize is under way, the node may still hold the old size or already the new one."""
+    size = largest({} if infeasible else wanted, parse_amounts(reported["resources"].get(side)))
+    return largest(size, parse_amounts(reported.get("allocatedResources"))) if side == "requests" else size
 
 
 def _resize_is_infeasible(status: Object) -> bool:

@@ -82,6 +82,12 @@ def test_pod_level_resources_replace_the_sum_for_what_they_name():
     assert (costs["cpu"], costs["memory"]) == ("3", "1Gi")
 
 
+def test_pod_level_resources_resize_as_a_container_does():
+    status = {"status": {"resources": {"requests": {"cpu": "4"}}, "allocatedResources": {"cpu": "3"}}}
+    assert spelt(PODS, pod(resources={"requests": {"cpu": "2"}}) | status)["cpu"] == "4"
+    assert spelt(PODS, pod(requests={"cpu": "2"}) | status)["cpu"] == "2"
+
+
 def test_overhead_adds_to_requests_and_to_limits_that_are_not_zero():
     overhead = {"cpu": "250m", "memory": "1Mi", "ephemeral-storage": "1G"}
     costs = spelt(PODS, pod(requests={"cpu": "1"}, limits={"cpu": "2", "memory": "0"}, overhead=overhead))
