@@ -1,0 +1,1 @@
+"""Showing that nothing was altered: the chains, checkpoints kept elsewhere, and exports."""
