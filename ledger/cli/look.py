@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,27 +64,32 @@ def options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_look
 
 
-@contextmanager
 def open_for_reading(
     db: str, look: Look, cluster: str | None, namespace: str | None, confirm: bool = False
-) -> Iterator[Database]:
+) -> AbstractContextManager[Database]:
     """The named database, or one in memory that holds one look.
 
     With `confirm`, a live look keeps a difference as a finding only if it outlasts the settling time.
     """
-    with _open(db, look, cluster, namespace, confirm) as database:
-        yield database
-
-
-def _open(db: str, look: Look, cluster: str | None, namespace: str | None, confirm: bool) -> Database:
     if look.snapshot is not None:
-        from ledger.sources.live.one_look import read_snapshot
+        return _open_snapshot(look.snapshot, cluster)
+    if not look.live:
+        return Database(db)
+    from ledger.sources.live.api import Api
+    from ledger.sources.live.one_look import look_at_cluster
 
-        return read_snapshot(look.snapshot, cluster, note)
-    if look.live:
-        from ledger.sources.live.api import Api
-        from ledger.sources.live.one_look import look_at_cluster
+    api = Api(look.kubeconfig, look.context)
+    return look_at_cluster(api, cluster or api.cluster, namespace, note, confirm=confirm, settle=look.settle)
 
-        api = Api(look.kubeconfig, look.context)
-        return look_at_cluster(api, cluster or api.cluster, namespace, note, confirm=confirm, settle=look.settle)
-    return Database(db)
+
+@contextmanager
+def _open_snapshot(path: str, cluster: str | None) -> Iterator[Database]:
+    from ledger.sources.importer import import_inputs
+
+    with Database.in_memory() as database:
+        for summary in import_inputs(database, path, cluster=cluster, settle=0):
+            if summary.problems:
+                raise LedgerError(summary.problems[0])
+            if any(batch.source != "snapshot" for batch in summary.batches):
+                raise LedgerError(f"{summary.name} is an audit log, not a snapshot: record it with `ledger import`")
+        yield database

@@ -16,6 +16,7 @@ from ledger.sources.live.api import JSON, Api, ClusterError
 
 FAILED_CREATES = "events"
 QUOTA_KINDS = (objects.QUOTAS, objects.GLOBAL_QUOTAS)
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 # Read whether or not a quota counts them. All but Capsule's have been at v1 since before Kubernetes 1.22.
 _NAMESPACED = (

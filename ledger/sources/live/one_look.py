@@ -1,0 +1,109 @@
+"""A ledger in memory that holds one moment: a snapshot, or a cluster as it is now."""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ledger.errors import LedgerError
+from ledger.journal.clusters import DEFAULT_SETTLE, cluster_for_writing, find_clusters
+from ledger.journal.database import Database
+from ledger.projections import tables
+from ledger.projections.findings import read_findings
+from ledger.projections.recorder import Recorder
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import parse_quantity
+from ledger.sources.live.api import Api
+from ledger.sources.live.survey import Note, Survey, choose_scope, survey
+from ledger.times import SECOND, format_duration
+
+# Where writes never stop, two looks often catch the same passing difference, such as one pod too many.
+_EXTRA_LOOKS_WHEN_BUSY = 20
+_LONGEST_PAUSE_SECONDS = 0.2
+
+
+class _Difference(NamedTuple):
+    namespace: str
+    quota: str | None
+    nanos: frozenset[tuple[str, int]]
+
+
+@contextmanager
+def look_at_cluster(
+    api: Api, cluster: str | None, namespace: str | None, note: Note, *, confirm: bool, settle: int | None = None
+) -> Iterator[Database]:
+    """Each difference between the two counts is a finding. With `confirm`, only if it outlasts the settling time."""
+    scope = choose_scope(api, namespace, note)
+    settle = DEFAULT_SETTLE if settle is None else settle
+    first = survey(api, scope)
+    for warning in first.warnings():
+        note(warning)
+    with _recorded(first, cluster) as database:
+        suspects = set(_differences(database).values()) if confirm and settle else set()
+        if not suspects:
+            yield database
+            return
+    quotas = len({suspect[:2] for suspect in suspects})
+    note(f"The counts differ in {quotas} quota{'s' * (quotas > 1)}: looking again in {format_duration(settle)}.")
+    time.sleep(settle / SECOND)
+    second = survey(api, scope)
+    if lost := second.counted & (second.failures.keys() - first.failures.keys()):
+        raise LedgerError(f"the second look failed: {second.failures[lost.pop()]}")
+    with _recorded(second, cluster) as database:
+        found = _differences(database)
+        standing = suspects.intersection(found.values())
+        rewritten = {quota[:2] for quota in _quota_versions(first) ^ _quota_versions(second)}
+        busy = {difference for difference in standing if difference[:2] in rewritten}
+        standing -= busy - _outlasting(api, busy)
+        _keep_findings(database, [id_ for id_, difference in found.items() if difference in standing], first.at)
+        if passed := quotas - len({difference[:2] for difference in standing}):
+            note(f"In {passed} of them the difference changed or went, so it is no finding.")
+        yield database
+
+
+@contextmanager
+def _recorded(look: Survey, cluster: str | None) -> Iterator[Database]:
+    with Database.in_memory() as database:
+        recorder = Recorder(database, cluster_for_writing(database, cluster), settle=0)
+        with recorder.batch("watch", "one look") as batch:
+            look.record(batch)
+        yield database
+
+
+def _differences(database: Database) -> dict[str, _Difference]:
+    """By the id of the finding."""
+    with database.reading() as connection:
+        findings = read_findings(connection, find_clusters(connection)[0], only_open=True)
+    return {
+        finding.id: _Difference(
+            finding.namespace,
+            finding.quota,
+            frozenset((name, parse_quantity(by["difference"]).nanos) for name, by in finding.amounts.items()),
+        )
+        for finding in findings
+        if all("difference" in by for by in finding.amounts.values())
+    }
+
+
+def _quota_versions(look: Survey) -> set[tuple[str, str, int]]:
+    quotas = (quota for listing in look.listings if listing.target.resource == QUOTAS for quota in listing.items)
+    return {(quota.namespace, quota.name, quota.version) for quota in quotas}
+
+
+def _outlasting(api: Api, differences: set[_Difference]) -> set[_Difference]:
+    """Those that are the same in each of several quick looks, spaced so as not to fall in step with a workload."""
+    for _ in range(_EXTRA_LOOKS_WHEN_BUSY):
+        seen: set[_Difference] = set()
+        for namespace in {difference.namespace for difference in differences}:
+            time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
+            with _recorded(survey(api, namespace, counts_only=True), None) as database:
+                seen.update(_differences(database).values())
+        differences = differences & seen
+    return differences
+
+
+def _keep_findings(database: Database, ids: list[str], since: int) -> None:
+    with database.writing() as connection:
+        connection.execute(tables.findings.delete().where(tables.findings.c.id.not_in(ids)))
+        connection.execute(tables.findings.update().values(since=since))

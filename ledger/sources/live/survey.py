@@ -1,0 +1,104 @@
+"""Everything that the ledger wants from a cluster, listed once."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from ledger.errors import LedgerError, excerpt
+from ledger.projections.recorder import Batch
+from ledger.quota.objects import PODS, QUOTAS
+from ledger.sources.live.api import Api, ClusterError
+from ledger.sources.live.kinds import (
+    FAILED_CREATES,
+    NAMESPACE_NAME,
+    QUOTA_KINDS,
+    Target,
+    counted_by,
+    locate,
+    standard_targets,
+    targets_for,
+)
+from ledger.sources.live.listing import Listing, current_version, list_target, spans_of
+from ledger.times import now
+
+Note = Callable[[str], None]
+
+_PARALLEL_LISTS = 6
+
+
+def choose_scope(api: Api, namespace: str | None, note: Note) -> str | None:
+    """The namespace to read: the one asked for, else all of them (None), else the context's."""
+    if namespace is not None and not NAMESPACE_NAME.fullmatch(namespace):
+        raise LedgerError(f"{excerpt(namespace)} is not the name of a namespace")
+    if _may_list_quotas(api, namespace):
+        return namespace
+    if namespace is None and _may_list_quotas(api, api.namespace):
+        note(f"These credentials may not list all namespaces, so only namespace {api.namespace} is read.")
+        return api.namespace
+    if namespace is None:
+        raise LedgerError(
+            f"these credentials may not list resourcequotas everywhere, or in {api.namespace}: name yours with -n"
+        )
+    raise LedgerError(f"these credentials may not list resourcequotas in namespace {namespace}")
+
+
+def _may_list_quotas(api: Api, namespace: str | None) -> bool:
+    endpoint = locate(api, Target(QUOTAS, namespace))
+    assert endpoint is not None
+    try:
+        current_version(api, endpoint)
+    except ClusterError as error:
+        if error.code != 403:
+            raise
+        return False
+    return True
+
+
+@dataclass
+class Survey:
+    """All its listings bear one time, because a figure is complete only where each of its kinds is vouched for."""
+
+    at: int = field(default_factory=now)
+    listings: list[Listing] = field(default_factory=list)
+    counted: set[Target] = field(default_factory=set)
+    failures: dict[Target, ClusterError] = field(default_factory=dict)
+
+    def record(self, batch: Batch) -> None:
+        observations = [item for listing in self.listings for item in listing.items]
+        observations += [claim for listing in self.listings for claim in listing.claims()]
+        batch.record(observations, spans_of({listing.target: (self.at, self.at) for listing in self.listings}))
+
+    def warnings(self) -> Iterable[str]:
+        for target, error in sorted(self.failures.items(), key=str):
+            if error.code != 403:
+                yield f"Warning: cannot list {target}: {error}."
+            elif target in self.counted:
+                yield f"Warning: these credentials may not list {target}, so figures that count them are incomplete."
+
+
+def survey(api: Api, namespace: str | None, *, counts_only: bool = False) -> Survey:
+    """With `counts_only`, just the quotas and what they count. Raises ClusterError if the quotas can't be listed."""
+    result = Survey()
+    wanted = {Target(QUOTAS, namespace)} if counts_only else standard_targets(namespace)
+    quota_targets = {target for target in wanted if target.resource in QUOTA_KINDS}
+    _list_all(api, quota_targets, result)
+    if error := result.failures.get(Target(QUOTAS, namespace)):
+        raise error
+    quotas = (quota for listing in result.listings for quota in listing.items)
+    result.counted = targets_for({target for quota in quotas for target in counted_by(quota)}, namespace)
+    wanted |= result.counted | (set() if counts_only else {Target(FAILED_CREATES, namespace)})
+    _list_all(api, wanted - quota_targets, result)
+    return result
+
+
+def _list_all(api: Api, targets: set[Target], result: Survey) -> None:
+    def attempt(target: Target) -> None:
+        try:
+            result.listings.append(list_target(api, target, locate(api, target), result.at))
+        except ClusterError as error:
+            result.failures[target] = error
+
+    # Pods go first: they change fastest, and are compared with the quotas that have just been read.
+    with ThreadPoolExecutor(_PARALLEL_LISTS) as pool:
+        list(pool.map(attempt, sorted(targets, key=lambda target: (target.resource != PODS, str(target)))))
+    result.listings.sort(key=lambda listing: str(listing.target))

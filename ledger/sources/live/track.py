@@ -1,0 +1,144 @@
+"""What the writer knows of one kind's watch: how far it may be vouched for, and when to list it."""
+
+from ledger.journal.batches import Damage
+from ledger.journal.observations import Observation
+from ledger.sources.live.follower import SILENCE, Progress
+from ledger.sources.live.kinds import FAILED_CREATES, QUOTA_KINDS, Target, counted_by
+from ledger.sources.live.listing import Listing
+from ledger.times import FOREVER, MINUTE, SECOND
+
+# Watches do lose events, though rarely, and a listing of a large cluster is dear.
+RELIST_EVERY = 30 * MINUTE
+_RELIST_AFTER_FAILURE = 5 * SECOND
+# However often the watch breaks, listing takes at most a fifth of the time.
+_REST_PER_LISTING = 4
+
+
+def cursor_name(target: Target) -> str:
+    return f"watch/{target.namespace or '*'}/{target.resource}"
+
+
+def resume(cursor: str) -> Progress:
+    """A cursor is a version, then the time up to which the kind was vouched for, if it was."""
+    version, _, until = cursor.partition(" ")
+    return Progress(version, int(until), int(until)) if until else Progress(version)
+
+
+class Track:
+    def __init__(self, target: Target, started: int) -> None:
+        self.target, self.progress = target, Progress()
+        self._vouched_until = 0
+        # A stretch is a period without a gap. Each needs a listing to be of use, and the horizon waits a little for it.
+        self._first_listed = FOREVER
+        self._unlisted_since = started
+        self._last_listed: int | None = None
+        self._list_not_before = 0
+        self.is_listing = False
+        # The objects recorded in this stretch, by uid: version, time and namespace.
+        self._known: dict[str, tuple[int, int, str]] = {}
+        # The objects on which the last listing and the watch disagree: namespace, and the version that would settle it.
+        self._disputed: dict[str, tuple[str, int]] = {}
+        self._disputed_period = (0, 0)
+        # The changes that arrived while a listing was under way, by uid.
+        self._overtaking: set[str] = set()
+        # For a kind of quota: what each one counts, by uid.
+        self.counted: dict[str, frozenset[Target]] = {}
+
+    def advance(self, progress: Progress, change: Observation | None, at: int) -> None:
+        if progress.since != self.progress.since:
+            if self._first_listed != FOREVER:
+                self._unlisted_since = at
+            self._first_listed, self._last_listed, self._known, self._disputed = FOREVER, None, {}, {}
+        if self.progress.refused and not progress.refused:
+            self._list_not_before = 0
+        self.progress = progress
+        if change is None or not change.uid:
+            return
+        if change.uid in self._disputed and change.version >= self._disputed[change.uid][1]:
+            del self._disputed[change.uid]
+        if self.is_listing:
+            self._overtaking.add(change.uid)
+        if change.operation == "delete":
+            self._known.pop(change.uid, None)
+            self.counted.pop(change.uid, None)
+        else:
+            self._known[change.uid] = (change.version, change.at, change.namespace)
+            if change.resource in QUOTA_KINDS:
+                self.counted[change.uid] = counted_by(change)
+
+    def wants_listing(self, at: int) -> bool:
+        if self.is_listing or self.progress.since is None or at < self._list_not_before:
+            return False
+        return self._last_listed is None or at - self._last_listed >= RELIST_EVERY
+
+    def listing_failed(self, at: int) -> None:
+        self._list_not_before = at + (RELIST_EVERY if self.progress.refused else _RELIST_AFTER_FAILURE)
+        self.is_listing, self._overtaking = False, set()
+
+    def listed(self, listing: Listing, at: int) -> list[Observation]:
+        """What there is to record: the claims, and the objects that this stretch has not recorded like this."""
+        self.is_listing, self._list_not_before = False, at + (at - listing.at) * _REST_PER_LISTING
+        overtaking, self._overtaking = self._overtaking, set()
+        if self.target.resource in QUOTA_KINDS:
+            self.counted = {uid: counted for uid, counted in self.counted.items() if uid in overtaking}
+            self.counted |= {quota.uid: counted_by(quota) for quota in listing.items if quota.uid not in overtaking}
+        if self.progress.since is None or listing.at < self.progress.since:
+            return listing.items + listing.claims()
+        known = self._known
+        news = [item for item in listing.items if not _holds(known.get(item.uid), item)]
+        present = {item.uid for item in listing.items}
+        if self._last_listed is not None and self.target.resource != FAILED_CREATES:
+            disputed = {uid: (held[2], 0) for uid, held in known.items() if uid not in present}
+            disputed |= {item.uid: (item.namespace, item.version) for item in news if _is_newer(item, known)}
+            self._disputed = {uid: dispute for uid, dispute in disputed.items() if uid not in overtaking}
+            self._disputed_period = (self._last_listed, listing.at)
+        self._known = {uid: held for uid, held in known.items() if uid in present or uid in overtaking}
+        for item in news:
+            if item.uid and item.uid not in overtaking:
+                self._known[item.uid] = (item.version, item.at, item.namespace)
+        self._first_listed, self._last_listed = min(self._first_listed, listing.at), listing.at
+        return news + listing.claims()
+
+    def losses(self) -> list[Damage]:
+        """What a listing showed and the watch has had time to deliver, but didn't, was lost since the one before."""
+        since, until = self._disputed_period
+        if not self._disputed or self.progress.until < until + SILENCE:
+            return []
+        namespaces, self._disputed = sorted({namespace for namespace, _ in self._disputed.values()}), {}
+        self._known, self._last_listed = {}, None  # That makes a gap, so a listing in full must follow.
+        where = "the watch, which lost a change"
+        return [Damage(since, until, where, self.target.resource, namespace or None) for namespace in namespaces]
+
+    def is_healthy(self, at: int) -> bool:
+        """Whether the common time should wait for this kind."""
+        if self.progress.refused or self.target.resource == FAILED_CREATES:
+            return False
+        return self.progress.since is not None and at - self.progress.until <= SILENCE
+
+    def holds_back(self, common: int, at: int) -> bool:
+        """Whether a horizon at `common` would show as incomplete what is about to be listed."""
+        if self.progress.refused or self.target.resource == FAILED_CREATES:
+            return False
+        return common < self._first_listed and at - self._unlisted_since <= SILENCE
+
+    def vouch(self, common: int) -> tuple[int, int] | None:
+        """The period that is newly vouched for, which touches the one before unless there was a gap."""
+        if self.progress.since is None:
+            return None
+        since, until = max(self.progress.since, self._vouched_until), min(self.progress.until, common)
+        if since >= until:
+            return None
+        self._vouched_until = until
+        return since, until
+
+    def cursor(self) -> str:
+        version, since = self.progress.version, self.progress.since
+        return version if since is None else f"{version} {max(since, self._vouched_until)}"
+
+
+def _holds(held: tuple[int, int, str] | None, item: Observation) -> bool:
+    return held is not None and held[0] == item.version != 0 and held[1] <= item.at
+
+
+def _is_newer(item: Observation, known: dict[str, tuple[int, int, str]]) -> bool:
+    return item.uid not in known or known[item.uid][0] < item.version
