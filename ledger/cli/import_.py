@@ -31,7 +31,7 @@ _PROGRESS_SECONDS = 2.0
     "--settle", help="For a new cluster, how long a miscount must last to be a finding: 10s unless given."
 )
 def command(files: tuple[str, ...], db: str, kinds: tuple[str, ...], **settings: Any) -> None:
-    """Record audit logs and snapshots.
+    """Record audit logs and snapshots, or restore the output of `ledger export`.
 
     A FILE may be a folder, or - for standard input, and may be gzipped. Its form is told from its content: a native
     audit log, an export from EKS, GKE or AKS, or the JSON or YAML of `kubectl get`. Importing a file again is harmless.
@@ -58,7 +58,11 @@ def command(files: tuple[str, ...], db: str, kinds: tuple[str, ...], **settings:
 def _show(summary: ImportSummary) -> None:
     for batch in summary.batches:
         say(f"{summary.name}: {_describe(batch)}")
-    if not summary.batches and not summary.problem_count:
+    for chain in summary.restored:
+        repeated = f", {chain.repeated:,} already there" if chain.repeated else ""
+        what = f"{chain.added:,} entries restored{repeated}" if chain.added else "nothing new"
+        say(f"{summary.name}: {what} in cluster {chain.cluster}, whose head is {chain.hash} at {chain.position}.")
+    if not (summary.batches or summary.restored or summary.problem_count):
         say(f"{summary.name}: no audit events.")
     if summary.skipped:
         by_count = sorted(summary.skipped.items(), key=lambda skipped: -skipped[1])

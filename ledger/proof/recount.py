@@ -117,7 +117,7 @@ def _figures(ledger: Connection, scratch: Connection, cluster: Cluster) -> Itera
     """What the view `usage` shows."""
     table = tables.namespaces
     query = select(table.c.namespace, table.c.figures).where(table.c.cluster_id == cluster.id)
-    stored, rebuilt = (dict(connection.execute(query).tuples().all()) for connection in (ledger, scratch))
+    stored, rebuilt = (dict(connection.execute(query).all()) for connection in (ledger, scratch))
     for namespace in {**rebuilt, **stored}:
         if stored.get(namespace) == rebuilt.get(namespace):
             continue

@@ -35,6 +35,12 @@ class Parcel(msgspec.Struct, tag=True):
     clusters: list[str] = []
 
 
+class ExportBlock(msgspec.Struct, tag=True):
+    """Part of the output of `ledger export`, which is restored as it is."""
+
+    data: bytes
+
+
 class Report(msgspec.Struct, tag=True):
     """The end of an input. `problems` are the first of `problem_count` reasons why it was not all read."""
 
@@ -50,6 +56,9 @@ class Report(msgspec.Struct, tag=True):
         self.problem_count += 1
         if len(self.problems) < MOST_PROBLEMS:
             self.problems.append(problem)
+
+
+Message = Parcel | ExportBlock | Report
 
 
 class Timeline:

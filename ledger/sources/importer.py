@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -13,9 +14,10 @@ from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
 from ledger.projections.recorder import Batch, Recorder
+from ledger.proof.restoring import Refused, Restored, restore
 from ledger.quota.rules import Rules
 from ledger.sources import worker
-from ledger.sources.chunks import Parcel, Report
+from ledger.sources.chunks import ExportBlock, Message, Parcel, Report
 from ledger.sources.inputs import STDIN, files_in, open_input
 from ledger.sources.reading import Request, first_time
 from ledger.sources.snapshots import parse_kind
@@ -49,6 +51,7 @@ class ImportSummary:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     problem_count: int = 0
+    restored: list[Restored] = field(default_factory=list)
 
 
 def import_inputs(
@@ -65,7 +68,7 @@ def import_inputs(
     progress: Progress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
 ) -> list[ImportSummary]:
-    """Record audit logs and snapshots. `at`, `kinds` and `all_namespaces` describe the snapshots among them.
+    """Record audit logs and snapshots, and restore exports. `at`, `kinds` and `all_namespaces` describe snapshots.
 
     A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
     cluster, raises LedgerError. A database given by its location is created only once there is something to record.
@@ -133,12 +136,33 @@ class _Importer:
         except LedgerError as error:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         with opened as stream, closing(worker.read(stream, msgspec.structs.replace(request, name=name))) as messages:
-            batches, report = self._record(name, messages)
+            first = next(messages)
+            if isinstance(first, ExportBlock):
+                return self._restore(name, chain([first], messages))
+            batches, report = self._record(name, chain([first], messages))
         if is_named and not batches and not report.problem_count:
             report.complain(f"{name} holds no audit events and no objects")
         return ImportSummary(name, batches, report.skipped, report.notes, report.problems, report.problem_count)
 
-    def _record(self, name: str, messages: Iterator[Parcel | Report]) -> tuple[list[ImportedBatch], Report]:
+    def _restore(self, name: str, messages: Iterator[Message]) -> ImportSummary:
+        def blocks() -> Iterator[bytes]:
+            for message in messages:
+                if isinstance(message, ExportBlock):
+                    yield message.data
+                elif isinstance(message, Report) and message.problems:
+                    raise Refused(message.problems[0])
+
+        def progress(count: int, reached: int) -> None:
+            if self.progress:
+                self.progress(name, count, reached)
+
+        try:
+            restored = restore(self._open(), name, blocks(), self.cluster, self.rules, self.settle, progress)
+        except Refused as error:
+            return ImportSummary(name, problems=[str(error)], problem_count=1)
+        return ImportSummary(name, restored=restored)
+
+    def _record(self, name: str, messages: Iterator[Message]) -> tuple[list[ImportedBatch], Report]:
         clusters: dict[str | None, str] = {}
         batches: dict[str, _OpenBatch] = {}
         report, count = Report(), 0
@@ -147,6 +171,7 @@ class _Importer:
                 if isinstance(parcel, Report):
                     report = parcel
                     break
+                assert isinstance(parcel, Parcel)
                 if self.cluster is not None and len(parcel.clusters) > 1:
                     several = ", ".join(parcel.clusters)
                     report.complain(f"{name} holds several clusters ({several}): import it without --cluster")

@@ -1,4 +1,4 @@
-"""One input, from bytes to chunks. Whether it is a log or a snapshot is told from its content."""
+"""One input, from bytes to chunks. Whether it is a log, a snapshot or an export is told from its content."""
 
 import re
 import time
@@ -8,7 +8,8 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
+from ledger.proof.exports import is_export
+from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, Parcel, Report
 from ledger.sources.envelopes import Unwrap, eks, find_envelope
 from ledger.sources.envelopes.letters import Letter, audit_text
 from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
@@ -35,11 +36,12 @@ class Request(msgspec.Struct, frozen=True):
     first_chunk: int = CHUNK_SIZE
 
 
-def read_input(stream: BinaryIO, request: Request) -> Iterator[Parcel | Report]:
+def read_input(stream: BinaryIO, request: Request) -> Iterator[Message]:
     """The input's chunks, then one report."""
     reader = _Reader(request)
     for parcel in reader.parcels(stream):
-        parcel.clusters = sorted(filter(None, reader.log.timelines))
+        if isinstance(parcel, Parcel):
+            parcel.clusters = sorted(filter(None, reader.log.timelines))
         yield parcel
     yield reader.report
 
@@ -74,10 +76,10 @@ class _Reader:
         self.log = LogReader(request.name, self.report, request.first_chunk)
         self._snapshot = SnapshotReader(request.name, self.report)
         self._framer = Framer(self._take_line)
-        self.is_snapshot = self._is_log = False
+        self.is_snapshot = self._is_log = self._is_export = False
         self._first_fault: str | None = None
 
-    def parcels(self, stream: BinaryIO) -> Iterator[Parcel]:
+    def parcels(self, stream: BinaryIO) -> Iterator[Parcel | ExportBlock]:
         name, cut = self._request.name, None
         try:
             yield from self._stream(stream)
@@ -85,6 +87,10 @@ class _Reader:
             cut = error
         except OSError as error:
             cut = CutShort(error.strerror or str(error))
+        if self._is_export:
+            if cut:
+                self.report.complain(str(cut))
+            return
         try:
             self._finish_frames(cut)
             if self.is_snapshot:
@@ -100,9 +106,14 @@ class _Reader:
         elif self._is_log and self._request.at is not None:
             self.report.notes.append("--at dates snapshots only: a log's events keep their own times.")
 
-    def _stream(self, stream: BinaryIO) -> Iterator[Parcel]:
+    def _stream(self, stream: BinaryIO) -> Iterator[Parcel | ExportBlock]:
         can_stall, due, unread, size = is_pipe(stream), time.monotonic() + COMMIT_SECONDS, False, 0
-        for block in _json_blocks(stream):
+        head, blocks = peek(_json_blocks(stream), 1)
+        self._is_export = is_export(head)
+        if self._is_export:
+            yield from map(ExportBlock, blocks)
+            return
+        for block in blocks:
             self.feed(block)
             unread, size = unread or bool(block), size + len(block)
             for timeline in self.log.timelines.values():

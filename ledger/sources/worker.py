@@ -17,7 +17,7 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
+from ledger.sources.chunks import CHUNK_SIZE, Message, Report
 from ledger.sources.inputs import GZIP, is_pipe
 from ledger.sources.reading import Request, read_input
 
@@ -27,7 +27,7 @@ _COMPRESSION = 15
 _HEADER = 8
 
 
-def read(stream: BinaryIO, request: Request) -> Generator[Parcel | Report, None, None]:
+def read(stream: BinaryIO, request: Request) -> Generator[Message, None, None]:
     if not _is_large(stream):
         yield from read_input(stream, request)
         return
@@ -35,7 +35,7 @@ def read(stream: BinaryIO, request: Request) -> Generator[Parcel | Report, None,
     request = msgspec.structs.replace(request, first_chunk=CHUNK_SIZE // 4)
     command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), msgspec.json.encode(request).decode()]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    decode = msgspec.msgpack.Decoder(Parcel | Report).decode
+    decode = msgspec.msgpack.Decoder(Message).decode
     with subprocess.Popen(command, stdin=stream, stdout=subprocess.PIPE, env=environment) as worker:
         assert worker.stdout
         try:

@@ -1,0 +1,122 @@
+"""The entries as JSON lines, each with exactly the values that were hashed. docs/format.md specifies them."""
+
+import re
+from collections.abc import Generator
+from typing import Annotated
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from ledger.errors import LedgerError
+from ledger.journal import chain
+from ledger.journal.clusters import Cluster, find_clusters
+from ledger.journal.database import Database
+from ledger.journal.observations import Entry
+from ledger.journal.schema import replays
+from ledger.projections.replay import Progress
+from ledger.proof.chains import Link, Problem, inspecting, walk
+
+_Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Length = Annotated[int, msgspec.Meta(ge=0, le=2**60)]
+_Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
+
+# The second form is for a file whose keys a tool has sorted.
+_FIRST_LINE = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"format":\s*\d+,\s*"cluster":|"actor":\s*".*",\s*"at":\s*-?\d+,\s*"batch":)'
+)
+
+
+class LoggedReplay(msgspec.Struct, frozen=True):
+    at: _Number
+    position: _Length
+    by: _Text
+    old_rules: _Text
+    rules: _Text
+    rules_version: _Number
+    settle: _Length
+
+
+class End(msgspec.Struct):
+    """What a cluster holds beside its chain, and so no hash covers. `remaining` counts the clusters still to come."""
+
+    remaining: _Length
+    rules: _Text
+    rules_version: _Number
+    settle: _Length
+    replays: list[LoggedReplay]
+
+
+class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One entry. A cluster's last one also has `end`."""
+
+    format: int
+    cluster: str
+    position: _Length
+    batch: _Length
+    type: str
+    at: _Number
+    received: _Number
+    source_id: str
+    namespace: str
+    resource: str
+    name: str
+    subresource: str
+    uid: str
+    version: _Number
+    operation: str
+    outcome: str
+    code: _Number
+    actor: str
+    client: str
+    metadata: str
+    spec: str
+    status: str
+    detail: str
+    old_scopes: str
+    new_scopes: str
+    previous: str
+    hash: str
+    end: End | None = None
+
+    def entry(self) -> Entry:
+        return Entry(**{field: getattr(self, field) for field in _ENTRY_FIELDS})
+
+
+_ENTRY_FIELDS = Line.__struct_fields__[2:-3]
+
+
+def is_export(head: bytes) -> bool:
+    return _FIRST_LINE.match(head, 0, 4096) is not None
+
+
+def export(
+    database: Database, cluster: str | None = None, progress: Progress | None = None
+) -> Generator[bytes, None, None]:
+    """The lines, from one snapshot. A chain that fails to verify raises LedgerError before its last line."""
+    with inspecting(database) as connection:
+        clusters = [found for found in find_clusters(connection, cluster) if found.position]
+        for done, found in enumerate(clusters, 1):
+            line = None
+            for link in walk(connection, found):
+                if isinstance(link, Problem):
+                    raise LedgerError(f"the export stopped, as cluster {found.name} fails `ledger verify` ({link})")
+                if line is not None:
+                    yield msgspec.json.encode(line) + b"\n"
+                line = _line(found.name, link)
+                if progress and line.position % 1000 == 0:
+                    progress(line.position, found.position)
+            assert line is not None
+            settings = (found.rules, found.rules_version, found.settle)
+            line.end = End(len(clusters) - done, *settings, read_replays(connection, found))
+            yield msgspec.json.encode(line) + b"\n"
+
+
+def read_replays(connection: Connection, cluster: Cluster) -> list[LoggedReplay]:
+    query = select(*(replays.c[field] for field in LoggedReplay.__struct_fields__))
+    rows = connection.execute(query.where(replays.c.cluster_id == cluster.id).order_by(replays.c.number))
+    return [LoggedReplay(*row) for row in rows]
+
+
+def _line(cluster: str, link: Link) -> Line:
+    values = {field: getattr(link.entry, field) for field in _ENTRY_FIELDS}
+    return Line(chain.FORMAT, cluster, **values, previous=link.previous.hex(), hash=link.hash.hex())
