@@ -25,6 +25,7 @@ def upgrade() -> None:
         *_columns("rules #rules_version #settle #rebuilds"),
     )
     _create_cluster_tables()
+    _table("reservations", "#serial", "namespace resource name uid #version scopes cost #expires")
     connection = op.get_bind()
     sqlite = connection.dialect.name == "sqlite"
     for statement in (*(_sqlite_guards() if sqlite else _postgresql_guards()), *_views(sqlite)):
