@@ -85,16 +85,23 @@ def remove(books: Books, key: str, last: Version, entry: Entry, certainty: int, 
         entry.new_scopes = NO_SCOPES
     if resource == SERVICES and (twin := f"{ENDPOINTS}/{name}") in books.charges and (endpoints := books.version(twin)):
         remove(books, twin, endpoints, entry, PRESUMED, at=at)
-    elif resource == NAMESPACES:
-        for other, version in books.live(lambda _: True):
-            if other in books.charges:
-                vanish(books, other, version, entry)
+    elif resource == NAMESPACES and at is None:
+        empty_namespace(books, entry, entry.at + 1)
+
+
+def empty_namespace(books: Books, entry: Entry, by: int) -> None:
+    """End the lives of the objects that were last seen before a moment at which their namespace held none."""
+    for key, version in books.live(lambda resource: resource != NAMESPACES):
+        if version.at < by and key in books.charges:
+            vanish(books, key, version, entry, by=by)
 
 
 def vanish(books: Books, key: str, last: Version, entry: Entry, *, by: int = FOREVER) -> None:
     """End the life of an object that is no longer there, though no entry shows it going."""
     resource = key.partition("/")[0]
     start = books.stretches(resource).unbroken_since(entry.at)
+    if resource == NAMESPACES:
+        empty_namespace(books, entry, min(by, entry.at))
     if last.at < start:
         remove(books, key, last, entry, PRESUMED, at=max(last.at, min(start, by)))
         return

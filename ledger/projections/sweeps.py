@@ -6,8 +6,8 @@ from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.projections.bodiless import reach
 from ledger.projections.books import TWIN_WINDOW, Books, Version
 from ledger.projections.completeness import ALL_KINDS, EVERYTHING
-from ledger.projections.lifetimes import created_at, follow, vanish
-from ledger.quota.objects import NAMESPACES, Object
+from ledger.projections.lifetimes import created_at, empty_namespace, follow, vanish
+from ledger.quota.objects import Object
 from ledger.quota.selectors import fields_match, labels_match, parse_selector
 from ledger.times import FOREVER, SECOND
 
@@ -34,9 +34,7 @@ def open_namespace(books: Books, entry: Entry, created: Version) -> None:
     born = created_at(created, entry.at)
     if born < entry.at - TWIN_WINDOW and entry.type != WRITE:
         return
-    for key, version in books.live(lambda resource: resource != NAMESPACES):
-        if version.at < born and key in books.charges:
-            vanish(books, key, version, entry)
+    empty_namespace(books, entry, born)
     for key in [key for key in books.open_doubts if key.endswith("/")]:
         books.resolve(key, entry)
     books.anchor((ALL_KINDS,), entry)
