@@ -8,7 +8,7 @@ from ledger.projections import hindsight
 from ledger.projections.books import PRESUMED, PROVED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
-from ledger.projections.lifetimes import mere_existence, remove, settle, vanish
+from ledger.projections.lifetimes import is_deleting, mere_existence, remove, settle, vanish
 from ledger.quota.costs import costs_by_content
 from ledger.quota.deletion import after_delete, is_removed
 from ledger.quota.objects import PODS, Object, dig
@@ -73,7 +73,8 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
         )
         new.metadata = new.metadata or "{}"
         charge = books.charges[key]
-        if is_removed(resource, obj) and entry.subresource not in ("status", "binding"):
+        # What was known before a gap can't prove that nothing holds the object now.
+        if new.unseen is None and entry.operation == "delete" and is_removed(resource, obj):
             remove(books, key, new, entry, PRESUMED)
             return
         settle(books, key, old, new, entry, derived=True)
@@ -150,7 +151,7 @@ def _predict(books: Books, key: str, obj: Object, entry: Entry, detail: Object) 
 
 def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
     resource = key.partition("/")[0]
-    deleting = old.deleting or '"deletionTimestamp"' in old.metadata
+    deleting = old.deleting or is_deleting(old)
     aspects = _unknown_aspects(entry)
     if entry.operation == "delete":
         # An answer with no details means that finalizers hold the object, unless the details were cut off.

@@ -128,16 +128,21 @@ def created_after(old: Version, new: Version, entry: Entry) -> bool:
 
 
 def _removes(new: Version, entry: Entry) -> bool:
-    if entry.operation == "delete" and (entry.type == WATCHED or '"deletionTimestamp"' not in new.metadata):
+    if entry.operation == "delete" and (entry.type == WATCHED or not is_deleting(new)):
         return True
-    stays = entry.type == LISTED or entry.operation == "create" or '"deletionTimestamp"' not in new.metadata
+    stays = entry.type == LISTED or entry.operation == "create" or not is_deleting(new)
     return not stays and is_removed(entry.resource, new.as_object())
+
+
+def is_deleting(version: Version) -> bool:
+    return "deletionTimestamp" in version.metadata and bool(read_part(version.metadata).get("deletionTimestamp"))
 
 
 def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool:
     if entry.type != WRITE:
         if old.gone:
-            return old.gone == PROVED or entry.at - old.at < TWIN_WINDOW or entry.operation == "delete"
+            lagging = entry.at - old.at < TWIN_WINDOW and not (entry.type == LISTED and is_deleting(new))
+            return old.gone == PROVED or lagging or entry.operation == "delete"
         fresh = old.at >= books.stretches(entry.resource).unbroken_since(entry.at) and old.unseen is None
         return 0 < new.version < old.version or (0 < new.version == old.version and fresh and entry.type == WATCHED)
     if (

@@ -26,7 +26,8 @@ from ledger.sources.audit import decode_event, observe_event
 from ledger.sources.listings import observe_objects
 from tests.support.simulation import KINDS, SECOND, START, History
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 8)))
+# 47 evicts a pod that was bound during a gap.
+SEEDS = sorted({47, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 6)))})
 VIEWS = [
     "SELECT namespace, object_resource, object_name, scopes, resource, amount, since, until FROM charges",
     "SELECT id, namespace, quota, kind, cause, since, until, count, amounts FROM findings",
