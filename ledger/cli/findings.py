@@ -45,6 +45,7 @@ def command(
     Example:
       ledger findings --since 7d --exit-code
     """
+    look.refuse_history(since=filters["since"], until=filters["until"])
     with (
         one_look.open_for_reading(db, look, cluster, namespace, confirm=True) as database,
         database.reading() as connection,

@@ -45,6 +45,12 @@ class Look:
         """Whether the answer comes from one look, and so has no history."""
         return self.live or self.snapshot is not None
 
+    def refuse_history(self, **flags: object) -> None:
+        """Raise if one look is wanted together with one of these flags, which ask about the past."""
+        for flag, value in flags.items():
+            if value is not None and self.wanted:
+                raise LedgerError(f"--{flag} needs a ledger's history: --live and --snapshot show only one moment")
+
     @property
     def confirmed(self) -> bool:
         """Whether findings have lasted. A snapshot shows one moment, and the counts differ briefly all the time."""

@@ -49,6 +49,7 @@ def command(
     """
     shared = verdicts.read_global_quota_files(global_quota_paths)
     within = None if shared else namespace
+    look.refuse_history(at=at)
     with one_look.open_for_reading(db, look, cluster, within) as database, database.reading() as connection:
         clusters = clusters_to_read(connection, cluster, at)
         figures = [figure for one in clusters for figure in read_usage(connection, one, namespace, at)]
