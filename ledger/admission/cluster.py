@@ -107,7 +107,12 @@ class ClusterState:
         return Classes(*map(self.wide.objects, kinds))
 
     def is_absent(self, namespace: Namespace) -> bool:
-        """Whether the namespace is known not to exist."""
+        """Whether the namespace is known not to exist. A listing without kube-system may be of chosen ones only."""
+        if not self._is_unlisted(namespace):
+            return False
+        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or "kube-system" in self._roster().labels
+
+    def _is_unlisted(self, namespace: Namespace) -> bool:
         if namespace.holdings:
             return False
         return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or self._roster().shortfall is None
@@ -152,7 +157,7 @@ class ClusterState:
         if obj == old:
             return
         if old is None:
-            if resource == NAMESPACES and self.is_absent(namespace):
+            if resource == NAMESPACES and self._is_unlisted(namespace):
                 namespace.why_incomplete = lambda _name, _scopes: None
             created = format_time(self.at - self.at % SECOND).replace(".000000", "")
             obj = obj | {"metadata": obj["metadata"] | {"creationTimestamp": created}}

@@ -1,5 +1,6 @@
 """Manifests, checked and trimmed to the parts that the ledger stores."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from ledger.quota.objects import GLOBAL_QUOTAS, WORKLOADS, Object, dig, resource
 _NAME = re.compile(r'[^\s/%"]{1,253}')
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]{0,62}")
 _API_VERSION = re.compile(r"([a-z0-9.-]{1,253}/)?[a-z][a-z0-9-]{0,62}")
+_BUILT_IN = WORKLOADS | {
+    kind: resource_of("v1", kind) for kind in ("Pod", "Service", "PersistentVolumeClaim", "ResourceQuota", "LimitRange")
+}
 _SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
@@ -52,8 +56,8 @@ def parse_manifest(document: Any, origin: str, *, names_only: bool = False) -> M
         return _parse(document, origin, names_only)
     except (LedgerError, msgspec.MsgspecError) as error:
         raise LedgerError(f"{origin}: {str(error).replace('`$.', '`')}") from None
-    except (RecursionError, OverflowError, UnicodeError, TypeError):
-        raise LedgerError(f"{origin}: the manifest holds a value that JSON can't carry") from None
+    except (RecursionError, ValueError, TypeError):
+        raise LedgerError(f"{origin}: the manifest holds a value that JSON can't carry, such as NaN") from None
 
 
 def read_global_quota_specs(paths: Iterable[str]) -> dict[str, Object]:
@@ -89,8 +93,10 @@ def _parse(document: Any, origin: str, names_only: bool) -> Manifest:
     if not _API_VERSION.fullmatch(api_version) or not _KIND.fullmatch(kind):
         raise LedgerError(f"{excerpt(api_version)} and {excerpt(kind)} are not an apiVersion and a kind")
     resource = resource_of(api_version, kind)
-    if "." not in resource and WORKLOADS.get(kind, resource) != resource:
-        raise LedgerError(f"a {kind} needs the apiVersion {WORKLOADS[kind].partition('.')[2]}/v1")
+    # Only Kubernetes' own groups have no dot, so elsewhere a familiar kind is somebody's custom one.
+    if "." not in api_version and _BUILT_IN.get(kind, resource) != resource:
+        group = _BUILT_IN[kind].partition(".")[2]
+        raise LedgerError(f"a {kind} needs the apiVersion {group}{'/' * bool(group)}v1")
     given = dig(document, "metadata", "name")
     name = given or dig(document, "metadata", "generateName")
     if not name:
@@ -110,5 +116,5 @@ def _parse(document: Any, origin: str, names_only: bool) -> Manifest:
 def _trim(resource: str, document: Object) -> Object:
     kept = {key: document[key] for key in object_shape(resource).keys() & document.keys() - {"status"}}
     kept["metadata"] = {key: value for key, value in kept["metadata"].items() if key not in _SET_BY_THE_SERVER}
-    stored = observe_object(WRITE, 0, resource, kept)
+    stored = observe_object(WRITE, 0, resource, json.dumps(kept, allow_nan=False).encode())
     return as_object(stored.metadata, stored.spec, "")

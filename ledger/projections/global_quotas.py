@@ -1,7 +1,7 @@
 """Capsule's GlobalResourceQuota: one quota over all the namespaces that its selectors match. It is only a query."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
@@ -160,5 +160,7 @@ def global_figures(cluster: Cluster, quota: GlobalQuota, namespace: str | None =
         for name, hard in sorted(quota.hard.items()):
             reported: Quantity | None = quota.reported.get(name) if place is None else None
             ours = reported if reported is not None and reported == used[name] else used[name]
-            why = (False, shortfalls[name].reason, remedy) if name in shortfalls else (True, None, None)
-            yield Figure(cluster.name, place, quota.name, name, ours, hard, reported, *why, shared=True)
+            figure = Figure(cluster.name, place, quota.name, name, ours, hard, reported, True, shared=True)
+            if name in shortfalls:
+                figure = replace(figure, complete=False, reason=shortfalls[name].reason, remedy=remedy)
+            yield figure

@@ -80,7 +80,8 @@ def test_a_quota_from_before_a_gap_refuses_nothing(sandbox, ledger, save):
 
 
 def test_a_namespace_must_exist_or_come_first(check, save):
-    snapshot = save(manifest("Namespace", "other"))
+    assert check(save(manifest("Namespace", "chosen")), pod())[1]["allowed"] is None
+    snapshot = save(manifest("Namespace", "kube-system"))
     assert check(snapshot, pod())[1]["message"] == 'namespaces "team" not found'
     assert [row["allowed"] for row in check(snapshot, TEAM, quota({"pods": 1}), pod("a"), pod("b"))[1:]] == [
         True,

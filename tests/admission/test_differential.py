@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ledger.quota.objects import resource_of
 from tests.support import eventually
-from tests.support.objects import claim, container, limit_range, manifest, pod, quota, service, within
+from tests.support.objects import claim, container, limit_range, manifest, pod, quota, service, within, workload
 
 SEED = int(os.environ.get("LEDGER_TEST_SEED", "1"))
 CASES = 90
@@ -162,3 +162,17 @@ def test_check_agrees_with_a_dry_run(control_plane, ledger, tmp_path):
         assert (row["allowed"], row["message"]) == (message is None, message), case
         compared[case.write, row["allowed"]] += 1
     assert len(compared) == 2 * len(set(writes)) and compared.total() > 0.9 * CASES, compared
+
+
+def test_a_live_check_finds_a_real_deployments_pods(control_plane, ledger):
+    namespace = control_plane.new_namespace()
+    control_plane.must("POST", path_of(namespace, quota({})), quota({"cpu": 3}))
+    control_plane.must("POST", f"/apis/apps/v1/namespaces/{namespace}/deployments", workload(replicas=2))
+    eventually(lambda: len(control_plane.must("GET", path_of(namespace, pod()))["items"]) == 2)
+
+    def check(wanted):
+        flags = ("--live", "--kubeconfig", control_plane.kubeconfig, "-n", namespace, "-o", "json")
+        return ledger("check", "-f", "-", *flags, stdin=json.dumps(wanted)).json[0]
+
+    assert check(workload(replicas=3, strategy={"type": "Recreate"}))["allowed"]
+    assert "Quota q needs 1 more cpu. Counted as a rolling update of 2 pods" in check(workload(replicas=2))["hint"]

@@ -83,6 +83,8 @@ MISTAKES = {
     "not a namespace's name": within("*", pod()),
     "containers is missing": manifest("Pod", "a", {}),
     r"requests, '1K' is not a quantity": pod(requests={"memory": "1K"}),
+    "such as NaN": pod(requests={"cpu": float("inf")}),
+    "needs the apiVersion v1": pod() | {"apiVersion": "apps/v1"},
     "cpu is negative": pod(requests={"cpu": -1}),
     "Expected `array": pod(containers="app"),
     "replicas is '-1'": workload(replicas=-1),
