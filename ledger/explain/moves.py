@@ -1,0 +1,139 @@
+"""The moments at which charges begin, change and end, told as events with their postings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ledger.explain.answers import Event, Posting
+from ledger.explain.dossier import Dossier, key
+from ledger.explain.names import shown
+from ledger.explain.origins import actor_of, origin_of
+from ledger.journal.observations import LISTED, LISTING, Entry
+from ledger.projections import tables
+from ledger.projections.accounts import holding_of, shape_of
+from ledger.projections.charges import Charge, hard_limits
+from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
+from ledger.quota.quantity import ZERO, Quantity
+from ledger.times import FOREVER
+
+
+@dataclass
+class Move:
+    """With the same charge on both sides, its pod passed its deletion time."""
+
+    at: int
+    old: Charge | None = None
+    new: Charge | None = None
+
+    @property
+    def charge(self) -> Charge:
+        charge = self.new or self.old
+        assert charge is not None
+        return charge
+
+    @property
+    def position(self) -> int:
+        """Of the entry that made it, or 0 where time did or it was inferred."""
+        if self.new:
+            return self.new.opened_by if self.new is not self.old and self.new.opened_at == self.at else 0
+        return self.charge.closed_by if self.charge.closed_at == self.at else 0
+
+
+def moves_of(charges: Iterable[Charge], since: int, until: int) -> list[Move]:
+    """Newest first."""
+    moves: dict[tuple[int, str], Move] = {}
+    for charge in charges:
+        if charge.since == charge.until:
+            continue
+        sides = [(charge.since, "new"), (charge.until, "old")]
+        if charge.since < charge.terms.expires < charge.until:
+            sides += [(charge.terms.expires, "new"), (charge.terms.expires, "old")]
+        for at, side in sides:
+            if since <= at <= until:
+                setattr(moves.setdefault((at, key(charge)), Move(at)), side, charge)
+    return [moves[place] for place in sorted(moves, reverse=True)]
+
+
+class Teller:
+    """Tells the moves from `since` on."""
+
+    def __init__(self, dossier: Dossier, since: int) -> None:
+        columns = tables.charges.c
+        self.dossier = dossier
+        self.quotas = dossier.charges(columns.closed_at >= since, columns.resource == QUOTAS, columns.spec != "")
+        self.quotas.sort(key=lambda quota: quota.name)
+
+    def postings(self, move: Move) -> tuple[Posting, ...]:
+        before, after = move.old and holding_of(move.old, move.at - 1), move.new and holding_of(move.new, move.at)
+        postings = []
+        for quota in self.quotas if before != after else ():
+            if quota.since <= move.at < quota.until:
+                shape = shape_of(quota.terms.spec)
+                less, more = ((side and shape.vector(side)) or shape.zero for side in (before, after))
+                for name, was, now in zip(shape.names, less, more, strict=True):
+                    if was != now:
+                        postings.append(Posting(quota.name, name, _spelt(move, name, now - was)))
+        return tuple(postings)
+
+    def events(self, moves: list[Move]) -> list[Event]:
+        """Those that changed anything that a quota could care about."""
+        entries = self.dossier.at_positions([position for move in moves if (position := move.position)])
+        events = []
+        for move in moves:
+            entry = entries.get(move.position)
+            entry = None if entry and entry.type in (LISTED, LISTING) else entry
+            if action := action_of(move, entry):
+                events.append(
+                    Event(
+                        move.at,
+                        "limit" if move.charge.resource in (QUOTAS, LIMIT_RANGES) else "object",
+                        shown(key(move.charge)),
+                        action,
+                        entry and entry.position,
+                        entry and actor_of(entry),
+                        entry and origin_of(self.dossier, entry, self.dossier.owner_in(move.charge)),
+                        self.postings(move),
+                    )
+                )
+        return events
+
+
+def _spelt(move: Move, name: str, nanos: int) -> Quantity:
+    costs = (charge.cost_at(0) for charge in (move.new, move.old) if charge)
+    return Quantity(nanos, next((cost[name] for cost in costs if name in cost), ZERO).notation)
+
+
+def action_of(move: Move, entry: Entry | None) -> str | None:
+    old, new = move.old, move.new
+    if new is None:
+        return "deleted" if entry else "gone (no entry shows when)"
+    if old is None or old.uid not in ("", new.uid):
+        return "created" if entry and entry.operation == "create" else "on record from here"
+    if old is new:
+        return "passed its deletion time"
+    if old.terms.spec != new.terms.spec and old.terms.spec:
+        return "; ".join(_limit_changes(old, new)) or "changed"
+    return "; ".join(_object_changes(old, new)) or None
+
+
+def _limit_changes(old: Charge, new: Charge) -> Iterator[str]:
+    before, after = hard_limits(old), hard_limits(new)
+    for name in sorted(before | after):
+        if name not in after:
+            yield f"{name} no longer limited"
+        elif name not in before:
+            yield f"{name} limited to {after[name]}"
+        elif before[name] != after[name]:
+            yield f"{name} {'lowered' if after[name] < before[name] else 'raised'} from {before[name]} to {after[name]}"
+
+
+def _object_changes(old: Charge, new: Charge) -> Iterator[str]:
+    if old.terms.scopes and new.terms.scopes and old.scopes != new.scopes:
+        left, entered = (", ".join(sorted({*a.scopes} - {*b.scopes})) for a, b in ((old, new), (new, old)))
+        yield "moved" + f" from {left}" * bool(left) + f" to {entered}" * bool(entered)
+    before, after = old.cost_at(0), new.cost_at(0)
+    if PODS in before and PODS not in after:
+        yield "finished"
+    elif before != after and old.terms.scopes:
+        yield "resized" if new.resource == PODS else "changed"
+    if old.terms.expires != new.terms.expires and new.terms.expires < FOREVER:
+        yield "deletion began" if old.terms.expires == FOREVER else "deletion time moved"

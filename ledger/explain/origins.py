@@ -1,0 +1,135 @@
+"""What a write changed in a workload, and who is behind a controller's writes."""
+
+from collections.abc import Iterator
+
+from ledger.explain.answers import Actor, Origin
+from ledger.explain.dossier import LONGEST_CHAIN, Dossier, key
+from ledger.explain.names import AUTOSCALERS, key_of, shown
+from ledger.journal.observations import LISTED, LISTING, Entry, read_part
+from ledger.projections.books import Version
+from ledger.quota.objects import Object, dig
+from ledger.times import SECOND
+
+_ACCOUNT = "system:serviceaccount:kube-system:"
+_AUTOSCALER = f"{_ACCOUNT}horizontal-pod-autoscaler"
+_MANAGER = "system:kube-controller-manager"
+# Those that act for an object's owner. A pod that a node or an eviction removes says nothing of its owner.
+_FOR_OWNERS = {_MANAGER, f"{_ACCOUNT}generic-garbage-collector"} | {
+    f"{_ACCOUNT}{name}-controller"
+    for name in ("replicaset", "deployment", "statefulset", "daemon-set", "job", "cronjob", "replication")
+}
+_SETTINGS = ("replicas", "parallelism", "completions", "suspend", "paused", "minReplicas", "maxReplicas")
+
+
+def actor_of(entry: Entry) -> Actor | None:
+    client = read_part(entry.client)
+    arn, session = (next(iter(client.get(extra) or ()), None) for extra in ("arn", "sessionName"))
+    actor = Actor(entry.actor, client.get("impersonatedUser"), arn, session, client.get("userAgent"))
+    return actor if entry.actor else None
+
+
+def origin_of(dossier: Dossier, entry: Entry, owner: str | None) -> Origin | None:
+    """None where the actor acted for themselves, or the ledger doesn't hold the change that was behind it."""
+    through: list[str] = []
+    while (behind := _acted_for(dossier, entry, owner)) and len(through) < LONGEST_CHAIN:
+        if (edit := next(edits(dossier, behind, entry.at), None)) is None:
+            return None
+        through.append(shown(behind))
+        entry, owner = edit[0], dossier.owner_of(behind)
+    actor = actor_of(entry)
+    return Origin(actor, entry.at, entry.position, tuple(through)) if through and actor else None
+
+
+def last_changed_by(dossier: Dossier, subject: str) -> Origin | None:
+    """Who is behind an object as it stands."""
+    if (edit := next(edits(dossier, subject, dossier.at), None)) is None:
+        return None
+    entry = edit[0]
+    if origin := origin_of(dossier, entry, dossier.owner_of(subject)):
+        return origin._replace(through=(shown(subject), *origin.through))
+    actor = actor_of(entry)
+    return actor and Origin(actor, entry.at, entry.position, (shown(subject),))
+
+
+def _acted_for(dossier: Dossier, entry: Entry, owner: str | None) -> str | None:
+    user = read_part(entry.client).get("impersonatedUser") or entry.actor
+    if entry.subresource == "scale" and user in (_AUTOSCALER, _MANAGER):
+        return _autoscaler_of(dossier, entry)
+    is_operator = entry.operation == "create" and (not user or user.startswith("system:serviceaccount:"))
+    return owner if entry.subresource != "status" and (user in _FOR_OWNERS or is_operator) else None
+
+
+def _autoscaler_of(dossier: Dossier, scale: Entry) -> str | None:
+    keys = [key(charge) for charge in dossier.standing.of(AUTOSCALERS)]
+    for name, version in sorted(dossier.standing.stored.versions(keys, scale.at).items()):
+        target = read_part(version.spec).get("scaleTargetRef") or {}
+        if key_of(f"{target.get('kind')}/{target.get('name')}", dossier.resources) == key(scale):
+            return name
+    return None
+
+
+def edits(dossier: Dossier, subject: str, until: int) -> Iterator[tuple[Entry, str]]:
+    """The writes that changed an object, newest first, each with what it did."""
+    # An event is dated when its answer has been sent, so a controller's reaction can be dated before its cause.
+    writes = dossier.writes(subject, min(until + SECOND, dossier.at))
+    for index, entry in enumerate(writes):
+        if entry.type in (LISTED, LISTING) or (entry.received or entry.at) > until:
+            continue
+        if action := what_changed(dossier, entry, subject, writes[index + 1 :]):
+            yield entry, action
+
+
+def what_changed(dossier: Dossier, entry: Entry, subject: str, earlier: list[Entry]) -> str | None:
+    """None for a write that left the spec as it was, such as a label, or the same manifest applied again."""
+    spec = read_part(entry.spec)
+    if entry.operation == "create":
+        return "created" + (f" with replicas {spec['replicas']}" if "replicas" in spec else "")
+    if entry.operation == "delete":
+        return "deleted"
+    old = dossier.version(subject, entry.at - 1)
+    if entry.subresource == "scale":
+        was, now = _replicas(old, earlier), _scaled_to(entry)
+        return (
+            "scaled" if now is None else None if was == now else f"scaled{f' from {was}' * (was is not None)} to {now}"
+        )
+    if old is None or old.gone or not old.metadata or not entry.metadata:
+        return "updated"
+    before, generations = dict(read_part(old.spec)), [read_part(v.metadata).get("generation") for v in (old, entry)]
+    # A scale answers without the object, so the generation that it raised is not in the version that it left.
+    if earlier and earlier[0].subresource == "scale" and earlier[0].at == old.at:
+        before["replicas"] = _scaled_to(earlier[0])
+        if before == spec and None not in generations and generations[1] - generations[0] <= _scales(earlier):
+            return None
+    changes = list(_differences(before, spec))
+    return "; ".join(changes) or ("spec changed" if before != spec or generations[0] != generations[1] else None)
+
+
+def _differences(before: Object, after: Object) -> Iterator[str]:
+    for name in _SETTINGS:
+        if (was := before.get(name)) != (now := after.get(name)):
+            verb = "scaled" if name == "replicas" else f"{name} changed"
+            yield f"{verb} from {_plain(was)} to {_plain(now)}"
+    templates = [dig(spec, "template") or dig(spec, "jobTemplate", "spec", "template") for spec in (before, after)]
+    if templates[0] != templates[1]:
+        sizes = [[one.get("resources") for one in dig(template, "spec", "containers") or ()] for template in templates]
+        yield "pod template changed" + " (new sizes)" * (sizes[0] != sizes[1])
+
+
+def _plain(value: object) -> str:
+    return "unset" if value is None else str(value).lower()
+
+
+def _scaled_to(entry: Entry) -> int | None:
+    detail = read_part(entry.detail)
+    replicas: int | None = detail.get("replicas", dig(detail, "patch", "spec", "replicas"))
+    return replicas
+
+
+def _scales(earlier: list[Entry]) -> int:
+    return next((index for index, entry in enumerate(earlier) if entry.subresource != "scale"), len(earlier))
+
+
+def _replicas(old: Version | None, earlier: list[Entry]) -> int | None:
+    if earlier and earlier[0].subresource == "scale":
+        return _scaled_to(earlier[0])
+    return read_part(old.spec).get("replicas") if old else None

@@ -1,0 +1,44 @@
+"""The small pieces that sentences and tables share."""
+
+from collections.abc import Sequence
+
+from ledger.explain.answers import Actor, Origin
+from ledger.projections.usage import Figure
+from ledger.times import DAY, format_time
+
+
+def clock(at: int, now: int) -> str:
+    """UTC, to the second, with the date only where it isn't that of `now`."""
+    text = format_time(at)
+    return text[11:19] if at // DAY == now // DAY else f"{text[:19]}Z"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    names = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def of_limit(figure: Figure) -> str:
+    return f"{figure.resource} {figure.used}{'' if figure.complete else '?'} of {figure.hard}"
+
+
+def who(actor: Actor) -> str:
+    """With whoever is behind a shared role, and whoever they acted as."""
+    name = _short(actor.username)
+    behind = actor.session_name or actor.arn
+    name += f" ({behind})" if behind and behind not in name else ""
+    return name + (f" as {_short(actor.impersonated_user)}" if actor.impersonated_user else "")
+
+
+def on_behalf(actor: Actor | None, origin: Origin | None) -> str:
+    if origin:
+        return f"{who(origin.actor)}, through {origin.through[-1]}"
+    return who(actor) if actor else ""
+
+
+def _short(username: str) -> str:
+    return username.removeprefix("system:serviceaccount:kube-system:")

@@ -1,0 +1,150 @@
+"""How full each quota is, who holds it, and why one is over its limit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from operator import add
+
+from ledger.explain.answers import Event, Holder, QuotaState, Refused
+from ledger.explain.dossier import Dossier
+from ledger.explain.moves import Move, Teller
+from ledger.explain.names import key_of, shown
+from ledger.explain.origins import last_changed_by
+from ledger.projections import tables
+from ledger.projections.accounts import Holding, holding_of, shape_of
+from ledger.projections.causes import OVER_ADMISSION
+from ledger.projections.charges import Charge, hard_limits
+from ledger.projections.findings import Finding
+from ledger.projections.global_quotas import GlobalQuota, global_figures
+from ledger.projections.usage import Figure, figures_of
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import Amounts, Quantity
+
+_EXPLAINED_QUOTAS = 3
+_TRACED_HOLDERS = 4
+_MOST_EDITS = 10
+
+
+def read_quotas(
+    dossier: Dossier,
+    refusals: Sequence[Refused],
+    findings: list[Finding],
+    *,
+    name: str | None = None,
+    holds: Callable[[Charge], bool] | None = None,
+) -> list[QuotaState]:
+    """The most pressing first. With `holds`, only the quotas that such charges count in, or that refused."""
+    standing = dossier.standing
+    refused = {(one.quota, figure.resource) for one in refusals for figure in one.figures[:1]}
+    miscounted = {(f.quota, resource) for f in findings if f.until is None for resource in f.amounts}
+
+    def urgency(figure: Figure) -> tuple[bool, bool, bool, Fraction]:
+        place = (figure.quota, figure.resource)
+        return place in refused, place in miscounted, is_over(figure), fullness(figure)
+
+    holdings = Counter(
+        (dossier.group_of(charge), holding_of(charge, dossier.at))
+        for charge in standing.charges
+        if holds is None or holds(charge)
+    )
+    states = []
+    for quota in standing.quotas:
+        if name in (None, quota.name) and (figures := figures_of(standing, [quota])):
+            tightest = max(figures, key=urgency).resource
+            states.append(QuotaState(quota.name, False, tightest, tuple(figures), _holders(quota, holdings, tightest)))
+    states += [
+        _shared(dossier, quota, urgency) for quota in dossier.shared if name in (None, quota.name) and quota.hard
+    ]
+    if holds:
+        states = [state for state in states if state.holders or any(state.name == one.quota for one in refusals)]
+    first = refusals[0].quota if refusals else None
+    states.sort(key=lambda state: (state.name == first, urgency(state.figure)), reverse=True)
+    return [_looked_into(dossier, state, findings) for state in states[:_EXPLAINED_QUOTAS]] + states[_EXPLAINED_QUOTAS:]
+
+
+def is_over(figure: Figure) -> bool:
+    return figure.complete and figure.hard < figure.used
+
+
+def fullness(figure: Figure) -> Fraction:
+    """A limit of zero that nothing uses is a ban, and no shortage."""
+    used, hard = figure.used.nanos, figure.hard.nanos
+    return Fraction(used, hard) if hard > 0 else Fraction(2 if used else 0)
+
+
+def _holders(quota: Charge, holdings: Counter[tuple[str, Holding]], tightest: str) -> tuple[Holder, ...]:
+    shape, hard = shape_of(quota.terms.spec), hard_limits(quota)
+    totals: dict[str, tuple[int, ...]] = defaultdict(lambda: shape.zero)
+    objects: Counter[str] = Counter()
+    for (group, holding), count in holdings.items():
+        if vector := shape.vector(holding):
+            totals[group] = tuple(map(add, totals[group], (amount * count for amount in vector)))
+            # A workload may count as an object itself, beside its pods.
+            objects[group] += count * (holding[0] == "pods")
+
+    def spelt(total: tuple[int, ...]) -> Amounts:
+        return {name: Quantity(n, hard[name].notation) for name, n in zip(shape.names, total, strict=True) if n}
+
+    return _largest_first((Holder(shown(g), objects[g] or None, spelt(total)) for g, total in totals.items()), tightest)
+
+
+def _largest_first(holders: Iterable[Holder], resource: str) -> tuple[Holder, ...]:
+    return tuple(sorted(holders, key=lambda h: (-h.amounts[resource].nanos if resource in h.amounts else 0, h.subject)))
+
+
+def _shared(dossier: Dossier, quota: GlobalQuota, urgency: Callable[[Figure], tuple[object, ...]]) -> QuotaState:
+    figures = [figure for figure in global_figures(dossier.cluster, quota, dossier.at) if figure.namespace is None]
+    tightest = max(figures, key=urgency).resource
+    shares = (Holder(f"namespace/{name}", None, share.used) for name, share in quota.shares.items())
+    return QuotaState(quota.name, True, tightest, tuple(figures), _largest_first(shares, tightest))
+
+
+def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -> QuotaState:
+    if state.shared:
+        return state
+    keys = {shown(group): group for group in map(dossier.group_of, dossier.standing.charges)}
+    traced = [replace(h, origin=last_changed_by(dossier, keys[h.subject])) for h in state.holders[:_TRACED_HOLDERS]]
+    state = replace(state, holders=(*traced, *state.holders[_TRACED_HOLDERS:]))
+    if not is_over(state.figure):
+        return state
+    admitted = (
+        finding.id
+        for finding in reversed(findings)
+        if (finding.kind, finding.quota) == (OVER_ADMISSION, state.name)
+        and state.tightest in finding.amounts
+        and any(key_of(subject) in dossier.live for subject in finding.subjects)
+    )
+    return replace(state, over_admitted=next(admitted, None), lowered=_lowering(dossier, state))
+
+
+def limit_moves(dossier: Dossier, quota: Charge) -> Iterable[Move]:
+    """The last changes of a quota's charge, newest first, ending with its creation."""
+    columns = tables.charges.c
+    for _ in range(_MOST_EDITS):
+        before = dossier.charges(
+            columns.closed_at == quota.opened_at,
+            columns.resource == QUOTAS,
+            columns.name == quota.name,
+            columns.until == quota.since,
+            columns.serial < quota.serial,
+        )
+        old = max(before, key=lambda charge: charge.serial, default=None)
+        yield Move(quota.since, old, quota)
+        if old is None or old.uid != quota.uid:
+            return
+        quota = old
+
+
+def _lowering(dossier: Dossier, state: QuotaState) -> Event | None:
+    """The last write that tightened the limit, if more than that was in use then."""
+    resource = state.tightest
+    for move in limit_moves(dossier, dossier.live[f"{QUOTAS}/{state.name}"]):
+        was = hard_limits(move.old).get(resource) if move.old else None
+        now = hard_limits(move.charge).get(resource)
+        if now is not None and (was is None or now < was):
+            then = figures_of(dossier.standing_at(move.at), [move.charge])
+            if move.position and any(figure.resource == resource and is_over(figure) for figure in then):
+                return next((event for event in Teller(dossier, move.at).events([move]) if event.position), None)
+            return None
+    return None

@@ -1,0 +1,193 @@
+"""Events in time order: a namespace's recent changes, and the story of an object or a finding."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from ledger.explain.answers import Event, Posting, QuotaState, Refused
+from ledger.explain.dossier import Dossier, key
+from ledger.explain.moves import Move, Teller, moves_of
+from ledger.explain.names import AUTOSCALERS, key_of, shown
+from ledger.explain.origins import actor_of, edits, origin_of
+from ledger.explain.quotas import limit_moves
+from ledger.journal.observations import Entry, read_part
+from ledger.journal.schema import journal
+from ledger.projections import tables
+from ledger.projections.charges import Charge
+from ledger.projections.findings import Finding
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, WORKLOADS
+from ledger.quota.quantity import ZERO
+from ledger.times import MINUTE, SECOND
+
+_EDITED = (*WORKLOADS.values(), AUTOSCALERS)
+# A busy namespace's recent past is this many entries: the further one for workloads, the nearer for single objects.
+_FAR, _NEAR, _STORY = 5000, 500, 20_000
+_MOST_CHANGES = 8
+_MOST_IN_STORY = 200
+
+_charges = tables.charges.c
+
+
+def recent_changes(dossier: Dossier, quotas: list[QuotaState]) -> list[Event]:
+    near = dossier.start_of_last(_NEAR)
+    teller = Teller(dossier, dossier.since)
+    moves = _moves_since(dossier, near)
+    posted = (move for move in moves if move.charge.resource not in (QUOTAS, *_EDITED) and teller.postings(move))
+    events = _folded(teller.events(list(islice(posted, 3 * _MOST_CHANGES))))[-_MOST_CHANGES:]
+
+    ranges = dossier.charges(_charges.closed_at >= dossier.since, _charges.resource == LIMIT_RANGES)
+    limits = moves_of([*teller.quotas, *ranges], dossier.since, dossier.at)
+    events += [event for event in teller.events(limits[: 4 * _MOST_CHANGES]) if event.position][:_MOST_CHANGES]
+    events += [state.lowered for state in quotas if state.lowered]
+
+    # A ReplicaSet only repeats what was done to its Deployment.
+    edited = [resource for resource in _EDITED if resource != WORKLOADS["ReplicaSet"]]
+    writes = dossier.entries(
+        dossier.start_of_last(_FAR), journal.c.resource.in_(edited), journal.c.subresource != "status", most=100
+    )
+    subjects = list(dict.fromkeys(key(entry) for entry in writes if entry.name))[:_MOST_CHANGES]
+    changes = [event for subject in subjects for event in islice(_edits(dossier, subject, dossier.since), 3)]
+    return in_order(events + in_order(changes)[-_MOST_CHANGES:])
+
+
+def story_of_object(dossier: Dossier, subject: str, refusals: Iterable[Refused] = ()) -> list[Event]:
+    """Its own life, and what it owned lately."""
+    resource, _, name = subject.partition("/")
+    writes, recent = dossier.writes(subject, dossier.at), dossier.start_of_last(_STORY)
+    first = min([recent, *(entry.at for entry in writes)])
+    own = dossier.charges(_charges.closed_at >= first, _charges.resource == resource, _charges.name == name)
+    owned = dossier.charges(_charges.closed_at >= recent, _charges.owner != "", _charges.since <= dossier.at)
+    owned = [charge for charge in owned if key(charge) != subject and dossier.belongs_to(charge, subject)]
+    # A charge's start is told only where the charge before it was read too.
+    moves = moves_of(own, min([first, *_births(own)]), dossier.at) + moves_of(owned, recent, dossier.at)
+    moves = sorted(moves, key=lambda move: -move.at)[:_MOST_IN_STORY]
+    events = Teller(dossier, min([dossier.at, *(move.at for move in moves)])).events(moves)
+    edited = {key(charge) for charge in (*own, *owned) if charge.resource in _EDITED}
+    edits_told = [event for one in sorted(edited) for event in _edits(dossier, one, 0 if one == subject else recent)]
+    postings = {(event.position, event.subject): event.postings for event in events}
+    events += [replace(edit, postings=postings.get((edit.position, edit.subject), ())) for edit in edits_told]
+    failed = dossier.entries(
+        recent,
+        journal.c.resource == resource,
+        journal.c.name == name,
+        journal.c.outcome == "failed",
+        journal.c.subresource != "status",
+        most=_MOST_IN_STORY,
+    )
+    return _folded(in_order([*events, *map(_request, failed), *map(_refusal, refusals)]))
+
+
+def story_of_quota(dossier: Dossier, name: str, refusals: Iterable[Refused], findings: list[Finding]) -> list[Event]:
+    since, subject = dossier.start_of_last(_FAR), f"{QUOTAS}/{name}"
+    teller = Teller(dossier, since)
+    moves = _moves_since(dossier, since)
+    posted = (m for m in moves if key(m.charge) == subject or any(p.quota == name for p in teller.postings(m)))
+    own = limit_moves(dossier, dossier.live[subject]) if subject in dossier.live else ()
+    events = teller.events([*islice(posted, _MOST_IN_STORY), *own])
+    events = [replace(event, postings=tuple(p for p in event.postings if p.quota == name)) for event in events]
+    events += [event for finding in findings for event in _ends(finding)]
+    return _folded(in_order([*events, *map(_refusal, refusals)]))
+
+
+def story_of_finding(dossier: Dossier, related: list[Finding]) -> list[Event]:
+    """Its evidence, what led up to it, and the findings that share its episode."""
+    evidence = dossier.at_positions(sorted({position for finding in related for position in finding.evidence}))
+    until = min(dossier.at, max(finding.until or dossier.at for finding in related))
+    subjects = {key_of(subject) for finding in related for subject in finding.subjects}
+    names = sorted({subject.partition("/")[2] for subject in subjects})
+    since = min(finding.since for finding in related) - MINUTE
+    since = min([since, *(entry.at for entry in evidence.values() if key(entry) in subjects)])
+    charges = dossier.charges(_charges.closed_at >= since, _charges.name.in_(names))
+    charges = [charge for charge in charges if key(charge) in subjects]
+    moves = moves_of(charges, min([since, *_births(charges)]), until)[:_MOST_IN_STORY]
+    events = Teller(dossier, min([since, *(move.at for move in moves)])).events(moves)
+    told = {event.position for event in events}
+    events += [
+        replace(_request(entry), origin=origin_of(dossier, entry, dossier.owner_named(entry.metadata)))
+        for entry in evidence.values()
+        if entry.position not in told and entry.at <= dossier.at
+    ]
+    return _folded(in_order(events + [event for finding in related for event in _ends(finding)]))
+
+
+def in_order(events: Iterable[Event]) -> list[Event]:
+    """Of two tellings of one write, the later one stays."""
+    once = {(e.at, e.subject, e.position or e.action): e for e in events}
+    return sorted(once.values(), key=lambda event: (event.at, event.kind == "count", event.subject))
+
+
+def _births(charges: list[Charge]) -> Iterator[int]:
+    """When each of these objects was created, as far as a first charge that is among them shows."""
+    for charge in charges:
+        if charge.since < charge.opened_at or charge.serial == min(c.serial for c in charges if c.uid == charge.uid):
+            yield charge.since
+
+
+def _moves_since(dossier: Dossier, since: int) -> list[Move]:
+    ended = dossier.charges(_charges.closed_at >= since, _charges.until <= dossier.at)
+    return moves_of([*dossier.standing.charges, *ended], since, dossier.at)
+
+
+def _edits(dossier: Dossier, subject: str, since: int) -> Iterator[Event]:
+    for entry, action in edits(dossier, subject, dossier.at):
+        if entry.at < since:
+            return
+        origin = origin_of(dossier, entry, dossier.owner_of(subject))
+        yield Event(entry.at, "workload", shown(subject), action, entry.position, actor_of(entry), origin)
+
+
+def _request(entry: Entry) -> Event:
+    subject, actor = shown(key(entry)), actor_of(entry)
+    if entry.resource == QUOTAS and entry.outcome in ("admitted", "") and entry.status:
+        used = read_part(entry.status).get("used") or {}
+        counts = ", ".join(f"{name} {amount}" for name, amount in sorted(used.items()))
+        return Event(entry.at, "count", subject, f"Kubernetes' count became {counts}", entry.position, actor)
+    outcome = {"denied": "refused", "failed": f"failed ({entry.code})"}.get(entry.outcome)
+    action = f"{entry.operation} {outcome}" if outcome else f"{entry.operation}d" if entry.operation else "listed"
+    return Event(entry.at, "request", subject, action, entry.position, actor)
+
+
+def _refusal(one: Refused) -> Event:
+    by = f" by quota {one.quota}" if one.quota else " by a LimitRange" * (one.reason == "limit-range")
+    action = f"{one.operation} refused{by}"
+    return Event(one.at, "request", one.subject, action, one.position, one.actor, one.origin, count=one.count)
+
+
+def _ends(finding: Finding) -> Iterator[Event]:
+    if finding.kind.endswith("-charge"):
+        subject = f"quota/{finding.quota}"
+        yield Event(finding.since, "count", subject, f"{finding.kind} began ({finding.cause})")
+        if finding.until is not None:
+            yield Event(finding.until, "count", subject, "the two counts agreed again")
+
+
+def _folded(events: list[Event]) -> list[Event]:
+    """A burst of the same write, by one client or for one owner, as its last event with a count."""
+    folded: list[Event] = []
+    for event in sorted(events, key=lambda event: event.at):
+        last = folded[-1] if folded else None
+        if last and _alike(last, event):
+            subject = event.subject if last.subject == event.subject else _of_owner(event)
+            folded[-1] = replace(event, subject=subject, postings=_summed(last, event), count=last.count + event.count)
+        else:
+            folded.append(event)
+    return folded
+
+
+def _alike(last: Event, event: Event) -> bool:
+    same = (last.kind, last.action, last.actor, last.origin) == (event.kind, event.action, event.actor, event.origin)
+    siblings = event.origin is not None and event.subject.startswith("pod/") and last.subject.startswith("pod")
+    return same and event.at - last.at < 60 * SECOND and (last.subject == event.subject or siblings)
+
+
+def _of_owner(event: Event) -> str:
+    assert event.origin is not None
+    return f"pods of {event.origin.through[0]}"
+
+
+def _summed(*events: Event) -> tuple[Posting, ...]:
+    totals = {(p.quota, p.resource): ZERO for event in events for p in event.postings}
+    for event in events:
+        for quota, resource, amount in event.postings:
+            totals[quota, resource] += amount
+    return tuple(Posting(*place, amount) for place, amount in totals.items() if amount)
