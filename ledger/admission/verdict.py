@@ -135,7 +135,7 @@ def admit(
                 return refuse("limit-range", name, join_reasons(reasons))
     if resized or increases or (old is not None and old.scopes != new.scopes):
         for quota in matching:
-            if resource == PODS and (missing := _unspecified(quota, request.new)):
+            if resource == PODS and (missing := unspecified(quota.hard, request.new)):
                 return refuse("must-specify", quota.name, f"failed quota: {quota.name}: must specify {missing}")
             names = sorted(name for name in quota.hard if resource in counted_resources(name) and is_tracked(name))
             if not quota.used.keys() >= set(names):
@@ -175,11 +175,12 @@ def _requests_over_limits(pod: Object) -> list[str]:
     return faults
 
 
-def _unspecified(quota: Quota, pod: Object) -> str:
+def unspecified(hard: Amounts, pod: Object) -> str:
+    """What a quota with these limits makes the pod's containers name, and they don't."""
     if pod_level(pod, "requests") or pod_level(pod, "limits"):
         return ""
     missing = []
-    for key in sorted(quota.hard.keys() & _MUST_BE_NAMED.keys()):
+    for key in sorted(hard.keys() & _MUST_BE_NAMED.keys()):
         side, name = _MUST_BE_NAMED[key]
         silent = {c.get("name") or "" for c in all_containers(pod) if name not in (dig(c, "resources", side) or ())}
         if silent:
