@@ -1,0 +1,1 @@
+"""What the history says of a period: verdicts, peaks, chargeback, and the page that shows them."""

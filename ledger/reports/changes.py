@@ -1,0 +1,146 @@
+"""Every change to a quota or a LimitRange: who made it, and what stood before and after."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import exists
+
+from ledger.journal.allow_list import to_text
+from ledger.journal.entries import ENTRY_ROWS
+from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.journal.schema import journal
+from ledger.projections import tables
+from ledger.projections.charges import Charge
+from ledger.projections.completeness import EVERYTHING, LIMITS
+from ledger.quota.objects import GLOBAL_QUOTAS, LIMIT_RANGES, QUOTAS, Object
+from ledger.reports.history import History
+from ledger.reports.numbers import Row
+from ledger.times import FOREVER, format_time
+
+_KINDS = {QUOTAS: "ResourceQuota", LIMIT_RANGES: "LimitRange", GLOBAL_QUOTAS: "GlobalResourceQuota"}
+
+
+class _Change(NamedTuple):
+    """A spec is "" where there was none, or it is not known. Unless `dated`, the entry only showed it later."""
+
+    at: int
+    position: int
+    resource: str
+    name: str
+    operation: str
+    before: str
+    after: str
+    dated: bool
+
+
+def read_changes(history: History) -> list[Row]:
+    since, until, _ = history.period
+    changes = [change for change in _transitions(history) if since <= change.at < until]
+    changes += _blind_updates(history, {change.position for change in changes if change.dated})
+    found = history.stored.reader.at_positions(history.connection, list({change.position for change in changes}))
+    entries = {entry.position: entry for entry in found}
+    return [_row(history, change, entries[change.position]) for change in sorted(changes)]
+
+
+def person_behind(entry: Entry) -> str | None:
+    """Who used a shared cloud role, and whom the actor impersonated."""
+    client = read_part(entry.client)
+    names = [*(client.get("sessionName") or client.get("arn") or ())]
+    return ", ".join(names + ([f"as {other}"] if (other := client.get("impersonatedUser")) else [])) or None
+
+
+def _transitions(history: History) -> Iterator[_Change]:
+    lives = defaultdict(list)
+    for charge in history.read_charges(tables.charges.c.resource.in_(_KINDS)):
+        if charge.since < charge.until or charge.terms.spec:
+            lives[charge.resource, charge.name].append(charge)
+    for key, charges in lives.items():
+        for old, new in zip([None, *charges], [*charges, None], strict=True):
+            goes_on = old and new and old.until == new.since and (old.uid == new.uid or not (old.uid and new.uid))
+            if old and not goes_on and old.until < FOREVER:
+                yield _Change(old.until, old.closed_by, *key, "delete", _spec(old), "", old.until == old.closed_at)
+            before = _spec(old) if old and goes_on else ""
+            if new and not (goes_on and (before == _spec(new) or not before or not _spec(new))):
+                dated = new.since == new.opened_at
+                # A charge that was filled in backwards carries the spec that was seen later.
+                after = _spec(new) if dated or goes_on else ""
+                yield _Change(new.since, new.opened_by, *key, "update" if goes_on else "create", before, after, dated)
+
+
+def _spec(charge: Charge) -> str:
+    """A LimitRange that was changed before it was first seen stands as an empty one until then."""
+    return "" if charge.terms.spec == "{}" and charge.since < charge.opened_at else charge.terms.spec
+
+
+def _blind_updates(history: History, shown: set[int]) -> Iterator[_Change]:
+    """Updates that no pair of charges shows, because the spec on one side of them is not known."""
+    blind = defaultdict(list)
+    for doubt in history.doubts:
+        if doubt.resource in _KINDS and doubt.aspect in (LIMITS, EVERYTHING):
+            blind[doubt.resource, doubt.name].append((doubt.since, min(doubt.until, doubt.closed_at)))
+    if not blind:
+        return
+    j, voided = journal.c, tables.voided.c
+    query = ENTRY_ROWS.where(
+        history.here(journal),
+        j.at.between(history.period.since, history.period.until - 1),
+        j.resource.in_(_KINDS),
+        (j.type == WRITE) & (j.operation == "update") & (j.outcome == "admitted") & (j.subresource == ""),
+        ~exists().where(voided.cluster_id == j.cluster_id, voided.position == j.position),
+    )
+    entries = history.stored.reader.entries(history.connection, history.connection.execute(query).all())
+    # Two logs can hold one request, with and without its body.
+    seen = {entry.source_id for entry in entries if entry.position in shown}
+    for e in sorted(entries, key=lambda entry: (not entry.spec, entry.position)):
+        if e.source_id not in seen and any(since <= e.at <= until for since, until in blind[e.resource, e.name]):
+            seen.add(e.source_id)
+            yield _Change(e.at, e.position, e.resource, e.name, "update", "", e.spec, True)
+
+
+def _row(history: History, change: _Change, entry: Entry) -> Row:
+    made_it = (
+        change.dated and entry.type == WRITE and entry.resource == change.resource and entry.subresource != "status"
+    )
+    before, after = (read_part(spec) if spec else None for spec in (change.before, change.after))
+    return {
+        "cluster": history.cluster.name,
+        "namespace": history.namespace or None,
+        "kind": _KINDS[change.resource],
+        "name": change.name,
+        "at": format_time(change.at),
+        "operation": change.operation,
+        "actor": (entry.actor or None) if made_it else None,
+        "person": person_behind(entry) if made_it else None,
+        "change": _difference(change.operation, before, after),
+        "before": before,
+        "after": after,
+        "position": change.position,
+    }
+
+
+def _difference(operation: str, before: Object | None, after: Object | None) -> str:
+    old, new = dict(_settings(before or {})), dict(_settings(after or {}))
+    if operation != "update" or before is None or after is None:
+        settings = "; ".join(f"{key}: {value}" for key, value in (new or old).items())
+        known = "not on record" if before is None and after is None else settings or "no limits"
+        return f"{known} (what stood before is not on record)" if operation == "update" and after else known
+    keys = (key for key in sorted(old | new) if old.get(key) != new.get(key))
+    return "; ".join(f"{key}: {old.get(key, 'none')} -> {new.get(key, 'none')}" for key in keys)
+
+
+def _settings(spec: Object) -> Iterator[tuple[str, Any]]:
+    for key, value in spec.items():
+        if key == "hard":
+            yield from (value or {}).items()
+        elif key == "quota":
+            yield from _settings(value or {})
+        elif key == "limits":
+            merged = defaultdict(list)
+            for item in value or ():
+                for bound, amounts in item.items():
+                    for name, amount in amounts.items() if isinstance(amounts, dict) else ():
+                        merged[f"{item.get('type')} {bound} {name}"].append(str(amount))
+            yield from ((setting, " and ".join(amounts)) for setting, amounts in merged.items())
+        else:
+            yield key, to_text(value)

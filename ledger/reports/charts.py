@@ -1,0 +1,146 @@
+"""Which figures get a chart, and their lines, thinned to a chart's width without losing a peak."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import groupby
+from operator import itemgetter
+
+import msgspec
+from sqlalchemy import select
+
+from ledger.journal.database import in_slices
+from ledger.projections import tables
+from ledger.projections.accounts import shape_of
+from ledger.projections.books import Version
+from ledger.projections.findings import Finding
+from ledger.quota.objects import QUOTAS
+from ledger.reports.history import History
+from ledger.reports.numbers import Row
+from ledger.reports.period import Period
+from ledger.reports.quotas import Figure
+from ledger.times import FOREVER
+
+MOST_CHARTS = 24
+COLUMNS = 400
+
+# From, until, and the value all through that time.
+Run = tuple[int, int, int]
+# A column and a value, or None where the line breaks.
+Line = list[tuple[int, int] | None]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`gaps` and `findings` hold the first and last column of each band."""
+
+    row: Row
+    period: Period
+    used: Line
+    hard: Line
+    reported: Line
+    gaps: list[tuple[int, int]]
+    findings: list[tuple[int, int]]
+
+
+class Gallery:
+    """The figures that most need attention: proven excesses, then findings, doubtful excesses and the fullest."""
+
+    def __init__(self) -> None:
+        self._best: list[tuple[tuple[object, ...], Chart]] = []
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for _, chart in self._best]
+
+    def consider(self, history: History, figure: Figure, findings: list[Finding]) -> None:
+        if not figure.slices:
+            return
+        row = figure.row
+        peak = max(figure.slices, key=lambda one: one.level.used)
+        fullness = Fraction(peak.level.used, peak.hard or 1)
+        need = (row["over_admitted_seconds"], row["over_seconds"], len(findings), row["maybe_over_seconds"], fullness)
+        if len(self._best) < MOST_CHARTS or need > self._best[-1][0]:
+            self._best.append((need, _chart(history, figure, findings)))
+            self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
+
+
+def thinned(runs: Iterable[Run], period: Period) -> Line:
+    """A line of steps that keeps the first, lowest, highest and last value of each column."""
+    line: Line = []
+    for column, together in groupby(_corners(runs, period), key=lambda corner: corner[0] if corner else None):
+        if column is None:
+            line.append(None)
+            continue
+        values = [corner[1] for corner in together if corner]
+        kept = groupby((values[0], min(values), max(values), values[-1]))
+        line += [(column, value) for value, _ in kept]
+    return line
+
+
+def _corners(runs: Iterable[Run], period: Period) -> Iterator[tuple[int, int] | None]:
+    end = None
+    for since, until, value in runs:
+        if end not in (None, since):
+            yield None
+        yield _column(since, period), value
+        yield _column(until, period), value
+        end = until
+
+
+def _column(at: int, period: Period) -> int:
+    return min(max((at - period.since) * COLUMNS // (period.until - period.since), 0), COLUMNS)
+
+
+def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[int, int]]:
+    """However short, a stretch gets a column."""
+    bands: list[tuple[int, int]] = []
+    for since, until in sorted(stretches):
+        first = min(_column(since, period), COLUMNS - 1)
+        last = max(_column(until, period), first + 1)
+        if bands and first <= bands[-1][1]:
+            first, last = bands[-1][0], max(last, bands.pop()[1])
+        bands.append((first, last))
+    return bands
+
+
+def _chart(history: History, figure: Figure, findings: list[Finding]) -> Chart:
+    period = history.period
+    return Chart(
+        figure.row,
+        period,
+        thinned(((one.since, one.until, one.level.used) for one in figure.slices), period),
+        thinned(((one.since, one.until, one.hard) for one in figure.slices), period),
+        thinned(_reported(history, figure.row["quota"], figure.row["resource"]), period),
+        _bands(((since, until) for since, until, doubt in figure.evidence if doubt), period),
+        _bands(((one.since, min(one.until or FOREVER, period.measured_until)) for one in findings), period),
+    )
+
+
+def _reported(history: History, quota: str, name: str) -> Iterator[Run]:
+    for version in history.quotas[quota]:
+        shape = shape_of(version.terms.spec)
+        since, until = max(version.since, history.period.since), min(version.until, history.period.measured_until)
+        if name not in shape.names or since >= until:
+            continue
+        lane, key = shape.names.index(name), f"{QUOTAS}/{quota}"
+        first = history.stored.versions([key], since).get(key)
+        status = first.status if first and first.at >= version.since else ""
+        for at, following in _statuses(history, key, since, until):
+            if (report := shape.report(status)) and lane not in report.absent:
+                yield since, at, report.used[lane]
+            since, status = at, following
+
+
+def _statuses(history: History, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
+    """Each status after `since`, and then an empty one at `until`."""
+    v = tables.versions.c
+    query = select(v.at, v.position, v.state).where(
+        history.here(tables.versions), v.object == key, v.at > since, v.at < until
+    )
+    for some in in_slices(history.connection.execute(query.order_by(v.at)).all()):
+        entries = history.stored.reader.at_positions(history.connection, [row.position for row in some])
+        statuses = {entry.position: entry.status for entry in entries}
+        for at, position, state in some:
+            yield at, msgspec.json.decode(state, type=Version).status if state else statuses[position]
+    yield until, ""

@@ -1,0 +1,83 @@
+"""Exact figures as they are written in rows, and rounded ones for people."""
+
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from ledger.quota.costs import is_count
+from ledger.quota.quantity import LONGEST, UNIT, parse_quantity
+from ledger.times import HOUR, SECOND, format_duration
+
+Row = dict[str, Any]
+
+_GIB = 2**30
+
+
+class Unit(NamedTuple):
+    """What a resource's hours and prices are counted in. `size` is in base units."""
+
+    name: str
+    size: int
+
+
+def unit_of(name: str) -> Unit:
+    kind = name.removeprefix("requests.").removeprefix("limits.")
+    if kind == "cpu":
+        return Unit("core", 1)
+    in_bytes = kind in ("memory", "storage", "ephemeral-storage") or kind.startswith("hugepages-")
+    return Unit("GiB", _GIB) if in_bytes or (name.endswith("/requests.storage") and not is_count(name)) else Unit("", 1)
+
+
+def decimal(value: Fraction, places: int) -> Decimal:
+    """Built from its digits, because Decimal's arithmetic keeps only 28 of them."""
+    whole, part = divmod(round(value * 10**places), 10**places)
+    return Decimal(f"{whole}.{part:0{places}}".rstrip("0").rstrip("."))
+
+
+def seconds(length: int) -> Decimal:
+    return decimal(Fraction(length, SECOND), 6)
+
+
+def hours(name: str, area: int) -> Fraction:
+    """An area is nano-units times microseconds."""
+    return Fraction(area, UNIT * HOUR * unit_of(name).size)
+
+
+def hour_columns(name: str, held: int, unused: int | None) -> Row:
+    """Hours are rounded. The exact columns, in base units times seconds, are not."""
+    return {
+        "unit": f"{unit_of(name).name or 'item'}-hours",
+        "held_hours": decimal(hours(name, held), 9),
+        "unused_hours": None if unused is None else decimal(hours(name, unused), 9),
+        "held_exact": decimal(Fraction(held, UNIT * SECOND), 15),
+        "unused_exact": None if unused is None else decimal(Fraction(unused, UNIT * SECOND), 15),
+    }
+
+
+def lasting(length: Decimal) -> str:
+    """A column of seconds, for people. No time that is more than none reads as none."""
+    micros = int(Fraction(length) * SECOND)
+    return f"{micros}us" if 0 < micros < 1000 else format_duration(micros)
+
+
+def roughly(value: Decimal | Fraction) -> str:
+    """At least three digits that matter."""
+    places = next((n for n in range(2, 12) if Fraction(value) * 10**n >= 100), 12)
+    return f"{decimal(Fraction(value), places):,f}"
+
+
+def about(name: str, quantity: str) -> str:
+    """Kubernetes admits a request for 1e100 cores, whose mean is too long to read back."""
+    return quantity if len(quantity) > LONGEST else rounded(name, parse_quantity(quantity).nanos)
+
+
+def rounded(name: str, nanos: int) -> str:
+    """An amount as a plain number, with a binary suffix where it is bytes."""
+    amount = Fraction(nanos, UNIT)
+    suffixes = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"] if unit_of(name).size > 1 else [""]
+    power = max(n for n in range(len(suffixes)) if n == 0 or amount >= 1024**n)
+    return roughly(amount / 1024**power) + suffixes[power]
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

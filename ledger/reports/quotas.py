@@ -1,0 +1,134 @@
+"""Each recorded quota over a period: its figures and its verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ledger.projections.accounts import shape_of
+from ledger.projections.charges import Charge, hard_limits
+from ledger.projections.completeness import Completeness, Shortfall
+from ledger.quota.costs import counted_resource
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import UNIT
+from ledger.reports.evidence import Piece, Question, watched
+from ledger.reports.excess import CAUSES, time_over
+from ledger.reports.history import History, Slice
+from ledger.reports.measures import UNKNOWN, length_of, measure, worst
+from ledger.reports.numbers import Row, seconds
+from ledger.times import format_time
+
+_NEVER_SEEN = "the quota's limits were never seen"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One resource of one quota."""
+
+    row: Row
+    slices: list[Slice]
+    evidence: list[Piece]
+
+
+def read_figures(history: History, quota: str) -> list[Figure]:
+    limits = {name: hard for version in history.quotas[quota] for name, hard in hard_limits(version).items()}
+    figures = []
+    for name, hard in sorted(limits.items()):
+        slices, evidence = list(_slices(history, quota, name)), list(_evidence(history, quota, name))
+        causes = _time_over(history, quota, name, slices)
+        row = {
+            **_identity(history, quota),
+            "resource": name,
+            "hard": str(hard),
+            **measure(name, hard.notation, slices, evidence),
+            **{f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES},
+        }
+        figures.append(Figure(row, slices, evidence))
+    return figures
+
+
+def verdict_of(history: History, quota: str, figures: list[Figure]) -> Row | None:
+    """None for a quota that limits nothing."""
+    if not figures and all(version.terms.spec for version in history.quotas[quota]):
+        return None
+    rows = [figure.row for figure in figures]
+    return {
+        **_identity(history, quota),
+        "verdict": worst(row["verdict"] for row in rows),
+        "exceeded": [row["resource"] for row in rows if row["over_seconds"]],
+        "causes": [cause for cause in CAUSES if any(row[f"over_{cause}_seconds"] for row in rows)],
+        "unknown": [row["resource"] for row in rows if row["verdict"] == UNKNOWN],
+        "complete": bool(rows) and all(row["complete"] for row in rows),
+        "reason": max(rows, key=lambda row: row["unknown_seconds"])["reason"] if rows else _NEVER_SEEN,
+    }
+
+
+def read_time_without_quota(history: History) -> Row | None:
+    """The time in which pods ran, and no quota was known to limit anything."""
+    period = history.period
+    versions = [one for all_ in history.quotas.values() for one in all_ if hard_limits(one) or not one.terms.spec]
+    free, start = [], period.since
+    for quota in sorted(versions, key=lambda one: one.since):
+        free.append((start, quota.since))
+        start = max(start, quota.until)
+    pods = history.of_count("pods")
+
+    def ask(known: Completeness, at: int) -> Shortfall | None:
+        return known.of_kind(QUOTAS, at) or pods(known, at)
+
+    running = [
+        one
+        for since, until in (*free, (start, period.until))
+        for one in history.slices("pods", (), 0, ask, since=since, until=until)
+        if one.level.used
+    ]
+    if not running:
+        return None
+    return {
+        "cluster": history.cluster.name,
+        "namespace": history.namespace,
+        "since": format_time(running[0].since),
+        "until": format_time(running[-1].until),
+        "seconds": seconds(length_of(running)),
+        "peak_pods": max(one.level.used for one in running) // UNIT,
+        "position": running[0].position,
+        "complete": not any(one.doubt for one in running),
+    }
+
+
+def _identity(history: History, quota: str) -> Row:
+    return {"cluster": history.cluster.name, "namespace": history.namespace, "quota": quota}
+
+
+def _question(quota: Charge, name: str) -> Question:
+    if not quota.terms.spec:
+        return lambda _known, _at: Shortfall(_NEVER_SEEN, QUOTAS)
+    shape = shape_of(quota.terms.spec)
+    if name not in shape.names:
+        return lambda known, at: known.of_quota(quota, at)
+    return lambda known, at: known.of_figure(quota, name, at)
+
+
+def _slices(history: History, quota: str, name: str) -> Iterator[Slice]:
+    for version in history.quotas[quota]:
+        shape = shape_of(version.terms.spec)
+        if name in shape.names:
+            hard, ask = shape.hard[shape.names.index(name)], _question(version, name)
+            yield from history.slices(name, shape.predicate, hard, ask, version.since, version.until, version)
+
+
+def _evidence(history: History, quota: str, name: str) -> Iterator[Piece]:
+    """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
+    pieces, absent = history.evidence.pieces, watched(QUOTAS, counted_resource(name))
+    start, end = history.period.since, history.period.until
+    for version in history.quotas[quota]:
+        yield from pieces(absent, start, version.since)
+        yield from pieces(_question(version, name), max(start, version.since), min(end, version.until))
+        start = version.until
+    yield from pieces(absent, start, end)
+
+
+def _time_over(history: History, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
+    since = history.period.since
+    if slices and slices[0].since == since and slices[0].excess:
+        return time_over(history.from_the_beginning, name, _slices(history.from_the_beginning, quota, name), since)
+    return time_over(history, name, slices, since)

@@ -1,0 +1,85 @@
+"""What the record of a period is made of, and where it has holes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from ledger.journal.clusters import Cluster
+from ledger.journal.schema import replays
+from ledger.projections.batches import BatchRecord
+from ledger.projections.completeness import REPORTED, Doubt
+from ledger.projections.coverage import Coverage
+from ledger.reports.history import History
+from ledger.reports.numbers import Row, counted
+from ledger.reports.period import Period
+from ledger.reports.sections import SECTIONS
+from ledger.times import format_time
+
+
+def batch_rows(cluster: Cluster, batches: list[BatchRecord], period: Period, namespace: str | None) -> Iterator[Row]:
+    """The batches that touch the period, and every retraction, since any of them can have changed its figures."""
+    for batch in batches:
+        spans = [span for span in batch.vouches.spans if namespace is None or span.namespace in (None, namespace)]
+        since, until = min((s.since for s in spans), default=None), max((s.until for s in spans), default=None)
+        same = {"batch": batch.batch, "source": batch.source, "origin": batch.origin, "since": since, "until": until}
+        if not batch.vouches.spans or any(span.since < period.until and span.until >= period.since for span in spans):
+            detail = f"{counted(batch.entries, 'new entry', 'new entries')}, {batch.repeated:,} repeated"
+            detail += "; retracted" if batch.retracted_at else ""
+            position = None if batch.retracted_at else batch.position
+            yield _row(cluster, "batch", **same, by=batch.by, at=batch.recorded, detail=detail, position=position)
+        if batch.retracted_at:
+            who = {"by": batch.retracted_by, "at": batch.retracted_at}
+            yield _row(cluster, "retraction", **same, **who, detail=batch.reason, position=batch.position)
+
+
+def replay_rows(connection: Connection, cluster: Cluster) -> Iterator[Row]:
+    for replay in connection.execute(select(replays).where(replays.c.cluster_id == cluster.id).order_by("number")):
+        detail = f"from the rules {replay.old_rules} to {replay.rules}, version {replay.rules_version}"
+        yield _row(cluster, "replay", by=replay.by, at=replay.at, detail=detail, position=replay.position)
+
+
+def gap_rows(cluster: Cluster, coverage: Coverage, period: Period, namespace: str | None) -> Iterator[Row]:
+    """Each is cut to the period."""
+    first, last = coverage.beginning, coverage.horizon
+    if first is None or last is None:
+        gaps = [("", "", period.since, period.until, "nothing vouches for this cluster")]
+    elif coverage.endless:
+        return
+    else:
+        gaps = [
+            ("", "", period.since, first, "before the record begins"),
+            *((g.namespace, g.resource, g.since + 1, min(g.until, last + 1), g.reason) for g in coverage.gaps()),
+            ("", "", last + 1, period.until, "past the horizon"),
+        ]
+    for place, resource, since, until, reason in gaps:
+        since, until = max(since, period.since), min(until, period.until)
+        if since < until and (namespace is None or place in ("", namespace)):
+            where = {"namespace": place or None, "resource": resource or None}
+            yield _row(cluster, "gap", **where, since=since, until=until, detail=reason)
+
+
+def doubt_rows(history: History) -> Iterator[Row]:
+    """The doubts about single objects, folded by kind and reason."""
+    since, until, _ = history.period
+    alike: dict[tuple[str, str], list[Doubt]] = defaultdict(list)
+    for doubt in history.doubts:
+        if doubt.aspect != REPORTED and max(doubt.since, since) < min(doubt.ends, until):
+            alike[doubt.resource, doubt.reason].append(doubt)
+    for (resource, reason), doubts in sorted(alike.items()):
+        yield _row(
+            history.cluster,
+            "doubt",
+            namespace=history.namespace,
+            resource=resource,
+            since=max(since, min(doubt.since for doubt in doubts)),
+            until=min(until, max(doubt.ends for doubt in doubts)),
+            detail=f"{reason} ({counted(len({doubt.name for doubt in doubts}), 'object')})",
+            position=min(doubt.position for doubt in doubts),
+        )
+
+
+def _row(cluster: Cluster, kind: str, **values: Any) -> Row:
+    times = {key: format_time(values[key]) for key in ("since", "until", "at") if values.get(key) is not None}
+    return dict.fromkeys(SECTIONS["coverage"]) | {"cluster": cluster.name, "kind": kind} | values | times

@@ -1,0 +1,167 @@
+"""A report: every section's rows for one period, gathered a namespace at a time."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from sqlalchemy import Connection
+
+from ledger.journal.clusters import Cluster
+from ledger.journal.observations import CLUSTER_WIDE
+from ledger.projections.batches import coverage_of, read_batches
+from ledger.projections.findings import Finding, read_findings
+from ledger.projections.rule_choice import version_problem
+from ledger.projections.standing import read_namespaces
+from ledger.quota.objects import GLOBAL_QUOTAS
+from ledger.reports import record
+from ledger.reports.changes import read_changes
+from ledger.reports.chargeback import BY_NAMESPACE, Chargeback
+from ledger.reports.history import History
+from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
+from ledger.reports.numbers import Row, counted
+from ledger.reports.period import Period, period_of
+from ledger.reports.quotas import Figure, read_figures, read_time_without_quota, verdict_of
+from ledger.reports.refusals import read_refusals
+from ledger.reports.sections import SECTIONS
+from ledger.times import format_time
+
+Report = dict[str, list[Row]]
+FigureHook = Callable[[History, Figure, list[Finding]], None] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """`output` and `section` matter only to the command that makes the report again."""
+
+    cluster: str | None = None
+    namespace: str | None = None
+    since: int | None = None
+    until: int | None = None
+    grouping: str = BY_NAMESPACE
+    prices: Mapping[str, Decimal] = field(default_factory=dict)
+    output: str = "table"
+    section: str | None = None
+
+
+def build_report(
+    connection: Connection,
+    clusters: list[Cluster],
+    request: Request,
+    on_figure: FigureHook = None,
+    progress: Callable[[int, int], None] = lambda *_: None,
+) -> Report:
+    """`on_figure` sees each figure while its namespace is in memory. `progress` counts a cluster's namespaces."""
+    report: Report = {section: [] for section in SECTIONS}
+    for cluster in clusters:
+        for section, rows in _of_cluster(connection, cluster, request, on_figure, progress).items():
+            report[section] += rows
+    command = _command(request, report["summary"])
+    for summary in report["summary"]:
+        summary["command"] = command
+    return report
+
+
+def _of_cluster(
+    connection: Connection,
+    cluster: Cluster,
+    request: Request,
+    on_figure: FigureHook,
+    progress: Callable[[int, int], None],
+) -> Report:
+    batches = list(read_batches(connection, cluster).values())
+    coverage = coverage_of(batches)
+    period = period_of(cluster, coverage, request.since, request.until)
+    report: Report = {section: [] for section in SECTIONS}
+    report["coverage"] = [
+        *record.batch_rows(cluster, batches, period, request.namespace),
+        *record.replay_rows(connection, cluster),
+        *record.gap_rows(cluster, coverage, period, request.namespace),
+    ]
+    chargeback = Chargeback(cluster.name, request.grouping, request.prices)
+    namespaces = [name for name in read_namespaces(connection, cluster) if request.namespace in (None, name)]
+    for done, namespace in enumerate(namespaces):
+        progress(done, len(namespaces))
+        history = History(connection, cluster, coverage, namespace, period)
+        _add_namespace(report, history, on_figure)
+        chargeback.add(history)
+    report["chargeback"] = list(chargeback.rows())
+    wide = History(connection, cluster, coverage, CLUSTER_WIDE, period)
+    if request.namespace is None:
+        report["changes"] += read_changes(wide)
+    report["changes"].sort(key=lambda row: (row["at"], row["position"]))
+    report["summary"] = [_summary(report, cluster, request, period, wide)]
+    return report
+
+
+def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> None:
+    since, until, _ = history.period
+    found = read_findings(history.connection, history.cluster, history.namespace, since=since, until=until - 1)
+    findings = [finding for finding in found if finding.until != since or finding.since == since]
+    for quota in history.quotas:
+        figures = read_figures(history, quota)
+        report["quotas"] += [figure.row for figure in figures]
+        report["verdicts"] += filter(None, [verdict_of(history, quota, figures)])
+        own = [finding for finding in findings if finding.quota == quota]
+        if on_figure:
+            for figure in figures:
+                on_figure(history, figure, [finding for finding in own if figure.row["resource"] in finding.amounts])
+    report["findings"] += map(_finding_row, findings)
+    report["refusals"] += read_refusals(history)
+    report["changes"] += read_changes(history)
+    report["no-quota"] += filter(None, [read_time_without_quota(history)])
+    report["coverage"] += record.doubt_rows(history)
+
+
+def _finding_row(finding: Finding) -> Row:
+    times = {"since": format_time(finding.since), "until": finding.until and format_time(finding.until)}
+    return {column: getattr(finding, column) for column in SECTIONS["findings"]} | times
+
+
+def _summary(report: Report, cluster: Cluster, request: Request, period: Period, wide: History) -> Row:
+    verdicts = Counter(row["verdict"] for row in report["verdicts"])
+    caveats = []
+    if not verdicts:
+        caveats.append("No quota is on record in this period, so there is nothing to judge.")
+    if any(row["kind"] == "gap" and not row["resource"] for row in report["coverage"]):
+        caveats.append("The record covers only a part of this period, or none of it.")
+    if unsure := sum(not row["complete"] for row in report["no-quota"]):
+        caveats.append(f"{counted(unsure, 'namespace')} ran pods, and may have had quotas that are not on record.")
+    if problem := version_problem(cluster):
+        caveats.append(f"The figures may be out of date: {problem}.")
+    verdict = worst([*verdicts, *([UNKNOWN] if caveats else [])])
+    if any(charge.resource == GLOBAL_QUOTAS for charge in wide.charges):
+        caveats.append("Quotas across namespaces (GlobalResourceQuota) are not judged here.")
+    return {
+        "cluster": cluster.name,
+        "namespace": request.namespace,
+        "verdict": verdict,
+        "since": format_time(period.since),
+        "until": format_time(period.until),
+        **{one: verdicts[one] for one in (HELD, EXCEEDED, UNKNOWN)},
+        "findings": len(report["findings"]),
+        "caveats": caveats,
+        "rules": cluster.rules,
+        "rules_version": cluster.rules_version,
+        "horizon": None if cluster.horizon is None else format_time(cluster.horizon),
+        "position": cluster.position,
+        "hash": cluster.hash.hex(),
+    }
+
+
+def _command(request: Request, summaries: list[Row]) -> str:
+    """It never names the database. An end on which the clusters' records differ is left to its default."""
+    ends = {f"--{end}": {summary[end] for summary in summaries} for end in ("since", "until")}
+    flags: list[tuple[str, str | None]] = [
+        *((flag, times.pop()) for flag, times in ends.items() if len(times) == 1),
+        ("--cluster", request.cluster),
+        ("-n", request.namespace),
+        ("--group-by", None if request.grouping == BY_NAMESPACE else request.grouping),
+        *(("--price", f"{name}={price:f}") for name, price in request.prices.items()),
+        ("--section", request.section),
+        ("-o", None if request.output == "table" else request.output),
+    ]
+    return shlex.join(
+        ["ledger", "report", *(word for flag, value in flags if value is not None for word in (flag, value))]
+    )

@@ -1,0 +1,142 @@
+"""A report's verdict in words that need no knowledge of Kubernetes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ledger.projections import causes
+from ledger.reports.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
+from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
+from ledger.reports.numbers import Row, about, counted, lasting, unit_of
+from ledger.reports.report import Report
+
+VERDICTS = {HELD: "held", EXCEEDED: "exceeded", UNKNOWN: "can't tell"}
+OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
+
+_EXCESSES = {
+    ADMITTED: "Kubernetes let in work that did not fit",
+    LOWERED: "The limit was set below what was already in use, which is no fault of Kubernetes",
+    UNEXPLAINED: "No request on record accounts for it",
+}
+_MISCOUNTS = {
+    "double-grace": "kept counting work that was past its deadline to stop",
+    "scope-transition": "kept counting work under one quota after it had moved to another",
+    "resize": "kept counting work at its old size",
+    "unreleased-delete": "kept counting work that had been deleted",
+    "unnoticed-update": "did not notice that something now needed less",
+    "failed-write": "counted requests that had failed",
+}
+_NOUNS = {"pods": "running pod", "count/pods": "pod"}
+
+
+class Story(NamedTuple):
+    """`tone` is a verdict, or `finding`."""
+
+    tone: str
+    title: str
+    place: str
+    text: str
+
+
+def tally(report: Report) -> Counter[str]:
+    return Counter(row["verdict"] for row in report["verdicts"])
+
+
+def headline(report: Report) -> str:
+    verdicts = tally(report)
+    total = verdicts.total()
+    if not total:
+        text = "No quota is on record in this period"
+    elif count := verdicts[EXCEEDED]:
+        text = f"{count:,} of {counted(total, 'quota')} went over {'its limit' if count == 1 else 'their limits'}"
+    elif verdicts[UNKNOWN]:
+        text = f"The evidence is too thin to say whether {verdicts[UNKNOWN]:,} of {counted(total, 'quota')} held"
+    else:
+        text = "The one quota" if total == 1 else f"All {total:,} quotas"
+        sure = all(summary["verdict"] == HELD for summary in report["summary"])
+        text += " held" if sure else " on record held, but the record is not whole"
+    if refused := sum(row["count"] for row in report["findings"] if row["kind"] == causes.WRONGFUL_DENIAL):
+        joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] else "but"
+        text += f", {joint} {counted(refused, 'request was', 'requests were')} refused although there was room"
+    return text + "."
+
+
+def stories(report: Report) -> list[Story]:
+    """Gravest first."""
+    return [*_excesses(report), *_findings(report), *_doubts(report)]
+
+
+def amount_of(name: str, quantity: str) -> str:
+    number, unit = about(name, quantity), unit_of(name).name
+    if unit == "GiB":
+        stuff = "memory" if "memory" in name or "hugepages" in name else "storage"
+        return f"{number}{'B' if number.endswith('i') else ' bytes'} of {stuff}"
+    noun = "processor core" if unit else _NOUNS.get(name)
+    return f"{number} {noun}{'s' * (number != '1')}" if noun else f"{number} {name.removeprefix('count/')}"
+
+
+def _place(report: Report, row: Row) -> str:
+    cluster = [row["cluster"]] if len(report["summary"]) > 1 else []
+    return " / ".join([*cluster, row["namespace"], *filter(None, [row["quota"]])])
+
+
+def _key(row: Row) -> tuple[str, str, str]:
+    return row["cluster"], row["namespace"], row["quota"]
+
+
+def _excesses(report: Report) -> Iterator[Story]:
+    let_in = {_key(row): row["cause"] for row in report["findings"] if row["kind"] == causes.OVER_ADMISSION}
+    told = set()
+    over = (row for row in report["quotas"] if row["over_seconds"])
+    for row in sorted(over, key=lambda row: [-row[f"over_{cause}_seconds"] for cause in CAUSES]):
+        if _key(row) not in told:
+            told.add(_key(row))
+            why = [_EXCESSES[cause] for cause in CAUSES if row[f"over_{cause}_seconds"]]
+            if row["over_admitted_seconds"] and let_in.get(_key(row)) in _MISCOUNTS:
+                why[0] += f", because it {_MISCOUNTS[let_in[_key(row)]]}"
+            text = (
+                f"{amount_of(row['resource'], row['over_used'])} against a limit of "
+                f"{about(row['resource'], row['over_hard'])}, over for {lasting(row['over_seconds'])}. "
+                f"{'. '.join(why)}."
+            )
+            yield Story(EXCEEDED, "Over its limit", _place(report, row), text)
+
+
+def _findings(report: Report) -> Iterator[Story]:
+    """A miscount is told with the harm that it did, and alone only if it did none."""
+    harms = (causes.WRONGFUL_DENIAL, causes.OVER_ADMISSION)
+    harmful = {(*_key(row), row["cause"]) for row in report["findings"] if row["kind"] in harms}
+    exceeded = {_key(row) for row in report["verdicts"] if ADMITTED in row["causes"]}
+    alike: Counter[tuple[int, str, str, str]] = Counter()
+    for row in report["findings"]:
+        place, kind = _place(report, row), row["kind"]
+        if kind == causes.OVER_ADMISSION and _key(row) in exceeded:
+            continue
+        if kind in (*harms, causes.LIMIT_RANGE_BREACH):
+            alike[0 if kind in harms else 1, place, kind, row["cause"]] += row["count"]
+        elif (*_key(row), row["cause"]) not in harmful:
+            alike[2, place, "miscount", row["cause"]] += 1
+    for (_, place, kind, cause), count in sorted(alike.items(), key=lambda item: (item[0][0], -item[1], item[0])):
+        why = f"Kubernetes {_MISCOUNTS.get(cause, 'had counted wrongly')}"
+        requests = counted(count, "request was", "requests were")
+        if kind == causes.WRONGFUL_DENIAL:
+            title, text = "Wrongly refused", f"{requests} turned away although there was room. {why}."
+        elif kind == causes.OVER_ADMISSION:
+            title, text = "Wrongly let in", f"{requests} let in although there was no room. {why}."
+        elif kind == causes.LIMIT_RANGE_BREACH:
+            title = "Size rule broken"
+            text = f"Kubernetes let {counted(count, 'running program')} be resized outside the allowed range."
+        else:
+            title, text = "Miscounted", f"{why}. No request is known to have got the wrong answer."
+        yield Story("finding", title, place, text)
+
+
+def _doubts(report: Report) -> Iterator[Story]:
+    unsure = [row for row in report["verdicts"] if row["verdict"] == UNKNOWN]
+    for reason, count in Counter(row["reason"] for row in unsure).most_common():
+        one = next(row for row in unsure if row["reason"] == reason)
+        place = _place(report, one) if count == 1 else counted(count, "quota")
+        yield Story(UNKNOWN, "Can't tell", place, f"For some or all of the period the evidence falls short: {reason}.")
+    if suspects := {_key(row) for row in report["quotas"] if row["maybe_over_seconds"]} & set(map(_key, unsure)):
+        text = "The count on record is over the limit, at a time when the evidence is too thin to prove it."
+        yield Story(UNKNOWN, "Possibly over", counted(len(suspects), "quota"), text)
