@@ -13,7 +13,8 @@ MERGE_KEYS = {
     "ownerReferences": "uid",
     "ports": "port",
 }
-# Upstream gives these two no merge key, so a kubelet sends them whole. Only a directive shows otherwise.
+# Upstream gives these two no merge key: a kubelet sends them whole, and the API server ignores `$patch` in them.
+# Only a `$setElementOrder`, which it would not have accepted, shows a server that merges them.
 _REPLACED = frozenset({"containerStatuses", "initContainerStatuses"})
 
 
@@ -52,8 +53,9 @@ def _merge_list(key: str, current: list[Any], patch: list[Any], ordered: bool) -
         return list(dict.fromkeys([*current, *patch]))
     if key not in MERGE_KEYS:
         return patch
-    directives = {item.get("$patch") for item in patch} - {None}
-    replaced = "replace" in directives or (key in _REPLACED and not ordered and not directives)
+    if key in _REPLACED and not ordered:
+        return [{field: value for field, value in item.items() if field != "$patch"} for item in patch]
+    replaced = any(item.get("$patch") == "replace" for item in patch)
     merged = {} if replaced else {item.get(MERGE_KEYS[key]): item for item in current}
     for item in patch:
         identity = item.get(MERGE_KEYS[key])
