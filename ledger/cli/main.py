@@ -1,5 +1,6 @@
 """The `ledger` command. Each subcommand is the `command` of the module with its name."""
 
+import gc
 import importlib
 import os
 import sys
@@ -73,3 +74,5 @@ def main() -> None:
     Example:
       ledger import audit.log && ledger findings
     """
+    # The fold makes millions of short-lived objects and next to no cycles, so the default pace only wastes time.
+    gc.set_threshold(100_000, 20, 20)

@@ -2,11 +2,13 @@
 
 from hashlib import sha256
 
-from ledger.journal.observations import Entry, Observation
+from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, LONGEST_NAME, Entry, Observation
 
 FORMAT = 1
 GENESIS = bytes(32)
 SEPARATORS = 18
+
+_FREE_TEXT = ("source_id", "namespace", "resource", "name", "subresource", "uid", "actor")
 
 
 def evidence(seen: Observation) -> str:
@@ -25,6 +27,20 @@ def digest(seen: Observation) -> bytes:
 def fingerprint(evidence_digest: bytes) -> int:
     """Tells apart the entries of one microsecond, which is all that finding a repeat takes."""
     return int.from_bytes(evidence_digest[:8], signed=True)
+
+
+def seal(observation: Observation) -> bytes:
+    """Make an observation fit to store, set its fingerprint, and return the digest of its evidence."""
+    # A refused request can name anything, and neither database can index or hold everything.
+    names = f"{observation.namespace}{observation.resource}{observation.name}{observation.subresource}"
+    if len(names) > LONGEST_NAME or "\0" in f"{names}{observation.source_id}{observation.uid}{observation.actor}":
+        for field in _FREE_TEXT:
+            setattr(observation, field, getattr(observation, field).replace("\0", "\ufffd")[:LONGEST_NAME])
+    if observation.namespace == EVERY_NAMESPACE and observation.outcome in ("denied", "failed"):
+        observation.namespace = CLUSTER_WIDE
+    sealed = digest(observation)
+    observation.fingerprint = fingerprint(sealed)
+    return sealed
 
 
 def link(previous: bytes, evidence_digest: bytes, cluster: str, entry: Entry) -> bytes:

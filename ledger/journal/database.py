@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,6 +19,7 @@ _T = TypeVar("_T")
 _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
 _LONGEST_IN_LIST = 5000
+_ROWS_A_STATEMENT = 100
 
 
 class Database:
@@ -97,8 +99,14 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
         return
     columns = ", ".join(f'"{column.name}"' for column in table.columns)
     if connection.dialect.name == "sqlite":
-        slots = ", ".join("?" * len(table.columns))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) VALUES ({slots})", list(rows))
+        insert, slots = f"INSERT INTO {table.name} ({columns}) VALUES ", f"({', '.join('?' * len(table.columns))})"
+        # Much of a statement's cost doesn't depend on how many rows it has.
+        bulk = len(rows) - len(rows) % _ROWS_A_STATEMENT
+        if bulk:
+            values = [tuple(chain.from_iterable(some)) for some in in_slices(rows[:bulk], _ROWS_A_STATEMENT)]
+            connection.exec_driver_sql(insert + ", ".join([slots] * _ROWS_A_STATEMENT), values)
+        if rest := list(rows[bulk:]):
+            connection.exec_driver_sql(insert + slots, rest)
         return
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:

@@ -9,12 +9,12 @@ from ledger.errors import LedgerError
 from ledger.journal import chain
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices, insert_rows
-from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, LONGEST_NAME, Entry, Observation
-from ledger.journal.schema import journal, parts
+from ledger.journal.observations import Entry, Observation
+from ledger.journal.schema import PART_COLUMNS, journal, parts
 
 _CACHED_CHARACTERS = 16_000_000
 _PAGE = 5000
-_FREE_TEXT = ("source_id", "namespace", "resource", "name", "subresource", "uid", "actor")
+_SHARED = [index for index, field in enumerate(Observation.__struct_fields__) if field in PART_COLUMNS]
 
 # Narrow this, and hand the rows to EntryReader.entries.
 ENTRY_ROWS: Select[Any] = select(*(journal.c[field] for field in Observation.__struct_fields__))
@@ -28,20 +28,6 @@ _PARTS = select(parts.c.id, parts.c.text).where(
 _AT_POSITIONS = ENTRY_ROWS.where(
     journal.c.cluster_id == bindparam("cluster_id"), journal.c.position.in_(bindparam("positions", expanding=True))
 )
-
-
-def seal(observation: Observation) -> bytes:
-    """Make an observation fit to store, set its fingerprint, and return the digest of its evidence."""
-    # A refused request can name anything, and neither database can index or hold everything.
-    names = f"{observation.namespace}{observation.resource}{observation.name}{observation.subresource}"
-    if len(names) > LONGEST_NAME or "\0" in f"{names}{observation.source_id}{observation.uid}{observation.actor}":
-        for field in _FREE_TEXT:
-            setattr(observation, field, getattr(observation, field).replace("\0", "\ufffd")[:LONGEST_NAME])
-    if observation.namespace == EVERY_NAMESPACE and observation.outcome in ("denied", "failed"):
-        observation.namespace = CLUSTER_WIDE
-    digest = chain.digest(observation)
-    observation.fingerprint = chain.fingerprint(digest)
-    return digest
 
 
 def find_stored(connection: Connection, cluster: Cluster, sealed: Iterable[Observation]) -> dict[tuple[int, int], int]:
@@ -113,11 +99,14 @@ class EntryReader:
 
     def entries(self, connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Entry]:
         """The rows start with the columns of ENTRY_ROWS."""
-        try:
-            return self._assemble(rows)
-        except KeyError:
-            self._fetch_parts(connection, {part for row in rows for part in (*row[13:19], *row[22:24])})
-            return self._assemble(rows)
+        if not rows:
+            return []
+        # Column by column, every loop runs in C.
+        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
+        self._fetch_parts(connection, set().union(*(columns[index] for index in _SHARED)))
+        for index in _SHARED:
+            columns[index] = map(self._texts.__getitem__, columns[index])
+        return list(map(Entry, *columns[: len(Entry.__struct_fields__)]))
 
     def at_positions(self, connection: Connection, positions: Sequence[int]) -> list[Entry]:
         pages = (
@@ -133,18 +122,10 @@ class EntryReader:
             yield from self.entries(connection, page)
             after = page[-1].position
 
-    def _assemble(self, rows: Sequence[Sequence[Any]]) -> list[Entry]:
-        text = self._texts
-        return [
-            Entry(*r[:13], text[r[13]], text[r[14]], text[r[15]], text[r[16]], text[r[17]], text[r[18]],  # type: ignore[call-arg]
-                  r[19], r[20], r[21], text[r[22]], text[r[23]])
-            for r in map(tuple, rows)
-        ]  # fmt: skip
-
     def _fetch_parts(self, connection: Connection, wanted: set[int]) -> None:
         if self._characters > _CACHED_CHARACTERS:
             self._texts, self._characters = {0: ""}, 0
-        for some in in_slices([part for part in wanted if part not in self._texts]):
+        for some in in_slices(list(wanted.difference(self._texts))):
             found = dict(connection.execute(_PARTS, {"cluster_id": self.cluster_id, "ids": some}).all())
             if len(found) < len(some):
                 raise LedgerError("part of an entry is missing from the database: run `ledger verify`")

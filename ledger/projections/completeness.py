@@ -9,7 +9,7 @@ import msgspec
 from ledger.journal.observations import read_part
 from ledger.projections.charges import Charge, read_scopes
 from ledger.projections.coverage import Coverage
-from ledger.quota.costs import counted_resource, is_count
+from ledger.quota.costs import counted_resources, is_count
 from ledger.quota.objects import PODS, QUOTAS
 from ledger.quota.scopes import DEADLINE_SCOPES, Predicate, matches, predicate
 
@@ -91,11 +91,12 @@ class Completeness:
 
     def of_count(self, name: str, required: Predicate, at: int) -> Shortfall | None:
         """For the total under one name of the objects that match a predicate."""
-        resource = counted_resource(name)
-        if shortfall := self.of_kind(resource, at):
-            return shortfall
-        touching = (c.reason for c in self.concerns if c.resource == resource and _touches(c, name, required))
-        return Shortfall(reason, resource) if (reason := min(touching, default=None)) else None
+        for resource in counted_resources(name):
+            if shortfall := self.of_kind(resource, at):
+                return shortfall
+            if touching := [c.reason for c in self.concerns if c.resource == resource and _touches(c, name, required)]:
+                return Shortfall(min(touching), resource)
+        return None
 
     def of_kind(self, resource: str, at: int) -> Shortfall | None:
         """Whether every object of a kind is known of, leaving aside the doubts about single ones."""

@@ -10,9 +10,10 @@ from sqlalchemy import Connection, select
 from ledger.errors import LedgerError
 from ledger.journal import schema
 from ledger.journal.batches import Chunk, Damage, Source, Span, current_user
+from ledger.journal.chain import seal
 from ledger.journal.clusters import Cluster, lock_cluster, save_cluster
 from ledger.journal.database import Database, in_slices, insert_rows
-from ledger.journal.entries import EntryWriter, find_stored, seal
+from ledger.journal.entries import EntryWriter, find_stored
 from ledger.journal.observations import CHUNK, Entry, Observation
 from ledger.projections import tables
 from ledger.projections.batches import coverage_of, read_batches, save_batches, save_gaps, with_chunk
@@ -128,9 +129,13 @@ class Batch:
         damage: Iterable[Damage] = (),
         cursors: Mapping[str, str] | None = None,
         more: bool = False,
+        digests: Sequence[bytes] = (),
     ) -> None:
-        """Commit one chunk. With `more`, another follows at once, and this one may be committed together with it."""
-        digests = [seal(observation) for observation in observations]
+        """Commit one chunk. With `more`, another follows at once, and this one may be committed together with it.
+
+        `digests` are those of observations that another process has already sealed.
+        """
+        digests = digests or [seal(observation) for observation in observations]
         before = (list(self._repeats), list(self._damage), self._spans)
         try:
             with ExitStack() as transaction:
@@ -151,7 +156,7 @@ class Batch:
             self._committed = (self.number, self.added, self.repeated)
 
     def _append(
-        self, observations: Sequence[Observation], digests: list[bytes], cursors: Mapping[str, str], more: bool
+        self, observations: Sequence[Observation], digests: Sequence[bytes], cursors: Mapping[str, str], more: bool
     ) -> None:
         assert self._recorder._open is not None and self._recorder._cache is not None
         (connection, cluster), cache = self._recorder._open, self._recorder._cache
@@ -224,7 +229,7 @@ class Batch:
 
 
 def _sort_out(
-    connection: Connection, cluster: Cluster, observations: Sequence[Observation], digests: list[bytes], batch: int
+    connection: Connection, cluster: Cluster, observations: Sequence[Observation], digests: Sequence[bytes], batch: int
 ) -> tuple[list[Entry], list[bytes], list[int]]:
     """The observations that are new, given their places, with their digests; and the positions of those that aren't."""
     stored = find_stored(connection, cluster, observations)

@@ -4,9 +4,10 @@ import msgspec
 
 from ledger.errors import LedgerError
 from ledger.journal.batches import Retraction, current_user
+from ledger.journal.chain import seal
 from ledger.journal.clusters import find_clusters, lock_cluster
 from ledger.journal.database import Database
-from ledger.journal.entries import EntryWriter, seal
+from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import RETRACTION, Observation
 from ledger.projections.batches import BatchRecord, read_batches
 from ledger.projections.replay import Progress, rebuild

@@ -33,6 +33,7 @@ class Parcel(msgspec.Struct, tag=True):
     damage: list[Damage] = []
     more: bool = False
     clusters: list[str] = []
+    digests: list[bytes] = []
 
 
 class ExportBlock(msgspec.Struct, tag=True):

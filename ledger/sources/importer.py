@@ -105,8 +105,10 @@ class _OpenBatch:
     period: list[int] = field(default_factory=list)
 
     def record(self, parcel: Parcel) -> None:
-        self.batch.record(parcel.observations, spans=parcel.spans, damage=parcel.damage, more=parcel.more)
-        self.last = msgspec.structs.replace(parcel, observations=[], damage=[])
+        self.batch.record(
+            parcel.observations, spans=parcel.spans, damage=parcel.damage, more=parcel.more, digests=parcel.digests
+        )
+        self.last = msgspec.structs.replace(parcel, observations=[], damage=[], digests=[])
         ends = [*self.period, *(end for span in parcel.spans for end in (span.since, span.until))]
         self.period = [min(ends), max(ends)] if ends else []
 
