@@ -99,6 +99,8 @@ def _apply(books: Books, key: str, entry: Entry) -> None:
         entry.old_scopes = entry.new_scopes = NO_SCOPES
     elif not entry.name and entry.operation == "delete":
         entry.old_scopes = entry.new_scopes = ""
+    elif entry.type == WATCHED and entry.operation == "delete":
+        entry.new_scopes = NO_SCOPES
     elif not entry.new_scopes and entry.metadata and entry.outcome in ("admitted", ""):
         terms = books.appraise(entry.resource, True, entry.metadata, entry.spec, entry.status)
         entry.new_scopes = terms.scopes if terms else ""
