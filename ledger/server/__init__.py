@@ -1,0 +1,1 @@
+"""The HTTP server: the audit sink, the admission webhook and the metrics."""

@@ -1,0 +1,117 @@
+"""The audit sink's queues: one thread and one bounded backlog for each cluster, and the heartbeat."""
+
+import asyncio
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+
+from ledger.errors import LedgerError
+from ledger.journal.clusters import SANDBOX, find_clusters
+from ledger.journal.database import Database
+from ledger.projections.coverage import Period
+from ledger.projections.recorder import Recorder
+from ledger.quota.rules import Rules
+from ledger.server.intake import Intake
+from ledger.server.posts import Post
+from ledger.server.shifts import Timing
+from ledger.times import SECOND, now
+
+MOST_WAITING_POSTS = 64
+MOST_WAITING_EVENTS = 25_000
+MOST_CLUSTERS = 1000
+# The API server gives up on a post after this long, so a process that stood still for it may have missed some.
+_STALL = 30 * SECOND
+
+log = logging.getLogger(__name__)
+
+
+class _Lane:
+    """Work is done in the order of arrival, so that no heartbeat vouches for a post that is still waiting."""
+
+    def __init__(self, intake: Intake) -> None:
+        self.intake, self.thread = intake, ThreadPoolExecutor(1)
+        self.waiting: list[int] = []
+        self.beating: Future[None] | None = None
+
+    def has_room(self) -> bool:
+        return len(self.waiting) < MOST_WAITING_POSTS and sum(self.waiting) < MOST_WAITING_EVENTS
+
+    def beat(self, listening: Period, *, last: bool = False) -> Future[None]:
+        if last or self.beating is None or self.beating.done():
+            self.beating = self.thread.submit(self.intake.beat, listening, last=last)
+            self.beating.add_done_callback(partial(_log_failure, "cannot record a heartbeat", self.intake))
+        return self.beating
+
+
+class Sink:
+    """For the event loop's thread."""
+
+    def __init__(self, database: Database, timing: Timing, rules: Rules | None, settle: int | None) -> None:
+        self._database, self._timing, self._rules, self._settle = database, timing, rules, settle
+        self._lanes: dict[str, _Lane] = {}
+        self._since = self._awake = now()
+
+    def warm_up(self) -> None:
+        with self._database.reading() as connection:
+            names = [cluster.name for cluster in find_clusters(connection) if cluster.name != SANDBOX]
+        for name in names[:MOST_CLUSTERS]:
+            try:
+                self._lane(name).intake.recorder.warm_up()
+            except LedgerError as error:
+                log.warning("cannot load a cluster", extra={"cluster": name, "error": str(error)})
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        """Posts may have been missed until now."""
+        self._since = self._awake = now()
+
+    async def take(self, cluster: str, post: Post) -> None:
+        """Returns after the commit. Raises LedgerError if nothing was kept."""
+        lane = self._lane(cluster)
+        if not lane.has_room():
+            lane.intake.note_refusal(post, now())
+            raise LedgerError(f"too many posts for cluster {cluster} are waiting to be recorded")
+        lane.waiting.append(size := len(post.observations))
+        try:
+            await asyncio.wrap_future(lane.thread.submit(lane.intake.record, post, self._listening()))
+        finally:
+            lane.waiting.remove(size)
+
+    def note_unread(self, cluster: str) -> None:
+        if lane := self._lanes.get(cluster):
+            lane.intake.note_refusal(None, now())
+
+    async def keep_beating(self) -> None:
+        pause = min(max(self._timing.delay // 8, SECOND // 2), _STALL // 2)
+        while True:
+            await asyncio.sleep(pause / SECOND)
+            listening = self._listening()
+            for lane in self._lanes.values():
+                lane.beat(listening)
+
+    def close(self, deaf_since: int) -> None:
+        """Record how long this server listened, and the refused posts that nobody will now look out for."""
+        for lane in self._lanes.values():
+            lane.beat((self._since, max(self._since, deaf_since)), last=True)
+        for lane in self._lanes.values():
+            lane.thread.shutdown()
+
+    def _listening(self) -> Period:
+        if not 0 <= now() - self._awake < _STALL:
+            self.interrupt()
+        self._awake = now()
+        return self._since, self._awake
+
+    def _lane(self, cluster: str) -> _Lane:
+        if cluster not in self._lanes:
+            if len(self._lanes) == MOST_CLUSTERS:
+                raise LedgerError(f"one server takes posts for at most {MOST_CLUSTERS:,} clusters")
+            recorder = Recorder(self._database, cluster, self._rules, self._settle)
+            self._lanes[cluster] = _Lane(Intake(recorder, self._timing))
+        return self._lanes[cluster]
+
+
+def _log_failure(message: str, intake: Intake, done: Future[None]) -> None:
+    if error := done.exception():
+        details = {"cluster": intake.recorder.name, "error": str(error)}
+        log.warning(message, extra=details, exc_info=None if isinstance(error, LedgerError) else error)

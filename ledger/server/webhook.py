@@ -1,0 +1,87 @@
+"""The webhook's queues: one thread for each cluster. Whatever it can't judge in time is admitted with a warning."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from ledger.errors import DatabaseError, LedgerError
+from ledger.journal.clusters import find_clusters
+from ledger.journal.database import Database
+from ledger.quota.objects import Object
+from ledger.quota.rules import Rules
+from ledger.server.gate import Gate, changes_nothing
+from ledger.server.reviews import Answer, Review, write_in
+from ledger.times import SECOND
+
+MOST_WAITING = 2000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Webhook:
+    """For the event loop's thread."""
+
+    database: Database
+    extra_quotas: Mapping[str, Object]
+    lifetime: int
+    enforce: bool
+    rules: Rules | None
+    _lanes: dict[str, tuple[Gate, ThreadPoolExecutor]] = field(default_factory=dict)
+    _waiting: int = 0
+
+    def warm_up(self) -> None:
+        for name in self._clusters():
+            try:
+                self._lane(name)[0].review(None)
+            except LedgerError as error:
+                log.warning("cannot load a cluster", extra={"cluster": name, "error": str(error)})
+
+    def knows(self, cluster: str) -> bool:
+        return cluster in self._lanes
+
+    async def answer(self, cluster: str, review: Review, patience: int) -> Answer:
+        self._waiting += 1
+        try:
+            write = write_in(review)
+            if write is None or changes_nothing(write, self.rules):
+                return Answer()
+            if self._waiting > MOST_WAITING:
+                raise LedgerError("too many requests are waiting")
+            async with asyncio.timeout(patience / SECOND):
+                if not self.knows(cluster) and cluster not in await asyncio.to_thread(self._clusters):
+                    raise LedgerError(f"it has no record of cluster {cluster}: run `ledger watch`")
+                gate, thread = self._lane(cluster)
+                return await asyncio.wrap_future(thread.submit(gate.review, write))
+        except TimeoutError:
+            reason = detail = "its database did not answer in time"
+        except LedgerError as error:
+            # A warning goes to whoever made the request, who has no business with the database's address.
+            reason, detail = "its database failed" if isinstance(error, DatabaseError) else str(error), str(error)
+        finally:
+            self._waiting -= 1
+        log.warning("admitted a write unchecked", extra={"cluster": cluster, "error": detail})
+        return Answer(doubts=(reason,))
+
+    def close(self) -> None:
+        for _, thread in self._lanes.values():
+            thread.shutdown(cancel_futures=True)
+
+    def _clusters(self) -> list[str]:
+        with self.database.reading() as connection:
+            return [cluster.name for cluster in find_clusters(connection)]
+
+    def _lane(self, cluster: str) -> tuple[Gate, ThreadPoolExecutor]:
+        if cluster not in self._lanes:
+            gate = Gate(
+                self.database,
+                cluster,
+                extra_quotas=self.extra_quotas,
+                lifetime=self.lifetime,
+                enforce=self.enforce,
+                rules=self.rules,
+            )
+            self._lanes[cluster] = gate, ThreadPoolExecutor(1)
+        return self._lanes[cluster]
