@@ -1,5 +1,6 @@
 """Connections and transactions, the same over SQLite and PostgreSQL."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,11 @@ class Database:
         if self.path and (self.path.is_dir() or not self.path.parent.is_dir()):
             problem = "it is a folder" if self.path.is_dir() else "its folder does not exist"
             raise LedgerError(f"cannot keep a ledger at {self.name}: {problem}")
+        # A reader of a closed SQLite file must make a file beside it, unless it promises that nothing will change.
+        self._frozen_at = None
+        if self.path and not (create or _can_share(self.path.resolve())):
+            self._frozen_at = self.path.stat().st_mtime_ns
+            url = url.set(database=self.path.resolve().as_uri(), query={"uri": "true", "immutable": "1"})
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
         try:
             upgrades.prepare(self, create=create, upgrade=upgrade)
@@ -63,6 +69,8 @@ class Database:
             start = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
             connection.exec_driver_sql(start)
             yield connection
+        if self.path and self._frozen_at and self._frozen_at != self.path.stat().st_mtime_ns:
+            raise DatabaseError(f"{self.name} changed while it was read from a folder that is read-only: try again")
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -71,7 +79,13 @@ class Database:
             # A table that a long import is filling has no statistics yet, and would be scanned as if it were small.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "SET LOCAL enable_seqscan = off")
             yield connection
-            connection.commit()
+            try:
+                connection.commit()
+            except BaseException:
+                # SQLAlchemy would put the connection back in its pool with the transaction, and its lock, still open.
+                if not connection.invalidated:
+                    connection.connection.rollback()
+                raise
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:
@@ -117,6 +131,10 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
 def in_slices(values: Sequence[_T], size: int = _LONGEST_IN_LIST) -> Iterator[Sequence[_T]]:
     """Both databases limit the parameters of one statement."""
     return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def _can_share(path: Path) -> bool:
+    return os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()
 
 
 def _parse(location: str) -> URL:

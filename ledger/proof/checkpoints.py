@@ -25,7 +25,7 @@ class Head(msgspec.Struct, frozen=True):
 
     cluster: _Line
     identity: Hash
-    position: Annotated[int, msgspec.Meta(ge=1, lt=2**63)]
+    position: Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
     hash: Hash
 
 
