@@ -60,7 +60,7 @@ class _Commands(click.Group):
             click.echo(f"Error: {printable(str(error))}", err=True)
         except KeyboardInterrupt:
             click.echo("Error: interrupted; what was committed is kept.", err=True)
-        ctx.exit(2)
+        return ctx.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

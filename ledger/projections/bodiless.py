@@ -8,7 +8,7 @@ from ledger.projections import hindsight
 from ledger.projections.books import PRESUMED, PROVED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
-from ledger.projections.lifetimes import is_deleting, mere_existence, remove, settle, vanish
+from ledger.projections.lifetimes import is_deleting, mere_existence, note_late_delete, remove, settle, vanish
 from ledger.quota.costs import costs_by_content
 from ledger.quota.deletion import after_delete, is_removed
 from ledger.quota.objects import PODS, Object, dig
@@ -49,6 +49,7 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     uid = entry.uid or dig(detail, "patch", "metadata", "uid")
     if old is not None and not old.gone and old.uid and uid and uid != old.uid:
         if books.charges[key].since >= entry.received - (0 if old.type == WRITE else TWIN_WINDOW):
+            note_late_delete(books, old, entry)
             return
         vanish(books, key, old, entry)
         old = None

@@ -33,6 +33,7 @@ def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete:
             _check_listed(books, key, old, new, entry)
     else:
         if old is not None and 0 < new.version < old.version and (entry.type != WRITE or at - old.at < _OVERTAKEN):
+            note_late_delete(books, old, entry)
             return
         if old is not None and not old.gone:
             _displace(books, key, old, at if created else created_at(new, at), entry)
@@ -228,6 +229,12 @@ def _displace(books: Books, key: str, old: Version, by: int, entry: Entry) -> No
         remove(books, key, old, entry, PROVED)
     else:
         vanish(books, key, old, entry, by=by)
+
+
+def note_late_delete(books: Books, successor: Version, entry: Entry) -> None:
+    """A delete that is dated after its object's successor was seen explains, after all, where that object went."""
+    if entry.type == WRITE and entry.operation == "delete" and entry.received <= successor.at:
+        books.revised.append((entry.received, entry.at))
 
 
 def _adopt_nameless(books: Books, key: str, new: Version, entry: Entry) -> bool:

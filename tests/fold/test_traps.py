@@ -1,0 +1,197 @@
+"""What audit logs hide or blur, one story each."""
+
+from tests.support.stories import Story, changed, deleting, pod
+
+FINISHED = {"details": {"uid": "some-uid"}}
+TRUNCATED = {"annotations": {"audit.k8s.io/truncated": "true"}}
+
+
+def test_a_charge_ends_at_the_deletion_time_and_the_count_when_the_pod_goes():
+    story = Story(["cpu", "count/pods"])
+    web = story.write(10, "delete", "pods", deleting(story.create(1, "pods", "web", pod()), 40, 30))
+    story.write(60, "delete", "pods", deleting(web, 60, 0))
+    assert story.used("cpu", 39.999999, 40) == ["1", "0"]
+    assert story.used("count/pods", 59, 60) == ["1", "0"]
+
+
+def test_a_deletion_time_without_a_grace_period_ends_the_charge_too():
+    story = Story(["cpu"])
+    held = story.create(1, "pods", "web", changed(pod(), "metadata", finalizers=["x"]))
+    story.write(10, "delete", "pods", deleting(held, 20, None))
+    assert story.used("cpu", 19, 20) == ["1", "0"]
+
+
+def test_a_second_delete_moves_the_end_only_from_then_on():
+    story = Story(["cpu"])
+    web = story.write(10, "delete", "pods", deleting(story.create(1, "pods", "web", pod()), 20, 10))
+    story.write(30, "delete", "pods", deleting(web, 31, 1))
+    assert story.used("cpu", 25, 30.5, 31) == ["0", "1", "0"]
+
+
+def test_the_last_finalizer_takes_the_object_with_it_at_the_same_version():
+    story = Story(["count/pods"])
+    held = story.create(1, "pods", "web", changed(pod(), "metadata", finalizers=["x"]))
+    held = story.write(10, "delete", "pods", deleting(held, 10, 0))
+    story.request(20, "patch", "pods", "web", responseObject=changed(held, "metadata", finalizers=[]))
+    assert story.used("count/pods", 19, 20) == ["1", "0"]
+
+
+def test_an_eviction_gives_grace_only_to_a_bound_pod():
+    story = Story(["cpu"])
+    for name, cpu in (("unbound", "1"), ("own", "2"), ("asked", "4")):
+        story.create(1, "pods", name, pod(cpu, terminationGracePeriodSeconds=20))
+        if name != "unbound":
+            story.request(
+                2, "create", "pods/binding", name, 201, requestObject={"metadata": {}, "target": {"name": "n"}}
+            )
+        options = {"deleteOptions": {"gracePeriodSeconds": 5}} if name == "asked" else {}
+        story.request(10, "create", "pods/eviction", name, 201, requestObject=options)
+    assert story.used("cpu", 9, 10, 15, 30) == ["7", "6", "2", "0"]
+
+
+def test_a_write_logged_after_a_newer_one_changes_nothing():
+    story = Story(["cpu"])
+    web = story.create(1, "pods", "web", pod("1"))
+    story.write(10.002, "patch", "pods/resize", web | pod("2"))
+    story.write(10.001, "patch", "pods/resize", web | pod("3"))
+    assert story.used("cpu", 11) == ["3"]
+
+
+def test_a_binding_dated_before_its_pods_create_still_binds_it():
+    story = Story(["cpu"])
+    story.create(1.502, "pods", "web", pod(terminationGracePeriodSeconds=20))
+    story.request(
+        1.501, "create", "pods/binding", "web", 201, took=0.001, requestObject={"metadata": {}, "target": {"name": "n"}}
+    )
+    story.request(10, "create", "pods/eviction", "web", 201, requestObject={})
+    assert story.used("cpu", 1.2, 29, 30) == ["0", "1", "0"]
+
+
+def test_a_name_is_reused_before_its_old_holders_delete_is_logged():
+    story = Story(["cpu"])
+    story.write(10.002, "delete", "pods", deleting(story.create(1, "pods", "web", pod("1")), 10, 0))
+    story.create(10.001, "pods", "web", pod("2"))
+    assert story.used("cpu", 9, 11) == ["1", "2"]
+
+
+def test_deleting_a_definition_deletes_its_objects_and_a_service_its_endpoints():
+    story = Story(["count/widgets.example.com", "count/endpoints"])
+    story.create(1, "widgets.example.com", "w", {})
+    story.create(1, "endpoints", "web", {})
+    story.write(10, "delete", "services", story.create(1, "services", "web", {}))
+    story.request(20, "delete", "customresourcedefinitions.apiextensions.k8s.io", "widgets.example.com")
+    assert story.used("count/endpoints", 9, 10) == ["1", "0"]
+    assert story.used("count/widgets.example.com", 19, 20) == ["1", "0"]
+
+
+def test_a_secret_created_without_a_name_is_the_one_later_deleted_by_name():
+    story = Story(["secrets"])
+    story.request(1, "create", "secrets", "", 201)
+    story.request(2, "create", "secrets", "", 201)
+    story.request(10, "update", "secrets", "token-abcde")
+    story.request(20, "delete", "secrets", "token-abcde", result=FINISHED)
+    story.snapshot(50, "secrets", story.make(2, "token-fghij", {}))
+    assert story.used("secrets", 3, 10, 20, 50) == ["2", "2", "1", "1"]
+
+
+def test_a_bodiless_delete_that_was_a_dry_run_is_doubted_once_the_object_shows_again():
+    story = Story(["secrets"])
+    story.request(1, "create", "secrets", "key", 201)
+    story.request(10, "delete", "secrets", "key", result=FINISHED)
+    story.request(30, "update", "secrets", "key")
+    assert story.used("secrets", 9, 20, 30) == ["1", "0?", "1"]
+
+
+def test_a_bodiless_update_may_have_released_a_held_secret():
+    story = Story(["secrets"])
+    story.request(1, "create", "secrets", "key", 201)
+    story.request(10, "delete", "secrets", "key")
+    story.request(20, "patch", "secrets", "key")
+    story.snapshot(50, "secrets")
+    assert story.used("secrets", 19, 20, 50) == ["1", "1?", "0"]
+
+
+def test_a_truncated_write_is_a_doubt_until_the_object_is_seen_whole():
+    story = Story(["cpu", "count/pods", "services"])
+    web = story.create(1, "pods", "web", pod("1"))
+    story.request(10, "patch", "pods/resize", "web", **TRUNCATED)
+    story.write(20, "patch", "pods", web | pod("2"), requestObject={"metadata": {"labels": {"a": "b"}}})
+    assert story.used("cpu", 9, 15, 20) == ["1", "1?", "2"]
+    assert story.used("count/pods", 15) == ["1"]
+    assert story.used("services", 15) == ["0"]
+
+
+def test_a_truncated_create_is_made_good_by_a_later_version_that_it_cannot_differ_from():
+    story = Story(["cpu"])
+    story.request(1.5, "create", "pods", "web", 201, **TRUNCATED)
+    assert story.used("cpu", 5) == ["0?"]
+    story.write(
+        20, "patch", "pods", story.make(1.5, "web", pod("2")), requestObject={"metadata": {"labels": {"a": "b"}}}
+    )
+    assert story.used("cpu", 1.2, 5, 20) == ["0", "2", "2"]
+
+
+def test_a_whole_copy_of_a_truncated_record_wins():
+    story = Story(["cpu"])
+    web = story.create(1, "pods", "web", pod("1"))
+    story.write(10, "patch", "pods/resize", web | pod("2"), auditID="twice")
+    story.request(10.3, "patch", "pods/resize", "web", auditID="twice", **TRUNCATED)
+    assert story.used("cpu", 11) == ["2"]
+
+
+def test_an_unreadable_quantity_is_a_doubt_not_a_crash():
+    story = Story(["cpu"])
+    story.write(20, "delete", "pods", story.create(10, "pods", "web", pod("1K")))
+    assert story.used("cpu", 9, 10, 20) == ["0", "0?", "0"]
+
+
+def test_where_a_watch_saw_a_write_first_the_audit_logs_time_wins():
+    story = Story(["cpu"])
+    web = story.create(10, "pods", "web", pod())
+    story.watched(9.9, "create", "pods", web)
+    story.watched(19.9, "delete", "pods", story.write(20, "delete", "pods", deleting(web, 20, 0)))
+    assert story.used("cpu", 9.95, 10, 19.95, 20) == ["0", "1", "1", "0"]
+
+
+def test_a_snapshot_completes_the_past_but_not_behind_a_write_that_hides_it():
+    story = Story(["cpu", "pods"], since=5)
+    quiet, resized = story.create(1, "pods", "quiet", pod("1")), story.create(1, "pods", "resized", pod("1"))
+    resized = story.write(30, "patch", "pods/resize", resized | pod("2"), requestObject=pod("2"))
+    story.report(6, {"cpu": "2", "pods": "2"})
+    assert story.used("cpu", 40) == ["2?"]
+    story.snapshot(101, "pods", quiet, resized)
+    assert story.used("cpu", 3, 20, 30) == ["3?", "3?", "3"]
+    assert story.used("pods", 20) == ["2"]
+
+
+def test_only_a_kubelets_patch_proves_that_a_pod_was_running_before():
+    for agent, before in (("kubelet/v1.34.3", "1"), ("script", "1?")):
+        story = Story(["cpu"], since=5)
+        job = story.create(1, "pods", "job", pod())
+        story.request(30, "patch", "pods/status", "job", agent=agent, requestObject={"status": {"phase": "Succeeded"}})
+        story.snapshot(101, "pods", story.stored(changed(job, "status", phase="Succeeded")))
+        assert story.used("cpu", 20, 30) == [before, "0"]
+
+
+def test_an_object_deleted_without_ever_showing_its_body_leaves_the_past_incomplete():
+    story = Story(["cpu"], since=5)
+    story.create(1, "pods", "web", pod())
+    story.request(30, "create", "pods/eviction", "web", 201, requestObject={})
+    story.snapshot(101, "pods")
+    assert story.used("cpu", 20, 101) == ["0?", "0"]
+
+
+def test_a_forced_delete_may_have_been_the_second_one():
+    for options, before in (({}, "1"), ({"gracePeriodSeconds": 0}, "1?")):
+        story = Story(["cpu"], since=5)
+        web = story.create(1, "pods", "web", pod(nodeName="n", terminationGracePeriodSeconds=0))
+        story.write(30, "delete", "pods", deleting(web, 30, 0), requestObject=options)
+        story.snapshot(101, "pods")
+        assert story.used("cpu", 20, 30) == [before, "0"]
+
+
+def test_a_change_between_a_log_and_the_snapshot_joined_to_it_is_doubted_only_there():
+    story = Story(["cpu"])
+    story.create(1, "pods", "gone", pod("1"))
+    story.snapshot(200, "pods", story.make(150, "new", pod("2")))
+    assert story.used("cpu", 100, 101, 199, 200) == ["1", "1?", "3?", "2"]
