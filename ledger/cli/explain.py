@@ -53,11 +53,12 @@ def command(
       ledger explain -n team-a
       ledger explain -n team-a deployment/web --at 2h
     """
+    look.refuse_history(at=at)
     extra = verdicts.read_global_quota_files(global_quota_paths)
     is_overview = subject is None and namespace is None
     most = _MOST_IN_OVERVIEW if is_overview and output == "table" else None
     with (
-        one_look.open_for_reading(db, look, cluster, namespace, confirm=True) as database,
+        one_look.open_for_reading(db, look, cluster, None if extra else namespace, confirm=True) as database,
         database.reading() as connection,
     ):
         clusters = clusters_to_read(connection, cluster, at)

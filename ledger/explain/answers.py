@@ -8,7 +8,7 @@ from ledger.projections.usage import Figure
 from ledger.quota.quantity import Amounts, Quantity
 
 # What the ledger's own count says of a refusal, at the refusal's own moment.
-Judgement = Literal["full", "wrongful", "fitted", "unknown"]
+Judgement = Literal["full", "too-large", "wrongful", "fitted", "unknown"]
 
 
 class Actor(NamedTuple):
@@ -54,7 +54,8 @@ class Refused:
     """One workload's or object's refusals for one reason. All but `count` and `since` tell of the latest.
 
     `figures` are the quota's at that moment. Only a quota that was exceeded has a `judgement`. `fits_now` says whether
-    both counts now leave room in that quota, and is None where that can't be told.
+    both counts now leave room in that quota, and is None where that can't be told. `admitted_at` is when a later
+    try at creating the same object got through.
     """
 
     subject: str
@@ -74,6 +75,7 @@ class Refused:
     judgement: Judgement | None
     finding: str | None
     fits_now: bool | None
+    admitted_at: int | None
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,9 @@ class Teller:
                         "limit" if move.charge.resource in (QUOTAS, LIMIT_RANGES) else "object",
                         shown(key(move.charge)),
                         action,
-                        entry and entry.position,
-                        entry and actor_of(entry),
-                        entry and origin_of(self.dossier, entry, self.dossier.owner_in(move.charge)),
+                        entry.position if entry else None,
+                        actor_of(entry) if entry else None,
+                        origin_of(self.dossier, entry, self.dossier.owner_in(move.charge)) if entry else None,
                         self.postings(move),
                     )
                 )
@@ -107,7 +107,8 @@ def action_of(move: Move, entry: Entry | None) -> str | None:
     if new is None:
         return "deleted" if entry else "gone (no entry shows when)"
     if old is None or old.uid not in ("", new.uid):
-        return "created" if entry and entry.operation == "create" else "on record from here"
+        # A charge that was filled in backwards starts at its object's creationTimestamp.
+        return "created" if new.since < new.opened_at or (entry and entry.operation == "create") else "first seen"
     if old is new:
         return "passed its deletion time"
     if old.terms.spec != new.terms.spec and old.terms.spec:
@@ -134,6 +135,10 @@ def _object_changes(old: Charge, new: Charge) -> Iterator[str]:
     if PODS in before and PODS not in after:
         yield "finished"
     elif before != after and old.terms.scopes:
-        yield "resized" if new.resource == PODS else "changed"
+        # The bare names repeat the requests.
+        names = [n for n in sorted(before | after) if before.get(n) != after.get(n) and "." in n]
+        name = next((name for name in names if name.startswith("requests.")), names[0] if names else None)
+        amounts = f" {name} from {before.get(name, ZERO)} to {after.get(name, ZERO)}" if name else ""
+        yield ("resized" if new.resource == PODS else "changed") + amounts
     if old.terms.expires != new.terms.expires and new.terms.expires < FOREVER:
         yield "deletion began" if old.terms.expires == FOREVER else "deletion time moved"

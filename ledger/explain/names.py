@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 from ledger.quota import objects
-from ledger.quota.objects import WORKLOADS, resource_of
-
-AUTOSCALERS = "horizontalpodautoscalers.autoscaling"
+from ledger.quota.objects import AUTOSCALERS, WORKLOADS, resource_of
 
 # The first name is the one shown.
 _NAMES = {
@@ -56,4 +54,6 @@ def key_of(subject: str, others: Iterable[str] = ()) -> str:
 
 def shown(key: str) -> str:
     resource, _, name = key_of(key).partition("/")
-    return f"{_NAMES.get(resource, (resource,))[0]}/{name if name[:1] not in ('', '/') else '(unnamed)'}"
+    text = f"{_NAMES.get(resource, (resource,))[0]}/{name if name[:1] not in ('', '/') else '(unnamed)'}"
+    # A refused request can name anything, and in advice a backtick would start a command.
+    return text.replace("`", "'")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ledger.explain.answers import Actor, Origin
 from ledger.explain.dossier import LONGEST_CHAIN, Dossier, key
-from ledger.explain.names import AUTOSCALERS, key_of, shown
+from ledger.explain.names import key_of, shown
 from ledger.journal.observations import LISTED, LISTING, Entry, read_part
 from ledger.projections.books import Version
-from ledger.quota.objects import Object, dig
+from ledger.quota.objects import AUTOSCALERS, Object, dig
 from ledger.times import SECOND
 
 _ACCOUNT = "system:serviceaccount:kube-system:"
@@ -26,6 +26,11 @@ def actor_of(entry: Entry) -> Actor | None:
     arn, session = (next(iter(client.get(extra) or ()), None) for extra in ("arn", "sessionName"))
     actor = Actor(entry.actor, client.get("impersonatedUser"), arn, session, client.get("userAgent"))
     return actor if entry.actor else None
+
+
+def is_outsider(actor: Actor) -> bool:
+    """Whether this is neither admission nor the quota controller, which alone should write a quota's status."""
+    return actor.username not in ("system:apiserver", _MANAGER, f"{_ACCOUNT}resourcequota-controller")
 
 
 def origin_of(dossier: Dossier, entry: Entry, owner: str | None) -> Origin | None:
@@ -94,14 +99,14 @@ def what_changed(dossier: Dossier, entry: Entry, subject: str, earlier: list[Ent
         )
     if old is None or old.gone or not old.metadata or not entry.metadata:
         return "updated"
-    before, generations = dict(read_part(old.spec)), [read_part(v.metadata).get("generation") for v in (old, entry)]
+    before = dict(read_part(old.spec))
+    raised = (read_part(entry.metadata).get("generation") or 0) - (read_part(old.metadata).get("generation") or 0)
     # A scale answers without the object, so the generation that it raised is not in the version that it left.
     if earlier and earlier[0].subresource == "scale" and earlier[0].at == old.at:
         before["replicas"] = _scaled_to(earlier[0])
-        if before == spec and None not in generations and generations[1] - generations[0] <= _scales(earlier):
-            return None
+        raised = max(raised - _scales(earlier), 0)
     changes = list(_differences(before, spec))
-    return "; ".join(changes) or ("spec changed" if before != spec or generations[0] != generations[1] else None)
+    return "; ".join(changes) or ("spec changed" if before != spec or raised else None)
 
 
 def _differences(before: Object, after: Object) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ledger.explain.answers import Actor, Origin
+from ledger.explain.answers import Actor, Origin, QuotaState, Refused
+from ledger.explain.names import shown
 from ledger.projections.usage import Figure
 from ledger.times import DAY, format_time
 
@@ -24,6 +25,19 @@ def counted(count: int, noun: str) -> str:
 
 def of_limit(figure: Figure) -> str:
     return f"{figure.resource} {figure.used}{'' if figure.complete else '?'} of {figure.hard}"
+
+
+def title(state: QuotaState) -> str:
+    return f"{'GlobalResourceQuota' if state.shared else 'quota'} {state.name}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def is_own(refused: Refused) -> bool:
+    """Whether the subject itself was refused, and not what its controller made for it."""
+    return refused.subject.partition("/")[0] == shown(f"{refused.resource}/").partition("/")[0]
 
 
 def who(actor: Actor) -> str:

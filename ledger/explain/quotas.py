@@ -11,15 +11,17 @@ from ledger.explain.dossier import Dossier
 from ledger.explain.moves import Move, Teller
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import last_changed_by
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import read_part
 from ledger.projections import tables
 from ledger.projections.accounts import Holding, holding_of, shape_of
 from ledger.projections.causes import OVER_ADMISSION
 from ledger.projections.charges import Charge, hard_limits
 from ledger.projections.findings import Finding
-from ledger.projections.global_quotas import GlobalQuota, global_figures
+from ledger.projections.global_quotas import global_figures
 from ledger.projections.usage import Figure, figures_of
-from ledger.quota.objects import QUOTAS
-from ledger.quota.quantity import Amounts, Quantity
+from ledger.quota.objects import PODS, QUOTAS
+from ledger.quota.quantity import Amounts, Quantity, parse_amounts
 
 _EXPLAINED_QUOTAS = 3
 _TRACED_HOLDERS = 4
@@ -48,14 +50,24 @@ def read_quotas(
         for charge in standing.charges
         if holds is None or holds(charge)
     )
-    states = []
-    for quota in standing.quotas:
-        if name in (None, quota.name) and (figures := figures_of(standing, [quota])):
-            tightest = max(figures, key=urgency).resource
-            states.append(QuotaState(quota.name, False, tightest, tuple(figures), _holders(quota, holdings, tightest)))
-    states += [
-        _shared(dossier, quota, urgency) for quota in dossier.shared if name in (None, quota.name) and quota.hard
+
+    def state_of(figures: list[Figure], spec: str, *, shared: bool) -> QuotaState:
+        holders = _holders(spec, holdings)
+        held = [f for f in figures if (f.quota, f.resource) in refused or any(f.resource in h.amounts for h in holders)]
+        tightest = max(held if holds and held else figures, key=urgency).resource
+        return QuotaState(figures[0].quota, shared, tightest, tuple(figures), _largest_first(holders, tightest))
+
+    states = [
+        state_of(figures, quota.terms.spec, shared=False)
+        for quota in standing.quotas
+        if name in (None, quota.name) and (figures := figures_of(standing, [quota]))
     ]
+    for wide in dossier.shared:
+        if name in (None, wide.name) and wide.hard:
+            totals = [figure for figure in global_figures(dossier.cluster, wide) if figure.namespace is None]
+            state = state_of(totals, to_text(wide.spec["quota"]), shared=True)
+            shares = (Holder(f"namespace/{member}", None, share.used) for member, share in wide.shares.items())
+            states.append(state if holds else replace(state, holders=_largest_first(shares, state.tightest)))
     if holds:
         states = [state for state in states if state.holders or any(state.name == one.quota for one in refusals)]
     first = refusals[0].quota if refusals else None
@@ -73,31 +85,24 @@ def fullness(figure: Figure) -> Fraction:
     return Fraction(used, hard) if hard > 0 else Fraction(2 if used else 0)
 
 
-def _holders(quota: Charge, holdings: Counter[tuple[str, Holding]], tightest: str) -> tuple[Holder, ...]:
-    shape, hard = shape_of(quota.terms.spec), hard_limits(quota)
+def _holders(spec: str, holdings: Counter[tuple[str, Holding]]) -> list[Holder]:
+    shape, hard = shape_of(spec), parse_amounts(read_part(spec).get("hard"))
     totals: dict[str, tuple[int, ...]] = defaultdict(lambda: shape.zero)
     objects: Counter[str] = Counter()
     for (group, holding), count in holdings.items():
         if vector := shape.vector(holding):
             totals[group] = tuple(map(add, totals[group], (amount * count for amount in vector)))
             # A workload may count as an object itself, beside its pods.
-            objects[group] += count * (holding[0] == "pods")
+            objects[group] += count * (holding[0] == PODS)
 
     def spelt(total: tuple[int, ...]) -> Amounts:
         return {name: Quantity(n, hard[name].notation) for name, n in zip(shape.names, total, strict=True) if n}
 
-    return _largest_first((Holder(shown(g), objects[g] or None, spelt(total)) for g, total in totals.items()), tightest)
+    return [Holder(shown(group), objects[group] or None, spelt(total)) for group, total in totals.items()]
 
 
 def _largest_first(holders: Iterable[Holder], resource: str) -> tuple[Holder, ...]:
     return tuple(sorted(holders, key=lambda h: (-h.amounts[resource].nanos if resource in h.amounts else 0, h.subject)))
-
-
-def _shared(dossier: Dossier, quota: GlobalQuota, urgency: Callable[[Figure], tuple[object, ...]]) -> QuotaState:
-    figures = [figure for figure in global_figures(dossier.cluster, quota, dossier.at) if figure.namespace is None]
-    tightest = max(figures, key=urgency).resource
-    shares = (Holder(f"namespace/{name}", None, share.used) for name, share in quota.shares.items())
-    return QuotaState(quota.name, True, tightest, tuple(figures), _largest_first(shares, tightest))
 
 
 def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -> QuotaState:

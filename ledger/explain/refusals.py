@@ -48,7 +48,9 @@ def read_refusals(
     positions = {tuple(row[1:]): row.position for row in dossier.connection.execute(latest)} if judged else {}
     entries = dossier.at_positions(list(positions.values()))
     refusals = [_refused(dossier, group, entries[positions[group.at, *group[:-3]]], findings) for group in judged]
-    refusals.sort(key=lambda one: (one.reason == OTHER, one.fits_now is True, one.judgement != "wrongful"))
+    refusals.sort(
+        key=lambda one: (one.reason == OTHER, bool(one.fits_now or one.admitted_at), one.judgement != "wrongful")
+    )
     return refusals, sum(group.times for group in groups[_MOST_JUDGED:])
 
 
@@ -86,7 +88,13 @@ def _refused(dossier: Dossier, group: Any, entry: Entry, findings: list[Finding]
         judgement,
         finding if judgement == "wrongful" else None,
         fits_now,
+        None if group.workload or group.operation != "create" else _created_after(dossier, subject, entry.at),
     )
+
+
+def _created_after(dossier: Dossier, subject: str, at: int) -> int | None:
+    writes = dossier.writes(subject, dossier.at)
+    return min((write.at for write in writes if write.operation == "create" and write.at > at), default=None)
 
 
 def _figures(dossier: Dossier, standing: Standing, refusal: Refusal) -> list[Figure]:
@@ -94,10 +102,13 @@ def _figures(dossier: Dossier, standing: Standing, refusal: Refusal) -> list[Fig
     figures: Iterable[Figure] = figures_of(standing, [q for q in standing.quotas if q.name == refusal.quota])
     if not figures:
         shared = (quota for quota in dossier.shared_at(standing.at) if quota.name == refusal.quota)
-        every = (figure for quota in shared for figure in global_figures(dossier.cluster, quota, standing.at))
+        every = (figure for quota in shared for figure in global_figures(dossier.cluster, quota))
         figures = (figure for figure in every if figure.namespace is None)
     named = [figure for figure in figures if figure.resource in refusal.requested]
-    return sorted(named, key=lambda f: (not f.complete, f.used + refusal.requested[f.resource] <= f.hard))
+    asked = refusal.requested
+    return sorted(
+        named, key=lambda f: (not f.complete, asked[f.resource] <= f.hard, f.used + asked[f.resource] <= f.hard)
+    )
 
 
 def _finding_of(entry: Entry, subject: str, refusal: Refusal, findings: list[Finding]) -> str | None:
@@ -114,6 +125,8 @@ def _finding_of(entry: Entry, subject: str, refusal: Refusal, findings: list[Fin
 
 def _judge(refusal: Refusal, figures: list[Figure], finding: str | None) -> Judgement:
     sure = [figure for figure in figures if figure.complete]
+    if any(refusal.limited.get(f.resource, f.hard) < refusal.requested[f.resource] for f in sure):
+        return "too-large"
     if any(refusal.limited.get(f.resource, f.hard) < f.used + refusal.requested[f.resource] for f in sure):
         return "full"
     if len(sure) < len(refusal.requested):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ledger.explain.answers import Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.phrases import clock, counted, on_behalf, who
-from ledger.explain.quotas import fullness
+from ledger.explain.quotas import fullness, is_over
 from ledger.projections.findings import Finding
 from ledger.projections.usage import Figure
 from ledger.times import format_duration, format_time
@@ -17,10 +17,12 @@ WIDTH = 100
 HEIGHT = 39
 
 _COMMAND = re.compile(r"`([^`]+)`[.]? ?")
-_WIDEST_CELL = 44
+_REST = " -o json has all the rows."
+_MOST_OF_OBJECT = 4
 _JUDGEMENTS = {
     "full": "really full",
-    "wrongful": "there was room",
+    "too-large": "larger than the limit",
+    "wrongful": "wrongly: there was room",
     "fitted": "fitted, by the ledger's count",
     "unknown": "can't tell: the count is incomplete",
 }
@@ -34,26 +36,32 @@ _REASONS = {
 
 
 class Section(NamedTuple):
-    """Rows are dropped from the end, and then shown in the order of their first value, which is not printed."""
+    """Rows are dropped from the end, and then shown in the order of their first value, which is not printed.
 
-    title: str
+    The heading at `titled` also says how many were dropped. A last column that `may_hang` goes below its row when the
+    table is too wide.
+    """
+
     headings: tuple[str, ...]
     rows: list[tuple[int, list[str]]]
     least: int
+    titled: int = 0
+    may_hang: bool = False
 
 
 def lines_of(facts: Explanation) -> list[str]:
-    top = [*wrapped(facts.answer), *(["", "What to do"] if facts.advice else [])]
+    top = [*_wrap(facts.answer, WIDTH), *(["", "WHAT TO DO"] if facts.advice else [])]
     for advice in facts.advice:
-        top += wrapped(advice, "  - ")
-    bottom = ["", *(line for caveat in facts.caveats for line in wrapped(caveat))]
-    bottom += wrapped(f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z. Times are UTC.")
+        top += wrapped(advice, "- ")
+    moment = f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z; times are UTC."
+    bottom = ["", *(line for text in (*facts.caveats, moment) for line in _wrap(text.replace("`", ""), WIDTH))]
     sections = [section for section in _sections(facts) if section.rows]
     shown = [min(len(section.rows), HEIGHT) for section in sections]
     while True:
         tables = [list(_table(section, count)) for section, count in zip(sections, shown, strict=True)]
         spare = [count - section.least for section, count in zip(sections, shown, strict=True)]
         if len(top) + sum(map(len, tables)) + len(bottom) <= HEIGHT or max(shown, default=0) <= 1:
+            bottom[-1] += _REST * (len(bottom[-1] + _REST) <= WIDTH and shown != [len(s.rows) for s in sections])
             return [*top, *(line for table in tables for line in table), *bottom]
         shown[max((i for i, count in enumerate(shown) if count > 1), key=spare.__getitem__)] -= 1
 
@@ -63,7 +71,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
     room = HEIGHT - 3
     for count, facts in enumerate(explanations):
         name = f"{facts.cluster}: {facts.namespace}" if with_cluster else facts.namespace
-        lines = [name, *wrapped(re.split(r"(?<=\.) ", facts.answer)[0], "  ")]
+        lines = [name, *_wrap(re.split(r"(?<=\.) ", facts.answer)[0], WIDTH, "  ", "  ")]
         if (room := room - len(lines)) < 0 and count:
             yield "... and more: -o json has them all."
             return
@@ -71,7 +79,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
 
 
 def wrapped(text: str, bullet: str = "") -> list[str]:
-    """A long command gets a line of its own and is never broken, so that it can be copied."""
+    """A command gets a line of its own and is never broken, so that it can be copied."""
     indent, lines = " " * len(bullet), []
     for index, part in enumerate(_COMMAND.split(text)):
         if index % 2:
@@ -86,60 +94,66 @@ def _wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
 
 
 def _table(section: Section, count: int) -> Iterator[str]:
-    rows = [list(section.headings), *(cells for _, cells in sorted(section.rows[:count], key=lambda row: row[0]))]
-    filled = [index for index in range(len(section.headings)) if any(row[index] for row in rows[1:])]
-    rows = [[row[index] for index in filled] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST_CELL) for column in zip(*rows, strict=True)]
-    widths[-1] = max(len(row[-1]) for row in rows)
-    while sum(widths) + 2 * len(widths) > WIDTH:
+    headings = list(section.headings)
+    headings[section.titled] += f" ({count} of {len(section.rows)})" * (count < len(section.rows))
+    rows = [headings, *(cells for _, cells in sorted(section.rows[:count], key=lambda row: row[0]))]
+    widths = [max(map(len, column)) if any(column[1:]) else 0 for column in zip(*rows, strict=True)]
+    hangs = section.may_hang and widths[-1] and _span(widths) > WIDTH
+    widths[-1] *= not hangs
+    while _span(widths) > WIDTH:
         widths[widths.index(max(widths))] -= 1
     yield ""
-    yield section.title + (f" ({count} of {len(section.rows)}; -o json has all)" if count < len(section.rows) else "")
     for row in rows:
-        cells = [_wrap(cell, width) if len(cell) > width else [cell] for cell, width in zip(row, widths, strict=True)]
-        for line in range(max(map(len, cells))):
-            parts = (cell[line] if line < len(cell) else "" for cell in cells)
-            yield ("  " + "  ".join(map(str.ljust, parts, widths))).rstrip()
+        cells = [(_wrap(c, w) if len(c) > w else [c], w) for c, w in zip(row, widths, strict=True) if w]
+        for line in range(max(len(lines) for lines, _ in cells)):
+            yield "  ".join((lines[line] if line < len(lines) else "").ljust(w) for lines, w in cells).rstrip()
+        if hangs and row is not headings:
+            indent = " " * (widths[0] + 4)
+            yield from _wrap(row[-1], WIDTH, indent, indent)
+
+
+def _span(widths: list[int]) -> int:
+    return sum(width + 2 for width in widths if width) - 2
 
 
 def _sections(facts: Explanation) -> Iterator[Section]:
     is_story = not facts.subject.startswith("namespace/")
-    yield Section(
-        "Refused",
-        ("LAST", "WHAT", "QUOTA", "VERDICT", "ASKED BY"),
-        list(enumerate(_refusal(facts, one) for one in facts.refusals)),
-        2 if is_story else 4,
+    has_holders = facts.subject.startswith(("namespace/", "quota/", "globalresourcequota/"))
+    least = 4 if has_holders else 2
+    refusals = [_refusal(facts, one) for one in facts.refusals]
+    yield Section(("REFUSED", "LAST", "QUOTA", "VERDICT", "ASKED BY"), list(enumerate(refusals)), least)
+
+    # Each quota's tightest resource is kept before any quota's second.
+    figures = [
+        (rank > 0, order, _figure(state, figure))
+        for order, state in enumerate(facts.quotas)
+        for rank, figure in enumerate(_by_urgency(state))
+    ]
+    rows = [(order, cells) for _, order, cells in sorted(figures, key=lambda row: row[0])]
+    rows = rows if has_holders else rows[:_MOST_OF_OBJECT]
+    yield Section(("QUOTA", "RESOURCE", "USED", "HARD", "KUBERNETES SAYS", ""), rows, least)
+
+    others = [state for state in facts.quotas[1:] if state.shared or is_over(state.figure)]
+    for state in [*facts.quotas[:1], *others[:2]] if has_holders else ():
+        holders = [_holder(facts, one, state.tightest) for one in state.holders if one.amounts.get(state.tightest)]
+        amount = state.tightest + " ?" * (not state.figure.complete)
+        yield Section((f"HELD IN {state.name}", "PODS", amount, "LAST CHANGED BY"), list(enumerate(holders)), least)
+
+    findings = sorted(facts.findings, key=lambda finding: (finding.until is not None, -finding.since))
+    headings: tuple[str, ...] = (
+        "FINDING" if facts.confirmed else "UNCONFIRMED",
+        "QUOTA",
+        "KIND",
+        "CAUSE",
+        "SINCE",
+        "LASTED",
     )
-    figures = [(rank, figure, state) for state in facts.quotas for rank, figure in enumerate(_by_urgency(state))]
-    figures.sort(key=lambda row: row[0] > 0)
-    yield Section(
-        "Quotas",
-        ("QUOTA", "RESOURCE", "USED", "HARD", "KUBERNETES SAYS", ""),
-        [(facts.quotas.index(state), _figure(state, figure)) for _, figure, state in figures],
-        2 if is_story else 4,
-    )
-    if not facts.subject.startswith("finding/"):
-        for state in [*facts.quotas[:1], *(one for one in facts.quotas[1:3] if one.shared or one.over_admitted)]:
-            holders = [holder for holder in state.holders if holder.amounts.get(state.tightest)]
-            yield Section(
-                f"{'Shares of' if state.shared else 'Held in'} quota {state.name}",
-                ("HOLDER", "PODS", state.tightest, "LAST CHANGED BY"),
-                list(enumerate(_holder(facts, holder, state.tightest) for holder in holders)),
-                2 if is_story else 4,
-            )
-    yield Section(
-        "Findings" if facts.confirmed else "Differences (unconfirmed)",
-        ("ID", "QUOTA", "KIND", "CAUSE", "SINCE", "LASTED"),
-        [(f.since, _finding(facts, f)) for f in sorted(facts.findings, key=lambda f: (f.until is not None, -f.since))],
-        2 if is_story else 4,
-    )
+    yield Section(headings, [(finding.since, _finding(facts, finding)) for finding in findings], least)
+
     events = sorted(enumerate(facts.events), key=lambda pair: (_rank(pair[1], facts), -pair[0]))
-    yield Section(
-        "Story" if is_story else "Recent changes",
-        ("TIME", "OBJECT", "WHAT", "BY", "POSTINGS"),
-        [(index, _event(facts, event, with_postings=is_story)) for index, event in events],
-        14 if is_story else 4,
-    )
+    rows = [(index, _event(facts, event, with_postings=is_story)) for index, event in events]
+    headings = ("TIME", "STORY" if is_story else "CHANGED LATELY", "WHAT", "BY", "POSTINGS")
+    yield Section(headings, rows, least if has_holders else HEIGHT, titled=1, may_hang=True)
 
 
 def _rank(event: Event, facts: Explanation) -> int:
@@ -160,7 +174,7 @@ def _refusal(facts: Explanation, one: Refused) -> list[str]:
     verdict = _JUDGEMENTS[one.judgement] if one.judgement else _REASONS[one.reason]
     subject = one.subject + f" x{one.count}" * (one.count > 1)
     actor = one.origin.actor if one.origin else one.actor
-    return [clock(one.at, facts.at), subject, one.quota or "", verdict, who(actor) if actor else ""]
+    return [subject, clock(one.at, facts.at), one.quota or "", verdict, who(actor) if actor else ""]
 
 
 def _figure(state: QuotaState, figure: Figure) -> list[str]:

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
 from ledger.explain.dossier import Dossier, key
 from ledger.explain.moves import Move, Teller, moves_of
-from ledger.explain.names import AUTOSCALERS, key_of, shown
-from ledger.explain.origins import actor_of, edits, origin_of
+from ledger.explain.names import key_of, shown
+from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
+from ledger.explain.phrases import is_own
 from ledger.explain.quotas import limit_moves
 from ledger.journal.observations import Entry, read_part
 from ledger.journal.schema import journal
 from ledger.projections import tables
-from ledger.projections.charges import Charge
 from ledger.projections.findings import Finding
-from ledger.quota.objects import LIMIT_RANGES, QUOTAS, WORKLOADS
+from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS
 from ledger.quota.quantity import ZERO
-from ledger.times import MINUTE, SECOND
+from ledger.times import MINUTE, parse_timestamp
 
 _EDITED = (*WORKLOADS.values(), AUTOSCALERS)
 # A busy namespace's recent past is this many entries: the further one for workloads, the nearer for single objects.
@@ -28,38 +28,42 @@ _MOST_IN_STORY = 200
 _charges = tables.charges.c
 
 
-def recent_changes(dossier: Dossier, quotas: list[QuotaState]) -> list[Event]:
-    near = dossier.start_of_last(_NEAR)
-    teller = Teller(dossier, dossier.since)
-    moves = _moves_since(dossier, near)
+def recent_changes(dossier: Dossier, quotas: list[QuotaState], findings: list[Finding]) -> list[Event]:
+    """The latest changes of limits, workloads and single objects, and those behind the latest findings."""
+    far = dossier.start_of_last(_FAR)
+    teller = Teller(dossier, far)
+    moves = _moves_since(dossier, dossier.start_of_last(_NEAR))
     posted = (move for move in moves if move.charge.resource not in (QUOTAS, *_EDITED) and teller.postings(move))
-    events = _folded(teller.events(list(islice(posted, 3 * _MOST_CHANGES))))[-_MOST_CHANGES:]
+    events = teller.events(list(islice(posted, 3 * _MOST_CHANGES)))
 
-    ranges = dossier.charges(_charges.closed_at >= dossier.since, _charges.resource == LIMIT_RANGES)
-    limits = moves_of([*teller.quotas, *ranges], dossier.since, dossier.at)
-    events += [event for event in teller.events(limits[: 4 * _MOST_CHANGES]) if event.position][:_MOST_CHANGES]
+    ranges = dossier.charges(_charges.closed_at >= far, _charges.resource == LIMIT_RANGES)
+    limits = moves_of([*teller.quotas, *ranges], far, dossier.at)[: 2 * _MOST_CHANGES]
+    if far > dossier.since and quotas and (quota := dossier.live.get(f"{QUOTAS}/{quotas[0].name}")):
+        limits += takewhile(lambda move: move.at >= dossier.since, limit_moves(dossier, quota))
+    events += [event for event in teller.events(limits) if event.position]
     events += [state.lowered for state in quotas if state.lowered]
+
+    miscounts = [f for f in findings if f.kind.endswith("-charge") and f.since >= far][-_MOST_CHANGES:]
+    if miscounts:
+        events += [event for event in _evidence(dossier, miscounts, far) if _is_news(event)]
 
     # A ReplicaSet only repeats what was done to its Deployment.
     edited = [resource for resource in _EDITED if resource != WORKLOADS["ReplicaSet"]]
-    writes = dossier.entries(
-        dossier.start_of_last(_FAR), journal.c.resource.in_(edited), journal.c.subresource != "status", most=100
-    )
+    writes = dossier.entries(far, journal.c.resource.in_(edited), journal.c.subresource != "status", most=100)
     subjects = list(dict.fromkeys(key(entry) for entry in writes if entry.name))[:_MOST_CHANGES]
     changes = [event for subject in subjects for event in islice(_edits(dossier, subject, dossier.since), 3)]
-    return in_order(events + in_order(changes)[-_MOST_CHANGES:])
+    return _folded(in_order(events + in_order(changes)[-_MOST_CHANGES:]))
 
 
 def story_of_object(dossier: Dossier, subject: str, refusals: Iterable[Refused] = ()) -> list[Event]:
     """Its own life, and what it owned lately."""
     resource, _, name = subject.partition("/")
-    writes, recent = dossier.writes(subject, dossier.at), dossier.start_of_last(_STORY)
-    first = min([recent, *(entry.at for entry in writes)])
+    recent = dossier.start_of_last(_STORY)
+    first = min(recent, _born(dossier, subject, dossier.at))
     own = dossier.charges(_charges.closed_at >= first, _charges.resource == resource, _charges.name == name)
     owned = dossier.charges(_charges.closed_at >= recent, _charges.owner != "", _charges.since <= dossier.at)
     owned = [charge for charge in owned if key(charge) != subject and dossier.belongs_to(charge, subject)]
-    # A charge's start is told only where the charge before it was read too.
-    moves = moves_of(own, min([first, *_births(own)]), dossier.at) + moves_of(owned, recent, dossier.at)
+    moves = moves_of(own, first, dossier.at) + moves_of(owned, recent, dossier.at)
     moves = sorted(moves, key=lambda move: -move.at)[:_MOST_IN_STORY]
     events = Teller(dossier, min([dossier.at, *(move.at for move in moves)])).events(moves)
     edited = {key(charge) for charge in (*own, *owned) if charge.resource in _EDITED}
@@ -74,7 +78,7 @@ def story_of_object(dossier: Dossier, subject: str, refusals: Iterable[Refused] 
         journal.c.subresource != "status",
         most=_MOST_IN_STORY,
     )
-    return _folded(in_order([*events, *map(_request, failed), *map(_refusal, refusals)]))
+    return _folded(in_order([*events, *(_request(dossier, entry) for entry in failed), *map(_refusal, refusals)]))
 
 
 def story_of_quota(dossier: Dossier, name: str, refusals: Iterable[Refused], findings: list[Finding]) -> list[Event]:
@@ -91,23 +95,30 @@ def story_of_quota(dossier: Dossier, name: str, refusals: Iterable[Refused], fin
 
 def story_of_finding(dossier: Dossier, related: list[Finding]) -> list[Event]:
     """Its evidence, what led up to it, and the findings that share its episode."""
-    evidence = dossier.at_positions(sorted({position for finding in related for position in finding.evidence}))
-    until = min(dossier.at, max(finding.until or dossier.at for finding in related))
-    subjects = {key_of(subject) for finding in related for subject in finding.subjects}
+    first = min(finding.since for finding in related)
+    subjects = {key_of(subject) for finding in related for subject in finding.subjects[:_MOST_CHANGES]}
+    since = min([first, *(_born(dossier, subject, first) for subject in subjects)])
+    ends = [event for finding in related for event in _ends(finding)]
+    return _folded(in_order(_evidence(dossier, related, since) + ends))
+
+
+def _evidence(dossier: Dossier, findings: list[Finding], since: int) -> list[Event]:
+    """The entries that findings cite, and the moves of their objects from `since` until they ended."""
+    evidence = dossier.at_positions(sorted({position for finding in findings for position in finding.evidence}))
+    until = max(finding.until or dossier.at for finding in findings)
+    subjects = {key_of(subject) for finding in findings for subject in finding.subjects}
     names = sorted({subject.partition("/")[2] for subject in subjects})
-    since = min(finding.since for finding in related) - MINUTE
-    since = min([since, *(entry.at for entry in evidence.values() if key(entry) in subjects)])
     charges = dossier.charges(_charges.closed_at >= since, _charges.name.in_(names))
-    charges = [charge for charge in charges if key(charge) in subjects]
-    moves = moves_of(charges, min([since, *_births(charges)]), until)[:_MOST_IN_STORY]
-    events = Teller(dossier, min([since, *(move.at for move in moves)])).events(moves)
+    moves = moves_of([charge for charge in charges if key(charge) in subjects], since, until)[:_MOST_IN_STORY]
+    events = Teller(dossier, since).events(moves)
     told = {event.position for event in events}
-    events += [
-        replace(_request(entry), origin=origin_of(dossier, entry, dossier.owner_named(entry.metadata)))
-        for entry in evidence.values()
-        if entry.position not in told and entry.at <= dossier.at
-    ]
-    return _folded(in_order(events + [event for finding in related for event in _ends(finding)]))
+    untold = (entry for entry in evidence.values() if entry.position not in told and entry.at <= dossier.at)
+    return events + [_request(dossier, entry) for entry in untold]
+
+
+def _is_news(event: Event) -> bool:
+    """Kubernetes writes its own count all the time."""
+    return event.kind != "count" or (event.actor is not None and is_outsider(event.actor))
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
@@ -116,11 +127,12 @@ def in_order(events: Iterable[Event]) -> list[Event]:
     return sorted(once.values(), key=lambda event: (event.at, event.kind == "count", event.subject))
 
 
-def _births(charges: list[Charge]) -> Iterator[int]:
-    """When each of these objects was created, as far as a first charge that is among them shows."""
-    for charge in charges:
-        if charge.since < charge.opened_at or charge.serial == min(c.serial for c in charges if c.uid == charge.uid):
-            yield charge.since
+def _born(dossier: Dossier, subject: str, by: int) -> int:
+    """When the object that had this name then was created, or else first seen."""
+    writes = dossier.writes(subject, by)
+    stamps = (read_part(entry.metadata).get("creationTimestamp") for entry in writes)
+    stamp = next(filter(None, stamps), None)
+    return min(parse_timestamp(stamp), by) if stamp else min([by, *(entry.at for entry in writes)])
 
 
 def _moves_since(dossier: Dossier, since: int) -> list[Move]:
@@ -136,29 +148,33 @@ def _edits(dossier: Dossier, subject: str, since: int) -> Iterator[Event]:
         yield Event(entry.at, "workload", shown(subject), action, entry.position, actor_of(entry), origin)
 
 
-def _request(entry: Entry) -> Event:
+def _request(dossier: Dossier, entry: Entry) -> Event:
     subject, actor = shown(key(entry)), actor_of(entry)
     if entry.resource == QUOTAS and entry.outcome in ("admitted", "") and entry.status:
         used = read_part(entry.status).get("used") or {}
         counts = ", ".join(f"{name} {amount}" for name, amount in sorted(used.items()))
-        return Event(entry.at, "count", subject, f"Kubernetes' count became {counts}", entry.position, actor)
+        return Event(entry.at, "count", subject, f"status set to {counts}", entry.position, actor)
     outcome = {"denied": "refused", "failed": f"failed ({entry.code})"}.get(entry.outcome)
     action = f"{entry.operation} {outcome}" if outcome else f"{entry.operation}d" if entry.operation else "listed"
-    return Event(entry.at, "request", subject, action, entry.position, actor)
+    owner = dossier.owner_named(entry.metadata)
+    if owner and entry.outcome == "denied":
+        subject = f"{entry.resource.partition('.')[0]} of {shown(dossier.workload_of(owner))}"
+    return Event(entry.at, "request", subject, action, entry.position, actor, origin_of(dossier, entry, owner))
 
 
 def _refusal(one: Refused) -> Event:
     by = f" by quota {one.quota}" if one.quota else " by a LimitRange" * (one.reason == "limit-range")
     action = f"{one.operation} refused{by}"
-    return Event(one.at, "request", one.subject, action, one.position, one.actor, one.origin, count=one.count)
+    subject = one.subject if is_own(one) else f"{one.resource.partition('.')[0]} of {one.subject}"
+    return Event(one.at, "request", subject, action, one.position, one.actor, one.origin, count=one.count)
 
 
 def _ends(finding: Finding) -> Iterator[Event]:
     if finding.kind.endswith("-charge"):
         subject = f"quota/{finding.quota}"
-        yield Event(finding.since, "count", subject, f"{finding.kind} began ({finding.cause})")
+        yield Event(finding.since, "count", subject, f"{finding.kind} began")
         if finding.until is not None:
-            yield Event(finding.until, "count", subject, "the two counts agreed again")
+            yield Event(finding.until, "count", subject, "miscount ended")
 
 
 def _folded(events: list[Event]) -> list[Event]:
@@ -177,7 +193,7 @@ def _folded(events: list[Event]) -> list[Event]:
 def _alike(last: Event, event: Event) -> bool:
     same = (last.kind, last.action, last.actor, last.origin) == (event.kind, event.action, event.actor, event.origin)
     siblings = event.origin is not None and event.subject.startswith("pod/") and last.subject.startswith("pod")
-    return same and event.at - last.at < 60 * SECOND and (last.subject == event.subject or siblings)
+    return same and event.at - last.at < MINUTE and (last.subject == event.subject or siblings)
 
 
 def _of_owner(event: Event) -> str:

@@ -121,6 +121,7 @@ _SPECS: dict[str, Object] = {
     objects.DEFINITIONS: {"group": str, "scope": str, "names": {"kind": str, "plural": str}},
     objects.PRIORITY_CLASSES: {"value": int, "globalDefault": bool},
     objects.RUNTIME_CLASSES: {"overhead": {"podFixed": _AMOUNTS}},
+    objects.AUTOSCALERS: {"scaleTargetRef": {"kind": str, "name": str}, "minReplicas": int, "maxReplicas": int},
     **dict.fromkeys(objects.WORKLOADS.values(), _WORKLOAD),
 }
 _STATUSES: dict[str, Object] = {

@@ -66,7 +66,10 @@ def _lowered_by_update(change: Change) -> bool:
     return change.old is not None and change.lowered
 
 
-_RECOUNT = "Force a recount with `kubectl -n {namespace} annotate quota {quota} --overwrite recount=$(date +%s)`"
+_RECOUNT = (
+    "While it lasts, force a recount with "
+    "`kubectl -n {namespace} annotate quota {quota} --overwrite recount=$(date +%s)`"
+)
 _ISSUES = "https://github.com/kubernetes/kubernetes/issues/"
 
 # The first detector that accepts a change names its cause.
@@ -100,8 +103,8 @@ CAUSES = {
             _deleted,
             "objects were deleted, and the quota controller did not release them",
             _ISSUES + "96066",
-            "The quota controller is stalled: check kube-controller-manager's log for failed discovery or informers "
-            "that never sync, and restart it.",
+            "Look in kube-controller-manager's log for what stalls its quota controller (failed discovery, informers "
+            "that never sync), and restart it.",
         ),
         Cause(
             "unnoticed-update",

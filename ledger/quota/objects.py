@@ -20,6 +20,7 @@ GLOBAL_QUOTAS = "globalresourcequotas.capsule.clastix.io"
 PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
 STORAGE_CLASSES = "storageclasses.storage.k8s.io"
 RUNTIME_CLASSES = "runtimeclasses.node.k8s.io"
+AUTOSCALERS = "horizontalpodautoscalers.autoscaling"
 EVENTS = frozenset({"events", "events.events.k8s.io"})
 WORKLOADS = {
     "Deployment": "deployments.apps",
