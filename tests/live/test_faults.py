@@ -77,7 +77,8 @@ def test_a_downtime_is_vouched_for_only_in_the_kinds_that_did_not_change(watch, 
     assert {"pods", "resourcequotas"} <= blind
     assert "services" not in blind
     assert figures(db, namespace, "--at", meanwhile)[PODS] is None
-    assert [entry["operation"] for entry in rows("log", "--db", db, "--name", "brief")] == ["create", "delete"]
+    first, *_, last = rows("log", "--db", db, "--name", "brief")
+    assert (first["operation"], last["operation"], last["new_scopes"]) == ("create", "delete", [])
 
 
 def test_a_silent_connection_is_not_vouched_for(watch, relay, namespace, db):

@@ -66,6 +66,17 @@ def test_findings_sees_a_failed_write_after_looking_again(namespace, live, ledge
     assert not any(folder.iterdir())
 
 
+def test_explain_and_check_see_the_same_miscount(namespace, live, ledger):
+    namespace.add_pod("web", "20")
+    namespace.fail_a_write("web", "20")
+    manifest = json.dumps(pod("next", "20") | {"apiVersion": "v1", "kind": "Pod"})
+
+    [verdict] = ledger("check", "-f", "-", *live, "-o", "json", stdin=manifest).json
+
+    assert verdict["allowed"] and "miscount" in verdict["hint"]
+    assert "too high by 20" in " ".join(ledger("explain", *live, "--settle", "1ms").stdout.split())
+
+
 def test_counts_that_agree_need_no_second_look(namespace, live, ledger):
     namespace.add_pod("web")
     result = ledger("findings", *live, "--settle", "1h", "-o", "json")

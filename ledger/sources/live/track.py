@@ -26,7 +26,7 @@ def resume(cursor: str) -> Progress:
 
 class Track:
     def __init__(self, target: Target, started: int) -> None:
-        self.target, self.progress = target, Progress()
+        self.target, self.progress, self._started = target, Progress(), started
         self._vouched_until = 0
         # A stretch is a period without a gap. Each needs a listing to be of use, and the horizon waits a little for it.
         self._first_listed = FOREVER
@@ -66,6 +66,11 @@ class Track:
             if change.resource in QUOTA_KINDS:
                 self.counted[change.uid] = counted_by(change)
 
+    def begin_at(self, at: int) -> None:
+        """Vouch for nothing earlier, unless this stretch goes on from a cursor."""
+        if self.progress.since is not None and self.progress.since >= self._started:
+            self._vouched_until = at
+
     def wants_listing(self, at: int) -> bool:
         if self.is_listing or self.progress.since is None or at < self._list_not_before:
             return False
@@ -84,8 +89,8 @@ class Track:
             self.counted |= {quota.uid: counted_by(quota) for quota in listing.items if quota.uid not in overtaking}
         if self.progress.since is None or listing.at < self.progress.since:
             return listing.items + listing.claims()
-        known = self._known
-        news = [item for item in listing.items if not _holds(known.get(item.uid), item)]
+        known, in_full = self._known, self._last_listed is None
+        news = [item for item in listing.items if in_full or not _holds(known.get(item.uid), item)]
         present = {item.uid for item in listing.items}
         if self._last_listed is not None and self.target.resource != FAILED_CREATES:
             disputed = {uid: (held[2], 0) for uid, held in known.items() if uid not in present}

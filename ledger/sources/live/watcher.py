@@ -5,17 +5,20 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.observations import Observation
 from ledger.projections.recorder import Batch
+from ledger.quota.objects import QUOTAS
 from ledger.sources.live.api import Api, ClusterError
-from ledger.sources.live.follower import SILENCE, Follower, Progress
+from ledger.sources.live.follower import BRIEF, SILENCE, Follower, Progress
 from ledger.sources.live.kinds import (
     FAILED_CREATES,
     QUOTA_KINDS,
     Target,
+    counted_by,
     locate,
     standard_targets,
     targets_for,
@@ -48,6 +51,7 @@ class Watcher:
         self._counted: frozenset[Target] | None = None
         self._pending: list[Observation] = []
         self._horizon = self._newest = self._committed_at = 0
+        self._created, self._begun = now(), False
         self._stopped_at: int | None = None
 
     def stop(self) -> None:
@@ -56,11 +60,13 @@ class Watcher:
 
     def run(self) -> None:
         try:
+            self._foresee_counted_kinds()
             while not self._is_done():
                 time.sleep(_TICK_SECONDS)
                 self._take_deliveries()
                 self._follow_quotas()
-                self._start_listings()
+                if self._has_begun():
+                    self._start_listings()
                 if now() - self._committed_at >= _COMMIT_EVERY:
                     self._commit()
             self._take_deliveries()
@@ -68,6 +74,14 @@ class Watcher:
         finally:
             for follower in self._followers.values():
                 follower.stopping.set()
+
+    def _foresee_counted_kinds(self) -> None:
+        """So that they begin together with the others. The quotas' own watch takes over from its first listing."""
+        target = Target(QUOTAS, self._namespace)
+        self._follow_quotas()
+        with suppress(ClusterError):
+            quotas = list_target(self._api, target, locate(self._api, target), now()).items
+            self._tracks[target].counted = {quota.uid: counted_by(quota) for quota in quotas}
 
     def _is_done(self) -> bool:
         if self._stopped_at is None:
@@ -107,6 +121,15 @@ class Watcher:
             self._tracks[target] = Track(target, now())
             self._followers[target] = Follower(self._api, target, start, self._deliver)
             self._followers[target].start()
+
+    def _has_begun(self) -> bool:
+        """The kinds begin together, or each would leave a gap of the milliseconds by which it trailed the first."""
+        if not self._begun:
+            tracks, at = self._tracks.values(), now()
+            self._begun = at > self._created + BRIEF or all(track.progress != Progress() for track in tracks)
+            for track in tracks if self._begun else ():
+                track.begin_at(at)
+        return self._begun
 
     def _start_listings(self) -> None:
         room = _PARALLEL_LISTS - sum(track.is_listing for track in self._tracks.values())
