@@ -1,0 +1,73 @@
+"""Import, replay and queries on `churn`, multiplied."""
+
+import sys
+from pathlib import Path
+
+from scripts.benchmarks import posts
+from scripts.benchmarks.amplify import amplified
+from scripts.benchmarks.timing import JQ, LEDGER, ask, median, report, run
+from tests.support.postgres import fresh_database, shared_server
+from tests.support.recordings import amounts, expected
+
+
+def measure(scratch: Path, sizes: list[int]) -> None:
+    per_event = []
+    for copies in sizes:
+        log, db = scratch / f"{copies}.log", scratch / f"{copies}.db"
+        with log.open("wb") as file:
+            events = sum(bool(file.write(line)) for line in amplified(copies))
+        size = f"{events:,} events"
+        jq = run(*JQ, log).seconds
+        imported = run(*LEDGER, "import", log, "--db", db, memory=True)
+        report(
+            f"`import` into SQLite, {size}",
+            f"{jq / imported.seconds:.2f} times jq",
+            f"{imported.seconds:.1f} s; jq {jq:.1f} s",
+        )
+        report(f"Peak memory, {size}", f"{imported.megabytes:.0f} MB", "both processes")
+        report(
+            f"SQLite file, {size}",
+            f"{db.stat().st_size / log.stat().st_size:.1%} of the log",
+            f"{db.stat().st_size / 1e6:.0f} MB",
+        )
+        check(db, copies)
+        replayed = run(*LEDGER, "replay", "--db", db, memory=True)
+        report(
+            f"`replay`, {size}",
+            f"{jq / replayed.seconds:.2f} times jq",
+            f"{replayed.seconds:.1f} s; {replayed.megabytes:.0f} MB",
+        )
+        check(db, copies)
+        with shared_server() as server, fresh_database(server) as url:
+            seconds = run(*LEDGER, "import", log, "--db", url).seconds
+            report(f"`import` into PostgreSQL, {size}", f"{jq / seconds:.2f} times jq", f"{seconds:.1f} s")
+            check(url, copies)
+        per_event.append(imported.seconds / events)
+        log.unlink()
+    if len(sizes) > 1:
+        times = f"{per_event[-1] * 1e6:.0f} and {per_event[0] * 1e6:.0f} µs"
+        report("Time per event, largest log to smallest", f"{per_event[-1] / per_event[0]:.2f} times", times)
+    measure_queries(db, size)
+    posts.measure(scratch, db, sizes[-1], size)
+
+
+def measure_queries(db: Path, size: str) -> None:
+    at = expected("churn")["checkpoints"][2]["at"]
+    baseline = median(lambda: run(sys.executable, "-c", "import sqlalchemy, click").seconds, 9)
+    for name, command in (("usage -n NS --at T", ["usage", "--at", at]), ("explain -n NS", ["explain"])):
+        seconds = median(lambda: run(*LEDGER, *command, "-n", "team-b0", "--db", db).seconds, 9)  # noqa: B023
+        report(
+            f"`{name}`, {size}",
+            f"{seconds / baseline:.2f} times the imports",
+            f"{seconds:.2f} s; imports {baseline:.2f} s",
+        )
+
+
+def check(db: object, copies: int) -> None:
+    checkpoints = expected("churn")["checkpoints"]
+    for checkpoint in (checkpoints[2], checkpoints[-1]):
+        right = [row | {"namespace": f"{row['namespace']}{k}"} for row in checkpoint["usage"] for k in range(copies)]
+        if amounts(ask(db, "usage", "--at", checkpoint["at"])) != amounts(right):
+            raise SystemExit(f"wrong figures at {checkpoint['at']}")
+    if findings := ask(db, "findings"):
+        raise SystemExit(f"{len(findings)} findings, where there are none")

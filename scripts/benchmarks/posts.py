@@ -1,0 +1,55 @@
+"""One more post of 400 events to `serve`, on a full ledger and on an empty one."""
+
+import json
+import re
+import statistics
+import time
+from collections import deque
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from scripts.benchmarks.amplify import amplified
+from scripts.benchmarks.timing import ask, report
+from tests.server.servers import Server
+
+_POST, _POSTS = 400, 15
+
+
+def _bodies(copies: int) -> list[bytes]:
+    """The log's last writes over again, a minute later, so that they reach the namespaces that it has filled."""
+    writes = deque((line for line in amplified(copies) if b"dryRun" not in line), maxlen=_POST * _POSTS)
+    events = [json.loads(re.sub(rb'("resourceVersion":"\d+)', rb"\g<1>0", line)) for line in writes]
+    for event in events:
+        for field in ("stageTimestamp", "requestReceivedTimestamp"):
+            event[field] = (datetime.fromisoformat(event[field]) + timedelta(minutes=1)).isoformat()
+    posts = (events[start : start + _POST] for start in range(0, len(events), _POST))
+    return [
+        json.dumps({"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": post}).encode() for post in posts
+    ]
+
+
+def _times(db: Path, bodies: list[bytes]) -> list[float]:
+    seconds = []
+    with Server(db.parent, db) as server:
+        for body in bodies:
+            started = time.perf_counter()
+            status, answer = server.call("POST", "/audit/default", body)
+            seconds.append(time.perf_counter() - started)
+            if status != 200:
+                raise SystemExit(f"the sink answered {status}: {answer}")
+    query = "SELECT sum(entries) AS n FROM batches WHERE source = 'sink'"
+    if ask(db, "sql", query) != [{"n": _POST * len(bodies)}]:
+        raise SystemExit("the sink did not record every event")
+    return seconds
+
+
+def measure(scratch: Path, full: Path, copies: int, size: str) -> None:
+    bodies = _bodies(copies)
+    empty, filled = _times(scratch / "empty.db", bodies), _times(full, bodies)
+    ours, baseline = statistics.median(filled), statistics.median(empty)
+    report(
+        f"One more post of {_POST} events, {size}",
+        f"{ours / baseline:.2f} times an empty ledger's",
+        f"median {ours * 1000:.0f} and {baseline * 1000:.0f} ms; "
+        f"first {filled[0] * 1000:.0f} and {empty[0] * 1000:.0f} ms",
+    )

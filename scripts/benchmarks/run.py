@@ -1,0 +1,31 @@
+"""Prints the rows of the table in docs/speed.md."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from scripts.benchmarks import churn, shapes, webhook
+from scripts.benchmarks.timing import report
+
+_PARTS = ("churn", "shapes", "webhook")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
+@click.option("--copies", multiple=True, type=int, default=(16, 161), show_default=True, help="Copies of `churn`.")
+def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
+    """Measure the named parts, or all. 161 copies need about 5 GB of temporary space."""
+    report("Measure", "Result", "Behind it")
+    report("---", "---", "---")
+    with tempfile.TemporaryDirectory() as scratch:
+        if "churn" in (parts or _PARTS):
+            churn.measure(Path(scratch), list(copies))
+        if "shapes" in (parts or _PARTS):
+            shapes.measure(Path(scratch))
+        if "webhook" in (parts or _PARTS):
+            report("webhook", str(webhook.measure()), "")
+
+
+if __name__ == "__main__":
+    main()
