@@ -18,7 +18,7 @@ import msgspec
 
 from ledger.errors import LedgerError
 from ledger.journal.chain import seal
-from ledger.sources.chunks import CHUNK_SIZE, Message, Report
+from ledger.sources.chunks import CHUNK_SIZE, Message, Parcel, Report
 from ledger.sources.inputs import GZIP, is_pipe
 from ledger.sources.reading import Request, read_input
 
@@ -73,7 +73,7 @@ def _main(parent: str, request: str) -> None:
     threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
     gc.freeze()
     for message in read_input(sys.stdin.buffer, msgspec.json.decode(request, type=Request)):
-        if not isinstance(message, Report):
+        if isinstance(message, Parcel):
             message.digests = list(map(seal, message.observations))
         data = msgspec.msgpack.encode(message)
         sys.stdout.buffer.write(len(data).to_bytes(_HEADER))
