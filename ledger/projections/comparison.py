@@ -1,6 +1,6 @@
 """Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import add, sub
 
 from ledger.journal.observations import WRITE, Entry
@@ -41,32 +41,32 @@ class Comparison:
         self.lingering: dict[str, Charge] = {}
         # The last request that failed: when it was received and when it ended, its position, resource and name.
         self.failed: tuple[int, int, int, str, str] | None = None
+        # By quota, what changed before its status was first seen. That status may turn out to have missed it all.
+        self.unanswered: dict[str, Episode] = {}
 
     def used_changed(
         self, account: Account, at: int, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
     ) -> None:
+        if account.report is None:
+            early = self.unanswered.setdefault(account.quota.name, Episode(account.shape.zero, [], [], {}))
+            for suspect in _suspects(at, positive(delta), delta, old, new, entry):
+                if suspect.cause != UNKNOWN:
+                    early.accuse(suspect)
+            return
         if self._agrees_plainly(account, delta) or (episode := self._episode(account, at)) is None:
             return
         delta = episode.masked(delta)
-        charge = new or old
-        assert charge is not None
         unreported = positive(delta)
         if entry and any(unreported):
             unreported = episode.land(unreported, _window_start(entry))
-        for amounts, too_high in ((negated(unreported), False), (positive(negated(delta)), True)):
-            if any(amounts):
-                cause = cause_of(Change(at, old, new, entry, too_high))
-                evidence = [entry.position if entry else charge.opened_by]
-                subject = f"{charge.resource}/{charge.name}"
-                episode.accuse(Suspect(kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid))
+        for suspect in _suspects(at, unreported, delta, old, new, entry):
+            episode.accuse(suspect)
         self.conclude(account, at)
 
     def _agrees_plainly(self, account: Account, delta: Vector) -> bool:
         """The everyday case, taken without bookkeeping: the one request in flight has landed."""
         episode, report = account.episode, account.report
-        if report is None:
-            return True
-        if episode and report.used == account.used and not episode.verdicts:
+        if episode and report and report.used == account.used and not episode.verdicts:
             flights = episode.flights
             if not flights or (len(flights) == 1 and flights[0].amounts == delta):
                 account.episode = None
@@ -198,6 +198,8 @@ class Comparison:
         """End the episode if the counts agree with nothing in flight. Otherwise make sure that it is looked at again."""
         episode = account.episode
         assert episode is not None
+        if self.unanswered and (early := self.unanswered.get(account.quota.name)) and episode.adopt(early.suspects):
+            del self.unanswered[account.quota.name]
         difference = account.difference()
         # A finding isn't over just because a gap hides it.
         agrees = not any(episode.masked(difference)) and not (
@@ -272,6 +274,20 @@ class Comparison:
             ):
                 if abs(by) > abs(amounts.get(name, {}).get("difference", 0)):
                     amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
+
+
+def _suspects(
+    at: int, unreported: Vector, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+) -> Iterator[Suspect]:
+    """For the increase that admission did not report, and for the decrease."""
+    charge = new or old
+    assert charge is not None
+    for amounts, too_high in ((negated(unreported), False), (positive(negated(delta)), True)):
+        if any(amounts):
+            cause = cause_of(Change(at, old, new, entry, too_high))
+            evidence = [entry.position if entry else charge.opened_by]
+            subject = f"{charge.resource}/{charge.name}"
+            yield Suspect(kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid)
 
 
 def _window_start(entry: Entry) -> int:

@@ -101,6 +101,18 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                     return
         self.suspects.append(suspect)
 
+    def adopt(self, earlier: list[Suspect]) -> bool:
+        """Put changes from before the episode in place of what is unexplained, if they account for it exactly."""
+        unknown = [suspect for suspect in self.suspects if suspect.cause == UNKNOWN]
+        if not unknown or UNKNOWN in self.verdicts or self._total(unknown) != self._total(earlier):
+            return False
+        # Kubernetes' count was not seen before, so the miscount is only proved from here on.
+        at = min(suspect.at for suspect in unknown)
+        self.suspects = [suspect for suspect in self.suspects if suspect.cause != UNKNOWN]
+        for suspect in earlier:
+            self.accuse(msgspec.structs.replace(suspect, at=at, amounts=self.masked(suspect.amounts)))
+        return True
+
     def drop_empty(self) -> None:
         self.suspects = [suspect for suspect in self.suspects if any(suspect.amounts)]
 

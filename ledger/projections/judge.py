@@ -17,7 +17,7 @@ from ledger.projections.accounts import Account, Holding, holding_of
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
 from ledger.projections.causes import LIMIT_RANGE_BREACH, RESIZE
 from ledger.projections.charges import Charge
-from ledger.projections.comparison import Comparison
+from ledger.projections.comparison import ADMISSION, Comparison
 from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
 from ledger.projections.episodes import Episode, Vector, Verdict
 from ledger.quota.costs import costs_by_content
@@ -42,6 +42,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     breaches: dict[str, Verdict] = {}
     evidence: dict[str, int] = {}
     failed: tuple[int, int, int, str, str] | None = None
+    unanswered: dict[str, Episode] = {}
 
 
 class Judge:
@@ -51,6 +52,7 @@ class Judge:
         self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
         self.comparison = Comparison(settle, self._sure, self._publish)
         self.breaches, self.evidence, self.comparison.failed = mark.breaches, mark.evidence, mark.failed
+        self.comparison.unanswered = mark.unanswered
         self.accounts: dict[str, Account] = {}
         self.limit_ranges: dict[str, Charge] = {}
         self.holdings: Counter[Holding] = Counter()
@@ -137,7 +139,7 @@ class Judge:
     def _mark(self, at: int) -> None:
         if not any(since <= at < until for since, until in self.books.revised):
             episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
-            state = Mark(episodes, self.breaches, self.evidence, self.comparison.failed)
+            state = Mark(episodes, self.breaches, self.evidence, self.comparison.failed, self.comparison.unanswered)
             self.marks.append((at, msgspec.json.encode(state).decode()))
         self._unmarked = 0
 
@@ -146,6 +148,9 @@ class Judge:
             return
         before, report = account.report, account.shape.report(status)
         account.report = report
+        # Admission only adds to the count that it finds. Any later status may come of a recount.
+        if self.comparison.unanswered and (before or entry.actor != ADMISSION):
+            self.comparison.unanswered.pop(name, None)
         if before is None or report is None or before.absent != report.absent:
             account.sure = None
             if account.episode:
@@ -160,6 +165,8 @@ class Judge:
         assert charge is not None
         if entry and not costs_by_content(charge.resource):
             self._weigh_evidence(charge.resource, entry)
+        elif new and new.since < new.opened_at and not costs_by_content(new.resource):
+            self._weigh_hindsight(new.resource)
         before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
         if before != after:
             self._shift(before, after, old, new, entry, inferred=entry is None)
@@ -228,6 +235,7 @@ class Judge:
 
     def _change_quota(self, old: Charge | None, new: Charge | None) -> None:
         previous = self.accounts.pop(old.name, None) if old else None
+        self.comparison.unanswered.pop(old.name if old else "", None)
         account = Account(new, self.holdings.items()) if new and new.terms.spec else None
         if previous and account and previous.quota.uid == account.quota.uid:
             account.episode = _carried_over(previous, account)
@@ -302,8 +310,14 @@ class Judge:
             grade = _LOGGED_WHOLE
         else:
             grade = known if known == _LOGGED_WHOLE and entry.operation != "create" else _BODILESS
+        self.evidence[resource] = grade
         if grade != known:
-            self.evidence[resource] = grade
+            self._recheck()
+
+    def _weigh_hindsight(self, resource: str) -> None:
+        """Until a kind is first written to, a count that a later listing completes is as good as that listing."""
+        if resource not in self.evidence:
+            self.evidence[resource] = _LISTED
             self._recheck()
 
     def _recheck(self) -> None:
