@@ -1,0 +1,65 @@
+# Prometheus alert rules. Scrape with honor_labels: true, so that `namespace` is the quota's and not the server's.
+# Every server gives the same figures, hence max().
+groups:
+  - name: quota-ledger
+    rules:
+      - alert: QuotaMiscounted
+        # No `for`: a finding has already outlasted the settling time.
+        expr: max by (cluster, namespace, quota, kind, cause) (quota_ledger_open_findings{kind=~".+-charge"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Kubernetes miscounts quota {{ $labels.namespace }}/{{ $labels.quota }} ({{ $labels.cause }}).
+          description: Run `ledger explain --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+
+      - alert: QuotaMiscountDoesHarm
+        expr: max by (cluster, namespace, quota, kind, cause) (quota_ledger_open_findings{kind!~".+-charge"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kubernetes gave a wrong verdict in namespace {{ $labels.namespace }} ({{ $labels.kind }}).
+          description: Run `ledger findings --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+
+      - alert: QuotaNearlyFull
+        expr: |
+          max by (cluster, namespace, quota, resource) (
+            quota_ledger_used / (quota_ledger_hard > 0) and quota_ledger_complete == 1
+          ) > 0.9
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Quota {{ $labels.quota }} has used {{ $value | humanizePercentage }} of its {{ $labels.resource }}.
+
+      - alert: QuotaLedgerIncomplete
+        expr: count by (cluster) (min by (cluster, namespace, quota, resource) (quota_ledger_complete) == 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} figures of cluster {{ $labels.cluster }} are incomplete, and so are not compared."
+          description: "`ledger usage --cluster {{ $labels.cluster }}` says how to complete them."
+
+      - alert: QuotaLedgerBehind
+        expr: min by (cluster) (quota_ledger_horizon_age_seconds{cluster!="sandbox"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The record of cluster {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind.
+          description: Read the logs of `ledger watch`, and of the API server's audit webhook.
+
+      - alert: QuotaLedgerRefusesPosts
+        expr: sum by (code) (increase(quota_ledger_audit_posts_total{code!="200"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The audit sink answers with {{ $labels.code }}, so events may be lost.
+
+      - alert: QuotaLedgerAdmitsUnchecked
+        expr: sum by (cluster) (rate(quota_ledger_admission_reviews_total{answer="unchecked"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook admits writes that it can't check, so a shared quota may be overspent.
+
+      - alert: QuotaLedgerDown
+        expr: absent(quota_ledger_database_up == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No server of the ledger answers, or none can read its database.
