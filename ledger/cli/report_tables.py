@@ -7,7 +7,7 @@ from ledger.cli.output import say, show_table
 from ledger.reports import words
 from ledger.reports.chargeback import BY_NAMESPACE
 from ledger.reports.excess import CAUSES
-from ledger.reports.measures import WORST_FIRST
+from ledger.reports.measures import UNKNOWN, WORST_FIRST
 from ledger.reports.numbers import Row, about, lasting, roughly
 from ledger.reports.report import Report, Request
 
@@ -76,6 +76,8 @@ def _show_verdict(report: Report) -> None:
         say(f"- {story.title} ({story.place}): {story.text}")
     if len(stories) > _MOST_STORIES:
         say(f"- And {len(stories) - _MOST_STORIES:,} more.")
+    if any(summary[UNKNOWN] for summary in report["summary"]):
+        say(words.REMEDY)
 
 
 def _name_groups(lines: list[Row], grouping: str) -> None:

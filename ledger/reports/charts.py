@@ -22,7 +22,7 @@ from ledger.reports.quotas import Figure
 from ledger.times import FOREVER
 
 MOST_CHARTS = 24
-COLUMNS = 400
+COLUMNS = 320
 
 # From, until, and the value all through that time.
 Run = tuple[int, int, int]

@@ -13,7 +13,7 @@ from ledger.reports.numbers import rounded, unit_of
 from ledger.times import DAY, MINUTE, SECOND, to_datetime
 
 # A limit this far above the count would press the count flat.
-_FAR_ABOVE = 20
+_FAR_ABOVE = 10
 
 
 class Drawing(NamedTuple):
@@ -37,7 +37,7 @@ def draw(chart: Chart) -> Drawing:
     plot.x_labels = [{"value": at, "label": _time_label(chart, at)} for at in range(0, COLUMNS + 1, COLUMNS // 4)]
     for bands in (chart.gaps, chart.findings):
         plot.add("", [point for a, b in bands for point in ((a, 0), (a, 1), (b, 1), (b, 0), (None, None))])
-    for line in (chart.hard, chart.used, chart.reported):
+    for line in (chart.reported, chart.hard, chart.used):
         plot.add("", [(point[0], point[1] / top) if point and point[1] <= top else (None, None) for point in line])
     return Drawing(_static(plot.render_tree()), max(limits) > top)
 

@@ -69,12 +69,11 @@ class Evidence:
         return shortfall.reason if shortfall else None
 
 
-def watched(*resources: str) -> Question:
-    """Whether a write to these kinds would have been seen. That is enough to know that something was not there."""
+def watched(resource: str) -> Question:
+    """Whether a write to this kind would have been seen, whatever is known of the objects that were already there."""
 
     def ask(known: Completeness, at: int) -> Shortfall | None:
-        missed = (r for r in resources if known.coverage.stretches(known.namespace, r).around(at) is None)
-        return next((known.of_kind(resource, at) for resource in missed), None)
+        return None if known.coverage.stretches(known.namespace, resource).around(at) else known.of_kind(resource, at)
 
     return ask
 

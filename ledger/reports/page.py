@@ -11,8 +11,7 @@ from ledger.reports.numbers import about, counted, lasting, roughly
 from ledger.reports.report import Report, Request
 
 MOST_STORIES = 8
-MOST_FIGURES = 3000
-MOST_ROWS = 500
+MOST_ROWS = 3000
 
 
 def render_page(report: Report, request: Request, charts: list[Chart]) -> str:
@@ -31,7 +30,6 @@ def render_page(report: Report, request: Request, charts: list[Chart]) -> str:
         words=words,
         causes=CAUSES,
         most_rows=MOST_ROWS,
-        most_figures=MOST_FIGURES,
         most_stories=MOST_STORIES,
         several_clusters=len(report["summary"]) > 1,
     )

@@ -62,6 +62,13 @@ def verdict_of(history: History, quota: str, figures: list[Figure]) -> Row | Non
     }
 
 
+def may_have_other_quotas(history: History) -> bool:
+    """A log shows a quota only once it is written to."""
+    since, until, _ = history.period
+    pieces = history.evidence.pieces(history.of_count(QUOTAS), since, until)
+    return bool(history.charges) and any(piece.doubt for piece in pieces)
+
+
 def read_time_without_quota(history: History) -> Row | None:
     """The time in which pods ran, and no quota was known to limit anything."""
     period = history.period
@@ -118,7 +125,11 @@ def _slices(history: History, quota: str, name: str) -> Iterator[Slice]:
 
 def _evidence(history: History, quota: str, name: str) -> Iterator[Piece]:
     """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
-    pieces, absent = history.evidence.pieces, watched(QUOTAS, counted_resource(name))
+    pieces, all_quotas, objects = history.evidence.pieces, history.of_count(QUOTAS), watched(counted_resource(name))
+
+    def absent(known: Completeness, at: int) -> Shortfall | None:
+        return all_quotas(known, at) or objects(known, at)
+
     start, end = history.period.since, history.period.until
     for version in history.quotas[quota]:
         yield from pieces(absent, start, version.since)

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.projections.batches import coverage_of, read_batches
+from ledger.projections.causes import OVER_ADMISSION, WRONGFUL_DENIAL
 from ledger.projections.findings import Finding, read_findings
 from ledger.projections.rule_choice import version_problem
-from ledger.projections.standing import read_namespaces
+from ledger.projections.standing import present, read_namespaces
 from ledger.quota.objects import GLOBAL_QUOTAS
 from ledger.reports import record
 from ledger.reports.changes import read_changes
@@ -21,8 +22,8 @@ from ledger.reports.chargeback import BY_NAMESPACE, Chargeback
 from ledger.reports.history import History
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
 from ledger.reports.numbers import Row, counted
-from ledger.reports.period import Period, period_of
-from ledger.reports.quotas import Figure, read_figures, read_time_without_quota, verdict_of
+from ledger.reports.period import period_of
+from ledger.reports.quotas import Figure, may_have_other_quotas, read_figures, read_time_without_quota, verdict_of
 from ledger.reports.refusals import read_refusals
 from ledger.reports.sections import SECTIONS
 from ledger.times import format_time
@@ -81,17 +82,19 @@ def _of_cluster(
     ]
     chargeback = Chargeback(cluster.name, request.grouping, request.prices)
     namespaces = [name for name in read_namespaces(connection, cluster) if request.namespace in (None, name)]
+    unlisted = 0
     for done, namespace in enumerate(namespaces):
         progress(done, len(namespaces))
         history = History(connection, cluster, coverage, namespace, period)
         _add_namespace(report, history, on_figure)
         chargeback.add(history)
+        unlisted += may_have_other_quotas(history)
     report["chargeback"] = list(chargeback.rows())
     wide = History(connection, cluster, coverage, CLUSTER_WIDE, period)
     if request.namespace is None:
         report["changes"] += read_changes(wide)
     report["changes"].sort(key=lambda row: (row["at"], row["position"]))
-    report["summary"] = [_summary(report, cluster, request, period, wide)]
+    report["summary"] = [_summary(report, cluster, request, wide, unlisted)]
     return report
 
 
@@ -107,27 +110,40 @@ def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> N
         if on_figure:
             for figure in figures:
                 on_figure(history, figure, [finding for finding in own if figure.row["resource"] in finding.amounts])
-    report["findings"] += map(_finding_row, findings)
+    report["findings"] += [_finding_row(history, finding) for finding in findings]
     report["refusals"] += read_refusals(history)
     report["changes"] += read_changes(history)
     report["no-quota"] += filter(None, [read_time_without_quota(history)])
     report["coverage"] += record.doubt_rows(history)
 
 
-def _finding_row(finding: Finding) -> Row:
+def _finding_row(history: History, finding: Finding) -> Row:
     times = {"since": format_time(finding.since), "until": finding.until and format_time(finding.until)}
-    return {column: getattr(finding, column) for column in SECTIONS["findings"]} | times
+    row = vars(finding) | times | {"count_in_period": _count_in_period(history, finding)}
+    return {column: row[column] for column in SECTIONS["findings"]}
 
 
-def _summary(report: Report, cluster: Cluster, request: Request, period: Period, wide: History) -> Row:
+def _count_in_period(history: History, finding: Finding) -> int | None:
+    """A harm can outlast its requests. None where it cites too few of them to say how many fell in the period."""
+    since, until, _ = history.period
+    inside = since <= finding.since and (finding.until or present(history.cluster)) < until
+    if inside or finding.kind not in (WRONGFUL_DENIAL, OVER_ADMISSION):
+        return finding.count
+    if len(finding.evidence) != finding.count:
+        return None
+    entries = history.stored.reader.at_positions(history.connection, finding.evidence)
+    return sum(since <= entry.at < until for entry in entries)
+
+
+def _summary(report: Report, cluster: Cluster, request: Request, wide: History, unlisted: int) -> Row:
     verdicts = Counter(row["verdict"] for row in report["verdicts"])
     caveats = []
     if not verdicts:
         caveats.append("No quota is on record in this period, so there is nothing to judge.")
     if any(row["kind"] == "gap" and not row["resource"] for row in report["coverage"]):
         caveats.append("The record covers only a part of this period, or none of it.")
-    if unsure := sum(not row["complete"] for row in report["no-quota"]):
-        caveats.append(f"{counted(unsure, 'namespace')} ran pods, and may have had quotas that are not on record.")
+    elif unlisted:
+        caveats.append(f"{counted(unlisted, 'namespace')} may have had quotas that are not on record.")
     if problem := version_problem(cluster):
         caveats.append(f"The figures may be out of date: {problem}.")
     verdict = worst([*verdicts, *([UNKNOWN] if caveats else [])])
@@ -137,8 +153,8 @@ def _summary(report: Report, cluster: Cluster, request: Request, period: Period,
         "cluster": cluster.name,
         "namespace": request.namespace,
         "verdict": verdict,
-        "since": format_time(period.since),
-        "until": format_time(period.until),
+        "since": format_time(wide.period.since),
+        "until": format_time(wide.period.until),
         **{one: verdicts[one] for one in (HELD, EXCEEDED, UNKNOWN)},
         "findings": len(report["findings"]),
         "caveats": caveats,

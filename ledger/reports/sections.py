@@ -24,7 +24,9 @@ SECTIONS = {
         _HOURS,
         _EVIDENCE,
     ),
-    "findings": _columns("id cluster namespace quota kind cause since until count summary advice upstream evidence"),
+    "findings": _columns(
+        "id cluster namespace quota kind cause since until count count_in_period summary advice upstream evidence"
+    ),
     "refusals": _columns(
         "cluster namespace workload actor reason quota count first_at last_at first_position last_position message"
     ),

@@ -1,6 +1,6 @@
 """A report's verdict in words that need no knowledge of Kubernetes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +12,10 @@ from ledger.reports.report import Report
 
 VERDICTS = {HELD: "held", EXCEEDED: "exceeded", UNKNOWN: "can't tell"}
 OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
+REMEDY = (
+    "To close a gap, import the log that covers it. A snapshot completes the figures from its own time on, "
+    "and backwards through a log that runs up to it."
+)
 
 _EXCESSES = {
     ADMITTED: "Kubernetes let in work that did not fit",
@@ -55,9 +59,9 @@ def headline(report: Report) -> str:
         text = "The one quota" if total == 1 else f"All {total:,} quotas"
         sure = all(summary["verdict"] == HELD for summary in report["summary"])
         text += " held" if sure else " on record held, but the record is not whole"
-    if refused := sum(row["count"] for row in report["findings"] if row["kind"] == causes.WRONGFUL_DENIAL):
-        joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] else "but"
-        text += f", {joint} {counted(refused, 'request was', 'requests were')} refused although there was room"
+    if refusals := [row for row in _in_period(report) if row["kind"] == causes.WRONGFUL_DENIAL]:
+        joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] or ", but" in text else "but"
+        text += f", {joint} {_requests(refusals)} refused although there was room"
     return text + "."
 
 
@@ -73,6 +77,16 @@ def amount_of(name: str, quantity: str) -> str:
         return f"{number}{'B' if number.endswith('i') else ' bytes'} of {stuff}"
     noun = "processor core" if unit else _NOUNS.get(name)
     return f"{number} {noun}{'s' * (number != '1')}" if noun else f"{number} {name.removeprefix('count/')}"
+
+
+def _in_period(report: Report) -> list[Row]:
+    return [row for row in report["findings"] if row["count_in_period"] != 0]
+
+
+def _requests(findings: list[Row]) -> str:
+    if any(row["count_in_period"] is None for row in findings):
+        return f"up to {sum(row['count_in_period'] or row['count'] for row in findings):,} requests were"
+    return counted(sum(row["count_in_period"] for row in findings), "request was", "requests were")
 
 
 def _place(report: Report, row: Row) -> str:
@@ -105,20 +119,21 @@ def _excesses(report: Report) -> Iterator[Story]:
 def _findings(report: Report) -> Iterator[Story]:
     """A miscount is told with the harm that it did, and alone only if it did none."""
     harms = (causes.WRONGFUL_DENIAL, causes.OVER_ADMISSION)
-    harmful = {(*_key(row), row["cause"]) for row in report["findings"] if row["kind"] in harms}
+    harmful = {(*_key(row), row["cause"]) for row in _in_period(report) if row["kind"] in harms}
     exceeded = {_key(row) for row in report["verdicts"] if ADMITTED in row["causes"]}
-    alike: Counter[tuple[int, str, str, str]] = Counter()
-    for row in report["findings"]:
+    alike: dict[tuple[int, str, str, str], list[Row]] = defaultdict(list)
+    for row in _in_period(report):
         place, kind = _place(report, row), row["kind"]
         if kind == causes.OVER_ADMISSION and _key(row) in exceeded:
             continue
         if kind in (*harms, causes.LIMIT_RANGE_BREACH):
-            alike[0 if kind in harms else 1, place, kind, row["cause"]] += row["count"]
+            alike[0 if kind in harms else 1, place, kind, row["cause"]].append(row)
         elif (*_key(row), row["cause"]) not in harmful:
-            alike[2, place, "miscount", row["cause"]] += 1
-    for (_, place, kind, cause), count in sorted(alike.items(), key=lambda item: (item[0][0], -item[1], item[0])):
+            alike[2, place, "miscount", row["cause"]].append(row)
+    for key in sorted(alike, key=lambda key: (key[0], -sum(row["count"] for row in alike[key]), key)):
+        (_, place, kind, cause), count = key, len(alike[key])
         why = f"Kubernetes {_MISCOUNTS.get(cause, 'had counted wrongly')}"
-        requests = counted(count, "request was", "requests were")
+        requests = _requests(alike[key])
         if kind == causes.WRONGFUL_DENIAL:
             title, text = "Wrongly refused", f"{requests} turned away although there was room. {why}."
         elif kind == causes.OVER_ADMISSION:
@@ -127,7 +142,7 @@ def _findings(report: Report) -> Iterator[Story]:
             title = "Size rule broken"
             text = f"Kubernetes let {counted(count, 'running program')} be resized outside the allowed range."
         else:
-            title, text = "Miscounted", f"{why}. No request is known to have got the wrong answer."
+            title, text = "Miscounted", f"{why}. No request in this period is known to have suffered for it."
         yield Story("finding", title, place, text)
 
 
