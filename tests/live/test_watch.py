@@ -85,8 +85,8 @@ def test_the_figures_survive_sigkill_a_compaction_and_a_restart_of_the_api_serve
         plane.restart_api_server()
         plane.stop("kube-controller-manager")  # Its own backoff would take most of this test's time.
         plane.start_controllers()
+        namespaces.append(Namespace(plane, HARD))  # Waits for the controller, whose absence is a real miscount.
         watch.send_signal(signal.SIGCONT)
-        namespaces.append(Namespace(plane, HARD))
         churn(chance, namespaces, 40)
         wait_for_agreement(db, *namespaces)
         watch.terminate()
