@@ -64,7 +64,9 @@ def settle(
     entry.new_scopes = terms.scopes
     if charge is None or charge.terms != terms or charge.uid != new.uid:
         books.recharge(key, terms, new.uid, entry.at, entry, seen=entry.type != LISTED, status=new.status)
-    if resource == QUOTAS and (old is None or old.status != new.status or old.unseen is not None):
+    # After a gap, hindsight may have opened a quota's charge with no status, though the status is as it was.
+    unreported = charge is not None and charge.opened_by == entry.position and not charge.status
+    if resource == QUOTAS and (old is None or old.status != new.status or old.unseen is not None or unreported):
         books.steps.append((entry.at, REPORTED_AS, key.partition("/")[2], new.status, entry))
     elif resource == PODS and entry.operation == "update" and _is_resize(old, new, entry):
         books.steps.append((entry.at, RESIZED, new.uid, new.spec, entry))
