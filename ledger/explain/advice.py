@@ -63,6 +63,9 @@ def for_room(facts: Explanation, state: QuotaState, refused: Refused | None = No
         purpose = f"To bring {title(state)} within its limit"
     else:
         purpose = f"To fit {'' if is_own(refused) else 'one more for '}{refused.subject}"
+    limits = listed([f"{name} to {amount}" for name, amount in needed.items()])
+    if refused and not all(f.hard for f in figures):
+        return f"{purpose}, raise {limits}: {command}"
     if too_large := [f for f in figures if f.hard < asked.get(f.resource, ZERO)]:
         first = f"ask for less {listed([f.resource for f in too_large])}"
     else:
@@ -70,5 +73,4 @@ def for_room(facts: Explanation, state: QuotaState, refused: Refused | None = No
         holders = [holder for holder in holders if not refused or holder != refused.subject]
         first = f"free {listed([f'{f.resource} {needed[f.resource] - f.hard}' for f in figures])}"
         first += f" (held by {listed(holders, 2)})" * bool(holders)
-    limits = listed([f"{name} to {amount}" for name, amount in needed.items()])
     return f"{purpose}, {first}, or raise {limits}: {command}"

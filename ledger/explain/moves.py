@@ -3,17 +3,24 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ledger.explain.answers import Event, Posting
 from ledger.explain.dossier import Dossier, key
 from ledger.explain.names import shown
 from ledger.explain.origins import actor_of, origin_of
-from ledger.journal.observations import LISTED, LISTING, Entry
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.projections import tables
 from ledger.projections.accounts import holding_of, shape_of
 from ledger.projections.charges import Charge, hard_limits
+from ledger.projections.completeness import LIMITS
+from ledger.projections.hindsight import possible_changes
 from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
 from ledger.quota.quantity import ZERO, Quantity
 from ledger.times import FOREVER
+
+_MOST_EDITS = 10
 
 
 @dataclass
@@ -51,6 +58,36 @@ def moves_of(charges: Iterable[Charge], since: int, until: int) -> list[Move]:
             if since <= at <= until:
                 setattr(moves.setdefault((at, key(charge)), Move(at)), side, charge)
     return [moves[place] for place in sorted(moves, reverse=True)]
+
+
+def limit_moves(dossier: Dossier, quota: Charge) -> Iterator[Move]:
+    """The last changes of a quota's charge, newest first, ending with its creation."""
+    columns = tables.charges.c
+    for _ in range(_MOST_EDITS):
+        yield from first_seen_edit(dossier, quota)
+        before = dossier.charges(
+            columns.closed_at == quota.opened_at,
+            columns.resource == QUOTAS,
+            columns.name == quota.name,
+            columns.until == quota.since,
+            columns.serial < quota.serial,
+        )
+        old = max(before, key=lambda charge: charge.serial, default=None)
+        yield Move(quota.since, old, quota)
+        if old is None or old.uid != quota.uid:
+            return
+        quota = old
+
+
+def first_seen_edit(dossier: Dossier, quota: Charge) -> Iterator[Move]:
+    """Where a log first shows a quota being edited, the status in the answer still has the limits from before."""
+    if quota.since < quota.opened_at <= dossier.at:
+        entry = dossier.at_positions([quota.opened_by])[quota.opened_by]
+        enforced = read_part(entry.status).get("hard")
+        if enforced and entry.type == WRITE and LIMITS in possible_changes(entry):
+            old = replace(quota, terms=quota.terms._replace(spec=to_text({"hard": enforced})))
+            if hard_limits(old) != hard_limits(quota):
+                yield Move(quota.opened_at, old, quota)
 
 
 class Teller:

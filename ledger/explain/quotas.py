@@ -8,12 +8,11 @@ from operator import add
 
 from ledger.explain.answers import Event, Holder, QuotaState, Refused
 from ledger.explain.dossier import Dossier
-from ledger.explain.moves import Move, Teller
+from ledger.explain.moves import Teller, limit_moves
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import last_changed_by
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
-from ledger.projections import tables
 from ledger.projections.accounts import Holding, holding_of, shape_of
 from ledger.projections.causes import OVER_ADMISSION
 from ledger.projections.charges import Charge, hard_limits
@@ -24,8 +23,7 @@ from ledger.quota.objects import PODS, QUOTAS
 from ledger.quota.quantity import Amounts, Quantity, parse_amounts
 
 _EXPLAINED_QUOTAS = 3
-_TRACED_HOLDERS = 4
-_MOST_EDITS = 10
+TRACED_HOLDERS = 8
 
 
 def read_quotas(
@@ -109,8 +107,8 @@ def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -
     if state.shared:
         return state
     keys = {shown(group): group for group in map(dossier.group_of, dossier.standing.charges)}
-    traced = [replace(h, origin=last_changed_by(dossier, keys[h.subject])) for h in state.holders[:_TRACED_HOLDERS]]
-    state = replace(state, holders=(*traced, *state.holders[_TRACED_HOLDERS:]))
+    traced = [replace(h, origin=last_changed_by(dossier, keys[h.subject])) for h in state.holders[:TRACED_HOLDERS]]
+    state = replace(state, holders=(*traced, *state.holders[TRACED_HOLDERS:]))
     if not is_over(state.figure):
         return state
     admitted = (
@@ -121,24 +119,6 @@ def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -
         and any(key_of(subject) in dossier.live for subject in finding.subjects)
     )
     return replace(state, over_admitted=next(admitted, None), lowered=_lowering(dossier, state))
-
-
-def limit_moves(dossier: Dossier, quota: Charge) -> Iterable[Move]:
-    """The last changes of a quota's charge, newest first, ending with its creation."""
-    columns = tables.charges.c
-    for _ in range(_MOST_EDITS):
-        before = dossier.charges(
-            columns.closed_at == quota.opened_at,
-            columns.resource == QUOTAS,
-            columns.name == quota.name,
-            columns.until == quota.since,
-            columns.serial < quota.serial,
-        )
-        old = max(before, key=lambda charge: charge.serial, default=None)
-        yield Move(quota.since, old, quota)
-        if old is None or old.uid != quota.uid:
-            return
-        quota = old
 
 
 def _lowering(dossier: Dossier, state: QuotaState) -> Event | None:

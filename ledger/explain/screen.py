@@ -3,11 +3,13 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import starmap
 from typing import NamedTuple
 
 from ledger.explain.answers import Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.phrases import clock, counted, on_behalf, who
-from ledger.explain.quotas import fullness, is_over
+from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
 from ledger.projections.findings import Finding
 from ledger.projections.usage import Figure
 from ledger.times import format_duration, format_time
@@ -47,6 +49,7 @@ class Section(NamedTuple):
     least: int
     titled: int = 0
     may_hang: bool = False
+    most: int = HEIGHT
 
 
 def lines_of(facts: Explanation) -> list[str]:
@@ -56,14 +59,25 @@ def lines_of(facts: Explanation) -> list[str]:
     moment = f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z; times are UTC."
     bottom = ["", *(line for text in (*facts.caveats, moment) for line in _wrap(text.replace("`", ""), WIDTH))]
     sections = [section for section in _sections(facts) if section.rows]
-    shown = [min(len(section.rows), HEIGHT) for section in sections]
-    while True:
-        tables = [list(_table(section, count)) for section, count in zip(sections, shown, strict=True)]
-        spare = [count - section.least for section, count in zip(sections, shown, strict=True)]
-        if len(top) + sum(map(len, tables)) + len(bottom) <= HEIGHT or max(shown, default=0) <= 1:
-            bottom[-1] += _REST * (len(bottom[-1] + _REST) <= WIDTH and shown != [len(s.rows) for s in sections])
-            return [*top, *(line for table in tables for line in table), *bottom]
-        shown[max((i for i, count in enumerate(shown) if count > 1), key=spare.__getitem__)] -= 1
+    tables = _fitted(sections, HEIGHT - len(top) - len(bottom))
+    is_cut = any(count < len(section.rows) for section, (count, _) in zip(sections, tables, strict=True))
+    bottom[-1] += _REST * (is_cut and len(bottom[-1] + _REST) <= WIDTH)
+    return [*top, *(line for _, lines in tables for line in lines), *bottom]
+
+
+def _fitted(sections: list[Section], room: int) -> list[tuple[int, list[str]]]:
+    """How many rows of each are shown, and their lines. The one with most to spare gives way, down to one row."""
+
+    @cache
+    def table(index: int, count: int) -> list[str]:
+        return list(_table(sections[index], count))
+
+    counts = [min(len(section.rows), section.most) for section in sections]
+    while sum(counts) + 2 * len(counts) > room or sum(map(len, starmap(table, enumerate(counts)))) > room:
+        if not (longer := [index for index, count in enumerate(counts) if count > 1]):
+            break
+        counts[max(longer, key=lambda index: counts[index] - sections[index].least)] -= 1
+    return [(count, table(index, count)) for index, count in enumerate(counts)]
 
 
 def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iterator[str]:
@@ -137,7 +151,12 @@ def _sections(facts: Explanation) -> Iterator[Section]:
     for state in [*facts.quotas[:1], *others[:2]] if has_holders else ():
         holders = [_holder(facts, one, state.tightest) for one in state.holders if one.amounts.get(state.tightest)]
         amount = state.tightest + " ?" * (not state.figure.complete)
-        yield Section((f"HELD IN {state.name}", "PODS", amount, "LAST CHANGED BY"), list(enumerate(holders)), least)
+        yield Section(
+            (f"HELD IN {state.name}", "PODS", amount, "LAST CHANGED BY"),
+            list(enumerate(holders)),
+            least,
+            most=TRACED_HOLDERS,
+        )
 
     findings = sorted(facts.findings, key=lambda finding: (finding.until is not None, -finding.since))
     headings: tuple[str, ...] = (
@@ -206,7 +225,7 @@ def _finding(facts: Explanation, finding: Finding) -> list[str]:
 
 def _event(facts: Explanation, event: Event, *, with_postings: bool) -> list[str]:
     action = event.action + f" x{event.count}" * (event.count > 1)
-    own = event.origin and event.origin.through[-1] == facts.subject
+    own = event.origin and event.origin.through[-1] in (facts.subject, event.subject.rpartition(" ")[2])
     by = who(event.origin.actor) if event.origin and own else on_behalf(event.actor, event.origin)
     return [clock(event.at, facts.at), event.subject, action, by, _postings(facts, event) if with_postings else ""]
 

@@ -6,11 +6,10 @@ from itertools import islice, takewhile
 
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
 from ledger.explain.dossier import Dossier, key
-from ledger.explain.moves import Move, Teller, moves_of
+from ledger.explain.moves import Move, Teller, first_seen_edit, limit_moves, moves_of
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
 from ledger.explain.phrases import is_own
-from ledger.explain.quotas import limit_moves
 from ledger.journal.observations import Entry, read_part
 from ledger.journal.schema import journal
 from ledger.projections import tables
@@ -38,6 +37,7 @@ def recent_changes(dossier: Dossier, quotas: list[QuotaState], findings: list[Fi
 
     ranges = dossier.charges(_charges.closed_at >= far, _charges.resource == LIMIT_RANGES)
     limits = moves_of([*teller.quotas, *ranges], far, dossier.at)[: 2 * _MOST_CHANGES]
+    limits += [move for quota in teller.quotas if quota.opened_at >= far for move in first_seen_edit(dossier, quota)]
     if far > dossier.since and quotas and (quota := dossier.live.get(f"{QUOTAS}/{quotas[0].name}")):
         limits += takewhile(lambda move: move.at >= dossier.since, limit_moves(dossier, quota))
     events += [event for event in teller.events(limits) if event.position]
@@ -198,7 +198,8 @@ def _alike(last: Event, event: Event) -> bool:
 
 def _of_owner(event: Event) -> str:
     assert event.origin is not None
-    return f"pods of {event.origin.through[0]}"
+    owners = event.origin.through
+    return f"pods of {owners[1] if owners[0].startswith('replicaset/') and len(owners) > 1 else owners[0]}"
 
 
 def _summed(*events: Event) -> tuple[Posting, ...]:

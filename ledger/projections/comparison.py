@@ -195,7 +195,7 @@ class Comparison:
         return account.episode
 
     def conclude(self, account: Account, at: int) -> None:
-        """End the episode if the counts agree with nothing in flight. Otherwise make sure that it is looked at again."""
+        """End the episode if the counts agree with nothing in flight. Otherwise see that it is looked at again."""
         episode = account.episode
         assert episode is not None
         if self.unanswered and (early := self.unanswered.get(account.quota.name)) and episode.adopt(early.suspects):

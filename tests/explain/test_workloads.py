@@ -1,6 +1,7 @@
 """Who is behind a controller's writes, and what a refusal meant at its own moment, on a real control plane."""
 
 import json
+import time
 
 import pytest
 
@@ -197,6 +198,22 @@ def test_one_look_confirms_a_difference_and_a_snapshot_does_not(ledger, recorded
     (confirmed,) = ledger("explain", "-n", "falsified", *live, "-o", "json").json
     assert "has miscounted quota q" in confirmed["answer"] and "requests.cpu too high by 3" in confirmed["answer"]
     assert ledger("explain", "-n", "falsified", *live, "--at", format_time(now())).exit_code == 2
+
+
+def test_a_log_that_first_shows_a_quota_being_lowered_tells_of_that(recorded, tmp_path):
+    plane = recorded[1]
+    scene = Scene(plane, "lowered")
+    plane.must("POST", f"{scene.core}/pods", pod("big", {"cpu": "3"}))
+    time.sleep(1)  # A creation time is known only to the second.
+    start = plane.audit_log.stat().st_size
+    plane.must("PATCH", f"{scene.core}/resourcequotas/q", {"spec": {"hard": {"requests.cpu": "2500m"}}})
+    (tmp_path / "now.json").write_text(plane.kubectl("get", "ns,quota,pods", "-A", "-o", "json", check=True))
+    lines = plane.audit_log.read_bytes()[start:].split(b"\n")[:-1]
+    (tmp_path / "late.log").write_bytes(b"\n".join(lines))
+    succeed(tmp_path / "l.db", "import", tmp_path / "late.log")
+    succeed(tmp_path / "l.db", "import", tmp_path / "now.json", "--at", "0s")
+    (told,) = ask(tmp_path / "l.db", "explain", "-n", "lowered")
+    assert "the limit was lowered from 4 to 2500m" in told["answer"] and "by admin" in told["answer"]
 
 
 def test_pods_group_under_their_deployment_where_no_replica_set_was_listed(ledger, recorded, tmp_path):
