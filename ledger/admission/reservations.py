@@ -1,14 +1,15 @@
-"""What admitted requests hold until the ledger sees their objects. Every call needs the cluster's lock."""
+"""What admitted requests hold until the ledger sees their objects. Every call needs `lock_reservations`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Integer, bindparam, func, literal, select
 
 from ledger.admission.verdict import Holding, Quota
-from ledger.journal.schema import cluster_table, numbers, texts
+from ledger.journal.clusters import Cluster
+from ledger.journal.schema import cluster_table, clusters, numbers, texts
 from ledger.projections.books import Version
 from ledger.projections.charges import read_cost, read_scopes
 from ledger.quota.quantity import ZERO, Amounts, add, largest
@@ -31,6 +32,21 @@ _NEWER = select(*list(table.columns)[1:]).where(_HERE, table.c.serial > bindpara
 _PURGE = table.delete().where(_HERE, table.c.expires < bindparam("before"))
 _INSERT = table.insert()
 _PURGE_EVERY = 100
+_HEAD = select(clusters).where(clusters.c.name == bindparam("name"))
+_LOCK = _HEAD.add_columns(func.pg_advisory_xact_lock(literal(int.from_bytes(b"resv"), Integer), clusters.c.id))
+
+
+def lock_reservations(connection: Connection, cluster: str) -> Cluster:
+    """Wait for the cluster's other reservers, and give its head as it was before that.
+
+    On PostgreSQL this is not the recorders' lock, so that no request waits for an import or a replay.
+    """
+    row = connection.execute(_HEAD if connection.dialect.name == "sqlite" else _LOCK, {"name": cluster}).one()
+    return Cluster(*row[: len(clusters.columns)])
+
+
+def read_head(connection: Connection, cluster: str) -> Cluster:
+    return Cluster(*connection.execute(_HEAD, {"name": cluster}).one())
 
 
 class Cost(NamedTuple):
@@ -86,16 +102,27 @@ class Claim(NamedTuple):
 
 @dataclass
 class Pending:
-    """One namespace's reservations that are still unsettled, by object. `unchecked` objects may have been seen."""
+    """One namespace's reservations that are still unsettled, by object. `unchecked` objects may have been seen.
+
+    Until they are checked, their reservations count in full, so the count errs only upwards.
+    """
 
     waiting: dict[str, list[Reservation]] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
     unchecked: set[str] = field(default_factory=set)
     next_expiry: int = FOREVER
+    _totals: dict[str, tuple[Quota, Amounts]] = field(default_factory=dict)
+
+    def outlasts(self, key: str, seen: Version) -> bool:
+        return not all(each.is_settled_by(seen) for each in self.waiting.get(key, ()))
 
     def settle(self, key: str, seen: Version | None, charged: Cost | None) -> None:
         self._keep(key, [each for each in self.waiting.get(key, ()) if not each.is_settled_by(seen)], charged)
         self.unchecked.discard(key)
+
+    def recheck(self, key: str) -> None:
+        self._keep(key, self.waiting[key], None)
+        self.unchecked.add(key)
 
     def expire(self, clock: Callable[[str], int], now: int) -> None:
         """`clock` gives the time by which a resource's reservations expire, which is never after `now`."""
@@ -103,10 +130,11 @@ class Pending:
             for key, waiting in list(self.waiting.items()):
                 if any(each.expires <= now for each in waiting):
                     kept = [each for each in waiting if each.expires > clock(each.resource)]
-                    self._keep(key, kept, self.claims[key].charged if key in self.claims else None)
+                    self._keep(key, kept, self.claims[key].charged)
             self.next_expiry = min((each.expires for some in self.waiting.values() for each in some), default=FOREVER)
 
     def _keep(self, key: str, waiting: list[Reservation], charged: Cost | None) -> None:
+        self._totals.clear()
         if waiting:
             self.waiting[key] = waiting
             self.claims[key] = Claim(charged, frozenset(Cost(r.resource, r.scopes, r.cost) for r in waiting))
@@ -116,10 +144,12 @@ class Pending:
             self.unchecked.discard(key)
 
     def beyond_charges(self, quota: Quota) -> Amounts:
-        total: Amounts = {}
-        for claim, count in Counter(self.claims.values()).items():
-            total = add(total, {name: amount * count for name, amount in claim.beyond_charge(quota).items()})
-        return total
+        if self._totals.get(quota.name, (None,))[0] != quota:
+            total: Amounts = {}
+            for claim, count in Counter(self.claims.values()).items():
+                total = add(total, {name: amount * count for name, amount in claim.beyond_charge(quota).items()})
+            self._totals[quota.name] = (quota, total)
+        return self._totals[quota.name][1]
 
 
 class Reservations:
@@ -131,7 +161,8 @@ class Reservations:
 
     def catch_up(self, connection: Connection, changed_namespaces: Iterable[str]) -> None:
         for name in self.pending.keys() & changed_namespaces:
-            self.pending[name].unchecked = set(self.pending[name].waiting)
+            for key in self.pending[name].waiting:
+                self.pending[name].recheck(key)
         for serial, *row in connection.execute(_NEWER, {"cluster": self._cluster_id, "after": self._serial}):
             self._serial = serial
             self._hold(Reservation(*row))
@@ -147,5 +178,5 @@ class Reservations:
     def _hold(self, reservation: Reservation) -> None:
         pending = self.pending[reservation.namespace]
         pending.waiting.setdefault(reservation.key, []).append(reservation)
-        pending.unchecked.add(reservation.key)
+        pending.recheck(reservation.key)
         pending.next_expiry = min(pending.next_expiry, reservation.expires)

@@ -81,7 +81,7 @@ class Contents:
 
 
 class Latest:
-    """Good until the cluster's projections are rebuilt. Every call that takes a connection needs the cluster's lock."""
+    """Good until a rebuild. What is read after a later commit is put right by the next `catch_up`."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster_id, self.rebuilds, self._position = cluster.id, cluster.rebuilds, -1

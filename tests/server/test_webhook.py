@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ledger.admission.reservations import lock_reservations
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
+from ledger.projections.loading import Stored
 from ledger.projections.recorder import Recorder
 from ledger.quota.objects import GLOBAL_QUOTAS
 from ledger.server import gate as gate_module
@@ -20,6 +22,7 @@ from tests.server.servers import Server, review
 from tests.support.objects import global_quota, limit_range, manifest, pod, within
 
 GREEN = {"matchLabels": {"tenant": "green"}}
+MEMBERS = ["dev", "prod", "qa", "staging"]
 ADMITTED = Answer()
 
 
@@ -33,7 +36,7 @@ def resized(obj, cpu):
 
 
 class Cluster:
-    """Namespaces dev and prod share a quota of 3 cpu. Each look takes the next of two gates."""
+    """The MEMBERS share a quota of 3 cpu. Each look takes the next of two gates."""
 
     def __init__(self, database):
         self.database, self.clock, self.version = database, now() - MINUTE, 0
@@ -41,7 +44,7 @@ class Cluster:
         self.gates = [Gate(database, "default", extra_quotas={}, lifetime=MINUTE, enforce=True) for _ in range(2)]
         self.namespaces = {
             name: self.see("namespaces", manifest("Namespace", name, labels={"tenant": tenant}))
-            for name, tenant in (("kube-system", "none"), ("dev", "green"), ("prod", "green"), ("other", "red"))
+            for name, tenant in ({"kube-system": "none", "other": "red"} | dict.fromkeys(MEMBERS, "green")).items()
         }
         self.see(GLOBAL_QUOTAS, global_quota({"requests.cpu": "3"}, GREEN))
         self.wait(1)
@@ -167,7 +170,7 @@ def test_the_count_is_exact_however_the_watch_lags(cluster, seed):
     for step in range(80):
         action = chance.choice(["create", "create", "show", "show", "delete"])
         if action == "create":
-            obj = new_pod(f"p{step}", chance.choice(["dev", "prod"]))
+            obj = new_pod(f"p{step}", chance.choice(MEMBERS))
             assert (cluster.ask(obj) == ADMITTED) == (held < 3)
             unseen += [obj] * (held < 3)
             held += held < 3
@@ -177,6 +180,22 @@ def test_the_count_is_exact_however_the_watch_lags(cluster, seed):
             cluster.see("pods", live.pop(chance.choice(list(live))), "delete")
             held -= 1
     assert cluster.free() == 3 - held
+
+
+def test_an_object_that_is_recorded_in_the_middle_of_a_count_still_counts(postgres_url, monkeypatch):
+    with Database(postgres_url, create=True) as database:
+        cluster, unseen = Cluster(database), [new_pod(name) for name in "abc"]
+        assert [cluster.ask(obj) for obj in unseen] == [ADMITTED] * 3
+
+        class Overtaken(Stored):
+            def versions(self, keys):
+                if unseen:
+                    cluster.see("pods", unseen.pop())
+                return super().versions(keys)
+
+        monkeypatch.setattr("ledger.server.count.Stored", Overtaken)
+        assert "used: requests.cpu=3," in cluster.ask(new_pod("d")).refusal
+        assert not unseen
 
 
 def test_over_http(ledger, database_url, tmp_path):
@@ -218,6 +237,7 @@ def test_over_http(ledger, database_url, tmp_path):
         shared = {"cluster": "default", "namespace": "", "quota": "shared", "resource": "requests.cpu"}
         assert strict.samples("hard") == [(shared, 3)]
 
-        with Database(database_url) as database, Recorder(database, "default").locked():
+        with Database(database_url) as database, database.writing() as connection:
+            lock_reservations(connection, "default")
             assert "in time" in ask(strict, review(big), "default?timeout=200ms")["warnings"][0]
     assert len(ledger("sql", "--db", database_url, "-o", "json", "SELECT DISTINCT cluster FROM entries").json) == 1
