@@ -1,6 +1,5 @@
 """The `ledger` command. Each subcommand is the `command` of the module with its name."""
 
-import gc
 import importlib
 import os
 import sys
@@ -10,6 +9,7 @@ import click
 
 from ledger.cli.output import printable
 from ledger.errors import LedgerError
+from ledger.processes import collect_rarely
 
 # Listed here, so that neither `--help` nor one command pays for importing all the others.
 COMMANDS = {
@@ -74,5 +74,4 @@ def main() -> None:
     Example:
       ledger import audit.log && ledger findings
     """
-    # The fold makes millions of short-lived objects and next to no cycles, so the default pace only wastes time.
-    gc.set_threshold(100_000, 20, 20)
+    collect_rarely()

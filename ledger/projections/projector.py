@@ -19,13 +19,13 @@ from ledger.projections.coverage import Coverage
 from ledger.projections.fold import fold, fold_order
 from ledger.projections.judge import Judge, Mark
 from ledger.projections.loading import Stored
-from ledger.projections.saving import Matches, Saver
+from ledger.projections.saving import Matches, NewRows, Saver
 from ledger.quota.objects import QUOTAS
 from ledger.quota.rules import Rules
 from ledger.times import BEGINNING, FOREVER
 
 # Bounds on memory: entries read back at once, rows waiting to be written, and live objects kept between chunks.
-_PAGE = 50_000
+PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 200_000
 
@@ -107,6 +107,14 @@ class Projection:
             for namespace in list(judges)[: len(judges) // 2]:
                 del judges[namespace]
 
+    def afresh(self, namespaces: Iterable[str]) -> NewRows:
+        """Project namespaces from their first entry, in memory, and touch nothing that is stored."""
+        for namespace in namespaces:
+            stored = Stored(self.connection, self.projector.reader, namespace, any_voided=self.any_voided)
+            judge = self._resume(stored, namespace, None, BEGINNING)
+            self._fold(stored, judge, self._entries(stored, [], BEGINNING, FOREVER), [], FOREVER)
+        return self.saver.hand_over()
+
     def _states(self, names: Iterable[str], *, everyone: bool) -> dict[str, Any]:
         cluster = {"cluster": self.cluster.id}
         if everyone:
@@ -135,7 +143,7 @@ class Projection:
         else:
             judge = self._resume(stored, namespace, state, since)
             settled = state is not None and reopened == FOREVER and state.latest_at <= judge.time
-            for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, _PAGE):
+            for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, PAGE):
                 entries = fresh if settled else self._entries(stored, fresh, start, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
                 if end < FOREVER:

@@ -1,7 +1,7 @@
 """Rebuilding a cluster's projections from its entries alone."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, func, select
@@ -15,15 +15,17 @@ from ledger.projections import tables
 from ledger.projections.batches import coverage_of, rebuild_batches, save_gaps
 from ledger.projections.differences import UsageChange, read_holdings, usage_changes
 from ledger.projections.findings import Finding, read_findings
-from ledger.projections.projector import Projection, Projector
+from ledger.projections.projector import PAGE, Projection, Projector
 from ledger.projections.rule_choice import rules_for
+from ledger.projections.sharing import Share, shared_out
 from ledger.quota.rules import BUILT_IN, Rules
 from ledger.times import BEGINNING, now
 
 Progress = Callable[[int, int], None]
 
 # Namespaces are rebuilt in groups of about this many entries, which bounds the memory for comparing old and new.
-_GROUP = 50_000
+_GROUP = 8_000
+_WORTH_SHARING = 40_000
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,16 @@ def replay(
     results = []
     for name in names:
         with suppress(_DryRun), database.writing() as connection:
-            results.append(_replay(connection, lock_cluster(connection, name), rules, settle, dry_run, progress))
+            results.append(
+                _replay(database, connection, lock_cluster(connection, name), rules, settle, dry_run, progress)
+            )
             if dry_run:
                 raise _DryRun
     return results
 
 
 def _replay(
+    database: Database,
     connection: Connection,
     cluster: Cluster,
     rules: Rules | None,
@@ -76,7 +81,8 @@ def _replay(
     rules = rules or BUILT_IN.get(cluster.rules) or rules_for(cluster)
     old_rules, before = cluster.rules, read_findings(connection, cluster)
     cluster.settle = cluster.settle if settle is None else settle
-    changes = rebuild(connection, cluster, rules, progress)
+    url = database.engine.url.render_as_string(hide_password=False) if database.engine.url.database else None
+    changes = rebuild(connection, cluster, rules, progress, url=url)
     after = read_findings(connection, cluster)
     connection.execute(
         replays.insert().values(
@@ -109,9 +115,12 @@ def _only(these: list[Finding], not_those: list[Finding]) -> list[Finding]:
 
 
 def rebuild(
-    connection: Connection, cluster: Cluster, rules: Rules, progress: Progress | None = None
+    connection: Connection, cluster: Cluster, rules: Rules, progress: Progress | None = None, *, url: str | None = None
 ) -> list[UsageChange]:
-    """Replace all of a locked cluster's projections, and save its head."""
+    """Replace all of a locked cluster's projections, and save its head.
+
+    With the database's `url`, a second process may help, so give that only if all of the entries are committed.
+    """
     batches = rebuild_batches(connection, cluster)
     coverage = coverage_of(batches.values())
     save_gaps(connection, cluster, coverage)
@@ -136,22 +145,37 @@ def rebuild(
         projection.saver.note_broadcast(EVERY_NAMESPACE)
         projection.saver.flush()
 
-    changes, done, total = [], 0, sum(entries.values())
-    for group in _groups(entries):
-        before = read_holdings(connection, cluster, group)
-        _clear(connection, cluster, tables_of=group)
-        projection.advance([], dict.fromkeys(group, BEGINNING))
-        projector.judges.clear()
-        changes += usage_changes(connection, cluster, before, read_holdings(connection, cluster, group))
-        done += sum(entries[namespace] for namespace in group)
-        if progress:
-            progress(done, total)
+    groups, changes, done, total = _groups(entries), [], 0, sum(entries.values())
+    shared = groups[1::2] if url and total > _WORTH_SHARING and not any_voided and rules in BUILT_IN.values() else []
+    shared = [group for group in shared if _fits_in_memory(group, entries)]
+    with ExitStack() as second:
+        if url and shared:
+            vouching = [batch.vouches for batch in batches.values()]
+            receive = second.enter_context(shared_out(Share(url, cluster, vouching, shared)))
+        for group in groups:
+            before = read_holdings(connection, cluster, group)
+            _clear(connection, cluster, tables_of=group)
+            if group in shared:
+                projection.saver.store(receive())
+            elif _fits_in_memory(group, entries):
+                projection.saver.store(projection.afresh(group))
+            else:
+                projection.advance([], dict.fromkeys(group, BEGINNING))
+                projector.judges.clear()
+            changes += usage_changes(connection, cluster, before, read_holdings(connection, cluster, group))
+            done += sum(entries[namespace] for namespace in group)
+            if progress:
+                progress(done, total)
     for table in tables.BY_NAMESPACE:
         # Rows for a namespace that no entry names can only have been planted.
         stored = connection.execute(select(table.c.namespace).where(table.c.cluster_id == cluster.id).distinct())
         if strays := sorted({*stored.scalars()} - {*entries, EVERY_NAMESPACE}):
             _clear(connection, cluster, tables_of=strays)
     return changes
+
+
+def _fits_in_memory(group: list[str], entries: dict[str, int]) -> bool:
+    return all(entries[namespace] <= PAGE for namespace in group)
 
 
 def _groups(entries: dict[str, int]) -> list[list[str]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, Table, bindparam, select
 from ledger.journal.allow_list import to_text
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices, insert_rows
+from ledger.journal.schema import metadata
 from ledger.projections import tables
 from ledger.projections.accounts import Account
 from ledger.projections.books import Books, Unstored
@@ -34,7 +36,14 @@ _DROP_NAMESPACES = tables.namespaces.delete().where(
     tables.namespaces.c.cluster_id == bindparam("cluster"),
     tables.namespaces.c.namespace.in_(bindparam("names", expanding=True)),
 )
+_MATCHED = itemgetter(*map(tables.charges.c.keys().index, ("resource", "scopes", "predicate")))
 _number = lru_cache(maxsize=16384)(base_units)
+
+
+class NewRows(msgspec.Struct):
+    """The rows of namespaces that have none stored, by table."""
+
+    rows: dict[str, list[tuple[Any, ...]]]
 
 
 class Saver:
@@ -55,9 +64,9 @@ class Saver:
         rows[tables.versions] += [
             (cluster, namespace, key, at, position, state) for (key, at), (position, state) in new.versions.items()
         ]
-        for charge in new.charges:
-            rows[tables.charges].append((cluster, *msgspec.structs.astuple(charge)[:-1], *charge.terms))
-            self.matches.note(charge.resource, charge.terms.scopes, charge.terms.predicate)
+        rows[tables.charges] += [
+            (cluster, *msgspec.structs.astuple(charge)[:-1], *charge.terms) for charge in new.charges
+        ]
         rows[tables.doubts] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in new.doubts]
         for table, values in (
             (tables.anchors, new.anchors),
@@ -85,6 +94,16 @@ class Saver:
         # The store now knows of the objects that have gone.
         for key in [key for key, version in books.versions.items() if version is None or version.gone]:
             del books.versions[key]
+
+    def hand_over(self) -> NewRows:
+        """Instead of `flush`, where nothing is stored yet, so that there is nothing to change."""
+        self._rows[tables.namespaces] = list(self._namespaces.values())
+        handed = NewRows({table.name: rows for table, rows in self._rows.items()})
+        self._clear()
+        return handed
+
+    def store(self, new: NewRows) -> None:
+        self._insert({metadata.tables[name]: rows for name, rows in new.rows.items()})
 
     def note_broadcast(self, namespace: str) -> None:
         self._namespaces[namespace] = (self.cluster.id, namespace, 0, FOREVER, 0, 0, "[]")
@@ -114,9 +133,17 @@ class Saver:
         for names in in_slices(list(self._namespaces)):
             self.connection.execute(_DROP_NAMESPACES, {"cluster": self.cluster.id, "names": names})
         self._rows[tables.namespaces] = list(self._namespaces.values())
-        self._rows[tables.matches] = [(self.cluster.id, *row) for row in self.matches.take_new()]
-        for table, rows in self._rows.items():
+        self._insert(self._rows)
+        self._clear()
+
+    def _insert(self, new: dict[Table, list[tuple[Any, ...]]]) -> None:
+        for matched in set(map(_MATCHED, new.get(tables.charges, ()))):
+            self.matches.note(*matched)
+        for table, rows in new.items():
             insert_rows(self.connection, table, rows)
+        insert_rows(self.connection, tables.matches, [(self.cluster.id, *row) for row in self.matches.take_new()])
+
+    def _clear(self) -> None:
         self._rows.clear()
         self._changes.clear()
         self._namespaces.clear()

@@ -198,7 +198,7 @@ def _item(resource: str, body: Body) -> Object:
 
 def _read_request(event: Event, write: Observation, detail: Object) -> None:
     raw = event.requestObject
-    if memoryview(raw)[:1] not in (b"{", b"["):
+    if bytes(memoryview(raw)[:1]) not in (b"{", b"["):
         return
     if write.subresource == "binding":
         binding = msgspec.convert(msgspec.json.decode(raw), _Binding)

@@ -1,5 +1,6 @@
 """Files, folders and standard input recorded in a ledger: one batch for each file, and each cluster in it."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -137,7 +138,10 @@ class _Importer:
             opened = open_input(path)
         except LedgerError as error:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
-        with opened as stream, closing(worker.read(stream, msgspec.structs.replace(request, name=name))) as messages:
+        with (
+            opened as stream,
+            closing(worker.read(stream, msgspec.structs.replace(request, name=name), self._get_ready)) as messages,
+        ):
             first = next(messages)
             if isinstance(first, ExportBlock):
                 return self._restore(name, chain([first], messages))
@@ -198,6 +202,11 @@ class _Importer:
             )
             for cluster, one in batches.items()
         ], report
+
+    def _get_ready(self) -> None:
+        """A new file will need Alembic, which takes as long to load as the first chunk takes to parse."""
+        if not isinstance(self.database, Database) and not os.path.exists(self.database):
+            importlib.import_module("alembic.command")
 
     def _open(self) -> Database:
         if not isinstance(self.database, Database):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ledger.projections import projector, replay
 from ledger.quota import rules
 from tests.support import wrong_rules
 from tests.support.recordings import (
@@ -15,6 +16,7 @@ from tests.support.recordings import (
     expected,
     lines_of,
     log_of,
+    snapshot_of,
     succeed,
     write_log,
 )
@@ -60,6 +62,19 @@ def test_history_recorded_under_a_wrong_rule_is_corrected_by_a_replay(database_u
     assert result["usage_changes"] and not any(change["change"].startswith("-") for change in result["usage_changes"])
     assert_checkpoints(database_url, "churn")
     assert_findings(database_url, "churn")
+
+
+@pytest.mark.parametrize(("setting", "value"), [("_WORTH_SHARING", 0), ("PAGE", 200)])
+def test_sharing_the_work_or_reading_it_in_pages_changes_nothing(database_url, monkeypatch, setting, value):
+    succeed(database_url, "import", log_of("churn-managed"), log_of("incidents-1.30"), snapshot_of("churn-managed"))
+    queries = [f"SELECT * FROM {view}" for view in ("charges", "findings", "usage", "denials", "gaps")]
+    queries.append("SELECT quota, sum(amount) AS total FROM postings WHERE resource = 'pods' GROUP BY quota")
+    before = [sorted(map(repr, ask(database_url, "sql", query))) for query in queries]
+    monkeypatch.setattr(replay, "_GROUP", 10)
+    monkeypatch.setattr(replay, setting, value)
+    monkeypatch.setattr(projector, "PAGE", replay.PAGE)
+    succeed(database_url, "replay")
+    assert [sorted(map(repr, ask(database_url, "sql", query))) for query in queries] == before
 
 
 def test_later_imports_and_new_clusters_use_the_chosen_rules(tmp_path):

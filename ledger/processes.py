@@ -1,0 +1,68 @@
+"""Work in a second process, whose results come back as a stream of messages.
+
+It blocks on writing a message until that is taken, so it is never more than one ahead, and it dies with its parent.
+Unlike `multiprocessing`, it never imports the caller's `__main__`.
+"""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import msgspec
+
+from ledger.errors import LedgerError
+
+_HEADER = 8
+
+
+@contextmanager
+def second_process(module: str, argument: str, stdin: IO[bytes], job: str) -> Iterator[Callable[[], bytes]]:
+    """Start a module that calls `answer`. Gives a function that waits for its next message, as msgpack."""
+    command = [sys.executable, "-P", "-m", module, str(os.getpid()), argument]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment) as process:
+
+        def receive() -> bytes:
+            assert process.stdout
+            size = int.from_bytes(process.stdout.read(_HEADER))
+            if not size or len(data := process.stdout.read(size)) < size:
+                raise LedgerError(f"{job} stopped with status {process.wait()}")
+            return data
+
+        try:
+            yield receive
+        finally:
+            process.kill()
+
+
+def answer(work: Callable[[str], Iterable[Any]]) -> None:
+    """The second process's main function. `work` gets the argument."""
+    parent, argument = sys.argv[1:]
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers it, and ends this process.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
+    collect_rarely()
+    for message in work(argument):
+        data = msgspec.msgpack.encode(message)
+        del message
+        sys.stdout.buffer.write(len(data).to_bytes(_HEADER))
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+def collect_rarely() -> None:
+    """Parsing and folding make millions of short-lived objects and few cycles, so Python's usual pace wastes time."""
+    gc.set_threshold(50_000, 10, 10)
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
