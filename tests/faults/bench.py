@@ -1,0 +1,180 @@
+"""Running the ledger's writers step by step, so that a fault can strike at a chosen one.
+
+A step is the moment before an SQL statement, a COPY or a commit, or the moment after a commit.
+"""
+
+import multiprocessing
+import os
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import psycopg
+from sqlalchemy import Engine, NullPool, create_engine, event, make_url
+from sqlalchemy.engine.default import DefaultDialect
+
+from ledger.journal.database import Database, insert_rows
+from ledger.journal.schema import metadata
+from ledger.proof.verification import verify
+from ledger.sources import importer
+from tests.proof.intruder import drop_guards, execute, is_sqlite
+from tests.support.cli import run_ledger
+
+SEEDS = range(int(os.environ.get("LEDGER_TEST_FAULT_SEEDS", 3)))
+THOROUGH = len(SEEDS) > 3
+CHUNK = 12
+TABLES = list(metadata.tables.values())
+
+# Forked from a process that has imported all of this, a command starts in milliseconds.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(
+    [
+        __name__,
+        "pytest",
+        "alembic.command",
+        "filelock",
+        "sqlalchemy.dialects.postgresql",
+        "ledger.cli.replay",
+        "ledger.server.serving",
+    ]
+)
+
+_SQLITE_NAMES = "SELECT name FROM sqlite_master"
+_NAMES = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+MEANING = [
+    "SELECT at, source_id, namespace, resource, name, outcome, spec, status FROM entries WHERE type <> 'chunk'",
+    "SELECT namespace, object_resource, object_name, scopes, resource, amount, since, until FROM charges",
+    "SELECT id, kind, cause, since, until, count, amounts FROM findings",
+    "SELECT * FROM usage",
+    "SELECT * FROM gaps",
+]
+
+
+@contextmanager
+def small_and_repeatable():
+    """Small chunks and groups, so that a short log has several, and a fixed clock, so that hashes repeat."""
+    settings = {
+        "ledger.sources.inputs.BLOCK": 4096,
+        "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
+        "ledger.sources.importer.Request": partial(importer.Request, first_chunk=CHUNK),
+        "ledger.projections.replay._GROUP": 2 * CHUNK,
+        "ledger.proof.restoring._PAGE": CHUNK,
+        **{f"ledger.projections.{module}.now": lambda: 2 * 10**15 for module in ("recorder", "replay", "retraction")},
+    }
+    with ExitStack() as stack:
+        for name, value in settings.items():
+            stack.enter_context(patch(name, value))
+        yield
+
+
+@contextmanager
+def at_each_step(act):
+    """Call `act(number, kind)` at each step, from 0 on, leaving out the steps that `act` itself takes."""
+    count, acting = 0, False
+
+    def step(kind):
+        nonlocal count, acting
+        if not acting:
+            count, acting = count + 1, True
+            try:
+                act(count - 1, kind)
+            finally:
+                acting = False
+
+    def statement(*_):
+        step("statement")
+
+    def copy(*args, real=psycopg.Cursor.copy, **options):
+        step("copy")
+        return real(*args, **options)
+
+    def commit(*args, real=DefaultDialect.do_commit):
+        step("commit")
+        real(*args)
+        step("committed")
+
+    event.listen(Engine, "before_cursor_execute", statement)
+    try:
+        with patch.object(psycopg.Cursor, "copy", copy), patch.object(DefaultDialect, "do_commit", commit):
+            yield
+    finally:
+        event.remove(Engine, "before_cursor_execute", statement)
+
+
+class Command:
+    """A command in a process of its own, which calls `act` at each step. `act` must pickle."""
+
+    def __init__(self, db, args, act):
+        # Held, as a barrier in it would be freed with it.
+        self._act = act
+        self._results, sender = processes.Pipe(duplex=False)
+        self.process = processes.Process(target=_run, args=(db, args, act, sender), daemon=True)
+        self.process.start()
+        sender.close()
+
+    def result(self):
+        """None if the process died."""
+        try:
+            assert self._results.poll(120), "the command hangs"
+            return self._results.recv()
+        except EOFError:
+            return None
+        finally:
+            self.process.join(5)
+            self.process.kill()
+
+
+def _run(db, args, act, results):
+    with small_and_repeatable(), at_each_step(act):
+        results.send(run_ledger(*args, "--db", db))
+
+
+class Store:
+    """A database as seen from outside the ledger, whether or not it holds one."""
+
+    def __init__(self, db):
+        self.db, self._guarded = db, True
+        url = f"sqlite:///{db}" if is_sqlite(db) else make_url(db).set(drivername="postgresql+psycopg")
+        self._engine = create_engine(url, **({"poolclass": NullPool} if is_sqlite(db) else {"pool_pre_ping": True}))
+
+    def close(self):
+        self._engine.dispose()
+
+    def state(self):
+        """Every row of every table. A ledger that is not whole is the names of what it has."""
+        with self._engine.connect() as connection:
+            driver = connection.connection.driver_connection
+            names = tuple(name for (name,) in driver.execute(_SQLITE_NAMES if is_sqlite(self.db) else _NAMES))
+            whole = "ledger_version" in names and driver.execute("SELECT * FROM ledger_version").fetchall()
+            return rows_in(connection) if whole else names
+
+    def meaning(self):
+        """What must not depend on how often a writer was interrupted."""
+        return [sorted(execute(self.db, query), key=repr) for query in MEANING]
+
+    def go_back_to(self, state):
+        if not state and is_sqlite(self.db):
+            for path in Path(self.db).parent.glob(Path(self.db).name + "*"):
+                path.unlink()
+        elif not state:
+            execute(self.db, "DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+        else:
+            if self._guarded:
+                drop_guards(self.db)
+                self._guarded = False
+            with self._engine.begin() as connection:
+                for table, rows in zip(TABLES, state, strict=True):
+                    connection.execute(table.delete())
+                    insert_rows(connection, table, [(1, *row) for row in rows])
+
+
+def rows_in(connection):
+    """Less the cluster's id, which a PostgreSQL sequence does not give out twice."""
+    run = connection.connection.driver_connection.execute
+    return tuple(tuple(sorted(row[1:] for row in run(f"SELECT * FROM {table}").fetchall())) for table in TABLES)
+
+
+def assert_verifies(db, *, projections=False):
+    with Database(db) as database:
+        assert [chain.problems for chain in verify(database, projections=projections).chains if chain.problems] == []
