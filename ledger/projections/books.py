@@ -18,7 +18,8 @@ from ledger.times import BEGINNING, FOREVER, SECOND
 # How far apart two sources may date one write.
 TWIN_WINDOW = 10 * SECOND
 
-PRESUMED, PROVED = 1, 2
+# How an object is known to be gone: by its absence, by a delete that may not have finished, or for certain.
+ABSENT, PRESUMED, PROVED = 1, 2, 3
 
 # What the fold tells the judge: (at, kind of step, two values, the entry or None where it was inferred).
 MOVED = 0  # the charge that closed and the one that opened

@@ -2,7 +2,7 @@
 
 from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
 from ledger.projections import hindsight
-from ledger.projections.books import PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, Books, Version
+from ledger.projections.books import ABSENT, PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES, Terms, read_cost
 from ledger.projections.completeness import EVERYTHING, LIMITS, REPORTED
 from ledger.quota.deletion import is_removed
@@ -106,10 +106,10 @@ def vanish(books: Books, key: str, last: Version, entry: Entry, *, by: int = FOR
     if resource == NAMESPACES:
         empty_namespace(books, entry, min(by, entry.at))
     if last.at < start:
-        remove(books, key, last, entry, PRESUMED, at=max(last.at, min(start, by)))
+        remove(books, key, last, entry, ABSENT, at=max(last.at, min(start, by)))
         return
     _suspect_unlogged(books, key, EVERYTHING, last, entry, scopes=books.charges[key].terms.scopes)
-    remove(books, key, last, entry, PRESUMED, at=entry.at)
+    remove(books, key, last, entry, ABSENT, at=entry.at)
 
 
 def mere_existence(books: Books, resource: str) -> Terms:
@@ -125,6 +125,8 @@ def created_at(version: Version, at_the_latest: int) -> int:
 
 def created_after(old: Version, new: Version, entry: Entry) -> bool:
     """For an object whose uid was never seen: whether `new` is another one of the same name."""
+    if old.gone == ABSENT:
+        return True
     if entry.type == WRITE and entry.operation == "create":
         return old.gone > 0 or old.at < entry.received
     return created_at(new, entry.at) > old.at - (SECOND if old.gone and entry.operation == "create" else 0)
@@ -144,7 +146,8 @@ def is_deleting(version: Version) -> bool:
 def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool:
     if entry.type != WRITE:
         if old.gone:
-            lagging = entry.at - old.at < TWIN_WINDOW and not (entry.type == LISTED and is_deleting(new))
+            contradicts = entry.type == LISTED and (old.gone == ABSENT or is_deleting(new))
+            lagging = entry.at - old.at < TWIN_WINDOW and not contradicts
             return old.gone == PROVED or lagging or entry.operation == "delete"
         fresh = old.at >= books.stretches(entry.resource).unbroken_since(entry.at) and old.unseen is None
         return 0 < new.version < old.version or (0 < new.version == old.version and fresh and entry.type == WATCHED)

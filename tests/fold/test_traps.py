@@ -195,3 +195,11 @@ def test_a_change_between_a_log_and_the_snapshot_joined_to_it_is_doubted_only_th
     story.create(1, "pods", "gone", pod("1"))
     story.snapshot(200, "pods", story.make(150, "new", pod("2")))
     assert story.used("cpu", 100, 101, 199, 200) == ["1", "1?", "3?", "2"]
+
+
+def test_a_listing_is_believed_over_an_earlier_one_that_lacked_the_object():
+    story = Story(["cpu"])
+    web = story.create(1, "pods", "web", pod())
+    story.snapshot(50, "pods")
+    story.snapshot(51, "pods", web)
+    assert story.used("cpu", 50, 51) == ["1?", "1"]
