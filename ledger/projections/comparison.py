@@ -56,7 +56,7 @@ class Comparison:
         if self._agrees_plainly(account, delta) or (episode := self._episode(account, at)) is None:
             return
         delta = episode.masked(delta)
-        unreported = positive(delta)
+        unreported = positive(delta) if max(delta) > 0 else account.shape.zero
         if entry and any(unreported):
             unreported = episode.land(unreported, _window_start(entry))
         for suspect in _suspects(at, unreported, delta, old, new, entry):
@@ -92,7 +92,7 @@ class Comparison:
             self._take_off(
                 account, episode, Flight(at, increase, entry.position, by_admission, delta is not None), entry
             )
-            if delta and min(delta) >= 0 and report and before and report.absent == before.absent:
+            if increase == delta and report and before and report.absent == before.absent:
                 self.conclude(account, at)
                 return
         by_hand = entry.subresource == "status" and bool(entry.actor) and not entry.actor.startswith(_CONTROL_PLANE)
@@ -147,19 +147,21 @@ class Comparison:
     ) -> None:
         if (episode := self._episode(account, at)) is None:
             return
-        lingering = []
+        lingering, overdue_pods = list[Suspect](), list[Suspect]()
         for pod in self.lingering.values():
-            if pod.terms.lingers > at and (whole := account.shape.vector(holding_of(pod, pod.terms.expires - 1))):
+            if pod.terms.lingers > pod.terms.expires and (
+                whole := account.shape.vector(holding_of(pod, pod.terms.expires - 1))
+            ):
                 amounts = episode.masked(
                     map(sub, whole, account.shape.vector(holding_of(pod, at)) or account.shape.zero)
                 )
                 if any(amounts):
                     subject = [f"{pod.resource}/{pod.name}"]
-                    lingering.append(
+                    (lingering if pod.terms.lingers > at else overdue_pods).append(
                         Suspect(STALE_CHARGE, DOUBLE_GRACE, at, amounts, [pod.opened_by], subject, pod.uid)
                     )
         blame = Suspect(kind, UNKNOWN, at, (), [position] if position else [], [])
-        episode.reconcile(at, account.difference(), lingering, blame, recount=recount)
+        episode.reconcile(at, account.difference(), lingering, overdue_pods, blame, recount=recount)
         self.conclude(account, at)
 
     def retrust(self, account: Account, at: int) -> None:
@@ -190,8 +192,13 @@ class Comparison:
         self.due = min(self.due, at)
 
     def _episode(self, account: Account, at: int) -> Episode | None:
-        if account.episode is None and account.report is not None and True in (sure := self.sure(account)):
-            account.episode = Episode(tuple([at if one else FOREVER for one in sure]), [], [], {})
+        if (
+            account.episode is None
+            and account.report is not None
+            and True in (sure := account.sure or self.sure(account))
+        ):
+            trusted = tuple([at if one else FOREVER for one in sure]) if False in sure else (at,) * len(sure)
+            account.episode = Episode(trusted, [], [], {})
         return account.episode
 
     def conclude(self, account: Account, at: int) -> None:
@@ -200,22 +207,22 @@ class Comparison:
         assert episode is not None
         if self.unanswered and (early := self.unanswered.get(account.quota.name)) and episode.adopt(early.suspects):
             del self.unanswered[account.quota.name]
-        difference = account.difference()
-        # A finding isn't over just because a gap hides it.
-        agrees = not any(episode.masked(difference)) and not (
-            episode.verdicts
-            and any(
-                amount and name in verdict.amounts
-                for verdict in episode.verdicts.values()
-                for name, amount in zip(account.shape.names, difference, strict=True)
-            )
-        )
-        if agrees and not episode.flights:
+        flights, due = episode.flights, at + self.settle
+        if (flights and flights[-1].by_admission) or not _agrees(account, episode):
+            episode.agreed_at = FOREVER
+        elif flights:
+            episode.agreed_at = min(episode.agreed_at, at)
+        else:
             self.end(account, min(episode.agreed_at, at), at)
             return
-        episode.agreed_at = min(episode.agreed_at, at) if agrees and not episode.flights[-1].by_admission else FOREVER
-        if at + self.settle < self.due:
-            self.due = at + self.settle
+        if flights and not flights[-1].by_admission:
+            due = min(due, self._lands_by(flights[-1]))
+        if due < self.due:
+            self.due = due
+
+    def _lands_by(self, flight: Flight) -> int:
+        """An increase that is only supposed to be admission's gets no more time than two streams can lag."""
+        return flight.at + (max(self.settle, _LONGEST_FLIGHT) if flight.by_admission else _LONGEST_FLIGHT)
 
     def end(self, account: Account, until: int, at: int) -> None:
         episode, account.episode = account.episode, None
@@ -233,10 +240,9 @@ class Comparison:
         if account.unreconciled is not None:
             position, account.unreconciled = account.unreconciled, None
             self.reconcile(account, at, position)
-        longest_flight = max(self.settle, _LONGEST_FLIGHT)
-        if (episode := account.episode) and episode.flights and episode.flights[0].at + longest_flight <= at:
-            while episode.flights and episode.flights[0].at + longest_flight <= at:
-                flight = episode.flights.pop(0)
+        if (episode := account.episode) and (overdue := [f for f in episode.flights if self._lands_by(f) <= at]):
+            episode.flights = [flight for flight in episode.flights if self._lands_by(flight) > at]
+            for flight in overdue:
                 episode.blind |= flight.by_admission and flight.exact
                 if flight.counted:
                     kind = DOUBLE_CHARGE if flight.exact else STALE_CHARGE
@@ -244,8 +250,7 @@ class Comparison:
             self.reconcile(account, at, 0, recount=False)
         if (episode := account.episode) is None:
             return
-        if episode.flights:
-            self.due = min(self.due, episode.flights[0].at + longest_flight)
+        self.due = min([self.due, *map(self._lands_by, episode.flights)])
         matured = []
         for suspect in episode.suspects:
             if not suspect.found:
@@ -276,14 +281,26 @@ class Comparison:
                     amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
 
 
+def _agrees(account: Account, episode: Episode) -> bool:
+    if account.report is None or account.report.used == account.used:
+        return True
+    if FOREVER not in episode.trusted:
+        return False
+    # A finding isn't over just because a gap hides it.
+    found = {name for verdict in episode.verdicts.values() for name in verdict.amounts}
+    lanes = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
+    return not any(amount and (since < FOREVER or name in found) for name, amount, since in lanes)
+
+
 def _suspects(
     at: int, unreported: Vector, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
 ) -> Iterator[Suspect]:
     """For the increase that admission did not report, and for the decrease."""
     charge = new or old
     assert charge is not None
-    for amounts, too_high in ((negated(unreported), False), (positive(negated(delta)), True)):
-        if any(amounts):
+    for too_high in (False, True):
+        if min(delta) < 0 if too_high else any(unreported):
+            amounts = positive(negated(delta)) if too_high else negated(unreported)
             cause = cause_of(Change(at, old, new, entry, too_high))
             evidence = [entry.position if entry else charge.opened_by]
             subject = f"{charge.resource}/{charge.name}"

@@ -5,7 +5,7 @@ less `used` equals the sum of its suspects and its requests in flight, on each r
 """
 
 from collections.abc import Iterable, Iterator
-from operator import add, sub
+from operator import add, neg, sub
 from typing import TypeVar
 
 import msgspec
@@ -88,7 +88,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             for other in self.suspects:
                 if other.uid == suspect.uid and (other.kind == MISSED_CHARGE) != (suspect.kind == MISSED_CHARGE):
                     other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
-            self.drop_empty()
+                    self.drop_empty()
         if not any(suspect.amounts):
             return
         if len(self.suspects) >= _MOST_SUSPECTS and suspect.cause != DOUBLE_GRACE:
@@ -119,6 +119,9 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def land(self, increase: Vector, received: int) -> Vector:
         """Match a stored increase with what admission reported for it, and return the part that it did not report."""
         missed = [0] * len(increase)
+        if len(self.flights) == 1 and self.flights[0].amounts == increase and self.flights[0].counted:
+            self.flights = []
+            return tuple(missed)
         for flight in self.flights:
             taken = tuple(map(min, flight.amounts, increase))
             flight.amounts, increase = tuple(map(sub, flight.amounts, taken)), tuple(map(sub, increase, taken))
@@ -139,19 +142,29 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         for suspect in self.suspects:
             if suspect.kind == MISSED_CHARGE and suspect.at >= since and not suspect.found:
                 suspect.amounts, increase = _cancelled(suspect.amounts, increase)
-        self.drop_empty()
+                self.drop_empty()
         return increase
 
     def reconcile(
-        self, at: int, difference: Vector, lingering: list[Suspect], blame: Suspect, *, recount: bool
+        self,
+        at: int,
+        difference: Vector,
+        lingering: list[Suspect],
+        overdue: list[Suspect],
+        blame: Suspect,
+        *,
+        recount: bool,
     ) -> None:
-        """Keep the suspects that account exactly for a new difference. What none accounts for goes to `blame`."""
+        """Keep the suspects that account exactly for a new difference. What none accounts for goes to `blame`.
+
+        `lingering` are the pods within their second grace period, and `overdue` those past it, which a recount frees.
+        """
         difference = self.masked(difference)
         known = {suspect.uid: suspect for suspect in self.suspects if suspect.cause == DOUBLE_GRACE}
         held = [known.get(suspect.uid, suspect) for suspect in lingering]
         rest = [suspect for suspect in self.suspects if suspect.cause != DOUBLE_GRACE]
         in_flight = self._total(flight for flight in self.flights if flight.counted)
-        for kept in self._explanations(at, held, rest):
+        for kept in self._explanations(at, held, overdue, rest):
             residue = tuple(map(sub, difference, self._total(kept)))
             if residue == in_flight or not any(residue):
                 self.suspects = list(kept)
@@ -169,7 +182,9 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             difference = tuple(map(sub, difference, in_flight))
         self._blame(tuple(map(sub, difference, self._total(self.suspects))), blame, earlier)
 
-    def _explanations(self, at: int, held: list[Suspect], rest: list[Suspect]) -> Iterator[list[Suspect]]:
+    def _explanations(
+        self, at: int, held: list[Suspect], overdue: list[Suspect], rest: list[Suspect]
+    ) -> Iterator[list[Suspect]]:
         yield held
         for count, suspect in enumerate(reversed(rest), 1):
             if suspect.at < at - CACHE_LAG:
@@ -177,6 +192,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             yield held + rest[-count:]
         yield held + rest
         yield self.suspects
+        yield held + overdue
         yield []
 
     def _ground_flights(self) -> None:
@@ -214,12 +230,12 @@ def kind_of(cause: str, too_high: bool) -> str:
     return MISSED_CHARGE if not too_high else DOUBLE_CHARGE if cause == FAILED_WRITE else STALE_CHARGE
 
 
-def positive(vector: Iterable[int]) -> Vector:
-    return tuple([amount if amount > 0 else 0 for amount in vector])
+def positive(vector: Vector) -> Vector:
+    return vector if min(vector) >= 0 else tuple([amount if amount > 0 else 0 for amount in vector])
 
 
 def negated(vector: Iterable[int]) -> Vector:
-    return tuple([-amount for amount in vector])
+    return tuple(map(neg, vector))
 
 
 def _cancelled(first: Vector, second: Vector) -> tuple[Vector, Vector]:

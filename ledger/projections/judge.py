@@ -98,7 +98,7 @@ class Judge:
             if at > self.time:
                 if comparison.due < at or self._edge <= at or (self._expiries and self._expiries[0][0] <= at):
                     self._pass_time(at - 1, at)
-                if self._unmarked > _STEPS_BETWEEN_MARKS:
+                if self._unmarked > _STEPS_BETWEEN_MARKS and self.time < at:
                     self._mark(at - 1)
                 self.time = at
             self._unmarked += 1

@@ -119,3 +119,10 @@ def test_a_difference_at_the_logs_end_does_not_mature_across_the_join_to_a_snaps
     story.quota = story.stored(story.quota | {"status": {"used": {"cpu": "0"}}})
     story.snapshot(300, "pods")
     assert story.findings() == []
+
+
+def test_a_listing_alone_can_name_a_pod_that_is_past_both_grace_periods():
+    story, web = with_one_pod()
+    story.since = 50
+    story.snapshot(50, "pods", deleting(web, 20, 10))
+    assert story.findings() == [("stale-charge", "double-grace", 50, None)]
