@@ -19,6 +19,8 @@ from ledger.times import FOREVER, SECOND
 NAMELESS = "/"
 
 _MAY_RELEASE = frozenset({"finalizers", "$deleteFromPrimitiveList/finalizers", "*"})
+# What decides whether a later delete reaches an object, and whether it finishes.
+_DECIDING = {"labels": frozenset({"labels", "*"}), "finalizers": _MAY_RELEASE}
 _NO_BODY = "a write was logged without its object"
 _NEVER_WHOLE = "an object was written to, but never seen whole"
 # How much later than the write a cloud's envelope may be dated.
@@ -65,8 +67,10 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
     if old.unseen is not None:
         new.unseen = old.unseen | dict.fromkeys(hindsight.possible_changes(entry), entry.at)
-    # Of an object that only exists, no finalizers are known that could hold it against a collection's delete.
-    if detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
+    if "collection" in detail and old.deleting and old.unseen is None and key not in books.open_doubts:
+        books.keep(key, new, entry)  # The finalizers that held it against its own delete still do.
+    # Of any other object that only exists, none are known that could hold it against a collection's delete.
+    elif detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
         remove(books, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
     elif old.metadata and (obj := _predict(books, key, old.as_object(), entry, detail)) is not None:
         new.metadata, new.spec, new.status = (
@@ -75,7 +79,9 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
         new.metadata = new.metadata or "{}"
         charge = books.charges[key]
         # What was known before a gap can't prove that nothing holds the object now.
-        if new.unseen is None and entry.operation == "delete" and is_removed(resource, obj):
+        if entry.operation == "delete" and "finalizers" in old.stale and _has_content(resource):
+            books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY, scopes=charge.terms.scopes)
+        elif new.unseen is None and entry.operation == "delete" and is_removed(resource, obj):
             remove(books, key, new, entry, PRESUMED)
             return
         settle(books, key, old, new, entry, derived=True)
@@ -163,6 +169,9 @@ def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: En
         deleting and entry.subresource in ("", "finalize") and hindsight.named_fields(entry, "metadata") & _MAY_RELEASE
     ):
         aspects = {EVERYTHING}
+    if old.metadata and entry.operation == "update" and not entry.subresource:
+        named = hindsight.named_fields(entry, "metadata")
+        new.stale = tuple(field for field, signs in _DECIDING.items() if field in old.stale or named & signs)
     doubted = {doubt.aspect for doubt in books.open_doubts.get(key, ()) if doubt.until == FOREVER}
     scopes = books.charges[key].terms.scopes if SCOPES not in aspects and entry.operation == "delete" else ""
     for aspect in sorted(aspects - doubted) if EVERYTHING not in doubted else ():

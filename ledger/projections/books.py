@@ -37,7 +37,8 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     """An object as last known, and the time and type of the entry that showed it. With no `metadata`, it only exists.
 
     `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
-    they may have changed and when, for `hindsight` to use once the object is seen.
+    they may have changed and when, for `hindsight` to use once the object is seen. `stale` names the fields of
+    `metadata` that such writes may have changed since.
     """
 
     at: int
@@ -50,6 +51,7 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     gone: int = 0
     deleting: bool = False
     unseen: dict[str, int] | None = None
+    stale: tuple[str, ...] = ()
 
     def as_object(self) -> Object:
         return as_object(self.metadata, self.spec, self.status)

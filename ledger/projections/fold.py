@@ -23,11 +23,13 @@ from ledger.quota.scopes import SCOPED_RESOURCES
 from ledger.times import FOREVER, MINUTE
 
 _RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
+# Entries of one moment that have no version to order them come last, in the order of an object's life.
+_UNVERSIONED = {"create": FOREVER - 2, "update": FOREVER - 1, "delete": FOREVER, "": FOREVER}
 
 
 def fold_order(entry: Entry) -> tuple[int, int, int, int]:
     """Nothing in it depends on when or where an entry was recorded."""
-    return entry.at, _RANK[entry.type], entry.version or FOREVER, entry.fingerprint
+    return entry.at, _RANK[entry.type], entry.version or _UNVERSIONED[entry.operation], entry.fingerprint
 
 
 def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> None:
@@ -89,8 +91,7 @@ def _apply(books: Books, key: str, entry: Entry) -> None:
     if entry.outcome in ("denied", "failed"):
         _refuse(books, key, entry)
     elif entry.namespace == EVERY_NAMESPACE:
-        # Deleting a custom resource's definition deletes its objects, and no event shows that.
-        sweeps.delete_collection(books, entry.name, entry, {"collection": {}})
+        sweeps.delete_definitions(books, entry)
         if books.namespace == CLUSTER_WIDE:
             _admit(books, key, entry)
     elif not _has_better_twin(books, entry):
@@ -112,6 +113,8 @@ def _admit(books: Books, key: str, entry: Entry) -> None:
         return
     if entry.type == WRITE and entry.name:
         _put_create_first(books, key, entry)
+        if entry.operation != "update" and key in books.charges:
+            _put_delete_first(books, key, entry)
     if entry.resource == NAMESPACES and entry.operation == "create":
         sweeps.open_namespace(books, entry, _version_in(entry))
     if entry.metadata:
@@ -129,12 +132,32 @@ def _put_create_first(books: Books, key: str, entry: Entry) -> None:
     elif old is None or (old.gone and old.uid != entry.uid):
         for create in books.upcoming(entry):
             if create.operation == "create" and create.received < entry.at and entry.uid in ("", create.uid):
-                logged_at, create.at = create.at, entry.at
-                _apply(books, key, create)
-                create.at = logged_at
-                books.hoisted.add(create.position)
-                books.revised.append((entry.at, logged_at + 1))
+                _hoist(books, key, create, entry.at)
                 return
+
+
+def _put_delete_first(books: Books, key: str, entry: Entry) -> None:
+    """A create proves that its name was free, so a bodiless delete that was under way hit the name's last holder."""
+    old = books.version(key)
+    if old is None or old.type == WATCHED:
+        return
+    if entry.operation == "delete":
+        if not entry.metadata and entry.received <= old.at <= books.time:
+            books.revised.append((entry.received, entry.at))
+    elif books.stretches(entry.resource).unbroken_since(entry.at) <= old.at < entry.received:
+        for delete in books.upcoming(entry) if not old.uid or old.uid != entry.uid else ():
+            bodiless = delete.operation == "delete" and not delete.metadata
+            if bodiless and delete.received <= entry.at and (not delete.uid or delete.uid != entry.uid):
+                _hoist(books, key, delete, entry.at)
+                return
+
+
+def _hoist(books: Books, key: str, later: Entry, at: int) -> None:
+    logged_at, later.at = later.at, at
+    _apply(books, key, later)
+    later.at = logged_at
+    books.hoisted.add(later.position)
+    books.revised.append((at, logged_at + 1))
 
 
 def _has_better_twin(books: Books, entry: Entry) -> bool:

@@ -129,6 +129,8 @@ def created_after(old: Version, new: Version, entry: Entry) -> bool:
         return True
     if entry.type == WRITE and entry.operation == "create":
         return old.gone > 0 or old.at < entry.received
+    if not old.gone and "creationTimestamp" not in new.metadata:
+        return False
     return created_at(new, entry.at) > old.at - (SECOND if old.gone and entry.operation == "create" else 0)
 
 

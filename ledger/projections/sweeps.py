@@ -56,6 +56,17 @@ def delete_collection(books: Books, resource: str, entry: Entry, detail: Object)
         _delete_selected(books, resource, entry, detail)
 
 
+def delete_definitions(books: Books, entry: Entry) -> None:
+    """Deleting a custom resource's definition deletes its objects, and no event shows that."""
+    items = [{"name": entry.name}] if entry.name else read_part(entry.detail).get("items")
+    for item in items or ():
+        delete_collection(books, item["name"], entry, {"collection": {}})
+    if items is None:
+        # A custom resource's group must have a dot in it.
+        for resource in sorted({c.resource for c in books.charges.values() if c.resource.count(".") > 1}):
+            doubt_collection(books, resource, entry)
+
+
 def doubt_collection(books: Books, resource: str, entry: Entry) -> None:
     """Some objects of a kind may be gone, and only a listing can say which."""
     if any(charge.resource == resource for charge in books.charges.values()):
@@ -69,7 +80,8 @@ def _delete_selected(books: Books, resource: str, entry: Entry, detail: Object) 
     candidates = books.live(resource.__eq__)
     try:
         labels, fields = (parse_selector(selectors.get(name, "")) for name in ("labelSelector", "fieldSelector"))
-        if "limit" in selectors or (selectors and any(not v.metadata or v.at < start for _, v in candidates)):
+        unknown = any(not v.metadata or v.at < start or "labels" in v.stale for _, v in candidates)
+        if "limit" in selectors or (selectors and unknown):
             raise LedgerError("what the selectors match is not known")
         victims = [key for key, version in candidates if _is_selected(books, key, version, labels, fields)]
     except LedgerError:

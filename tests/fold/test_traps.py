@@ -1,5 +1,7 @@
 """What audit logs hide or blur, one story each."""
 
+import pytest
+
 from tests.support.stories import Story, changed, deleting, pod
 
 FINISHED = {"details": {"uid": "some-uid"}}
@@ -203,3 +205,74 @@ def test_a_listing_is_believed_over_an_earlier_one_that_lacked_the_object():
     story.snapshot(50, "pods")
     story.snapshot(51, "pods", web)
     assert story.used("cpu", 50, 51) == ["1?", "1"]
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_bodiless_writes_of_one_moment_are_taken_in_the_order_of_a_life(shift):
+    story = Story(["cpu", "secrets"])
+    name = f"web-{shift}"
+    story.create(5, "pods", name, pod(), took=0)
+    story.request(5, "create", "pods/binding", name, 201, took=0, requestObject={"metadata": {}, "target": {}})
+    story.request(5, "create", "pods/eviction", name, 201, took=0, requestObject={})
+    story.request(5, "create", "secrets", name, 201, took=0)
+    story.request(5, "delete", "secrets", name, took=0, result=FINISHED)
+    assert story.used("cpu", 34, 35) == ["1", "0"]
+    assert story.used("secrets", 4, 5) == ["0", "0"]
+
+
+@pytest.mark.parametrize(("at", "took"), [(10, 0), (10.001, 0.01)])
+def test_a_bodiless_delete_beside_a_create_hit_the_names_last_holder(at, took):
+    story = Story(["cpu", "secrets"])
+    story.create(1, "pods", "web", pod("1"))
+    story.request(at, "delete", "pods", "web", took=took, responseObject={"kind": "Status"})
+    story.create(10, "pods", "web", pod("2"), took=took)
+    story.request(1, "create", "secrets", "key", 201)
+    story.request(at, "delete", "secrets", "key", took=took, result=FINISHED)
+    story.request(10, "create", "secrets", "key", 201, took=took)
+    assert story.used("cpu", 9, 11) == ["1", "2"]
+    assert story.used("secrets", 9, 11) == ["1", "1"]
+
+
+@pytest.mark.parametrize(("listed", "left"), [(None, "1?"), ("widgets.example.com", "0"), ("gadgets.example.com", "1")])
+def test_deleting_a_collection_of_definitions_deletes_their_objects(listed, left):
+    story = Story(["count/widgets.example.com", "pods"])
+    story.create(1, "widgets.example.com", "w", {})
+    story.create(1, "pods", "web", pod())
+    body = listed and {"items": [{"metadata": {"name": listed, "uid": "definition"}}]}
+    story.request(20, "deletecollection", "customresourcedefinitions.apiextensions.k8s.io", "", responseObject=body)
+    assert story.used("count/widgets.example.com", 19, 20) == ["1", left]
+    assert story.used("pods", 20) == ["1"]
+
+
+@pytest.mark.parametrize(("metadata", "left"), [({"labels": {"x": "y"}}, "1?"), ({"annotations": {"x": "y"}}, "1")])
+def test_a_selector_is_not_matched_against_labels_that_may_have_changed(metadata, left):
+    story = Story(["cpu"])
+    story.create(1, "pods", "web", pod())
+    story.request(5, "patch", "pods", "web", requestObject={"metadata": metadata})
+    story.request(10, "deletecollection", "pods", "", requestURI="/pods?labelSelector=x%3Dy")
+    assert story.used("cpu", 9, 11) == ["1", left]
+
+
+@pytest.mark.parametrize(("metadata", "left"), [({"finalizers": ["x"]}, "1?"), ({"labels": {"x": "y"}}, "0")])
+def test_an_eviction_may_not_finish_after_a_bodiless_change_of_finalizers(metadata, left):
+    story = Story(["count/pods"])
+    story.create(1, "pods", "web", pod())
+    story.request(5, "patch", "pods", "web", requestObject={"metadata": metadata})
+    story.request(10, "create", "pods/eviction", "web", 201, requestObject={})
+    assert story.used("count/pods", 9, 11) == ["1", left]
+
+
+def test_a_secret_that_finalizers_hold_outlasts_its_collection():
+    story = Story(["secrets"])
+    story.request(1, "create", "secrets", "held", 201)
+    story.request(1, "create", "secrets", "free", 201)
+    story.request(5, "delete", "secrets", "held")
+    story.request(10, "deletecollection", "secrets", "")
+    assert story.used("secrets", 9, 11) == ["2", "1"]
+
+
+def test_an_object_that_does_not_say_when_it_was_made_is_not_taken_for_a_new_one():
+    story = Story(["secrets"])
+    story.request(1, "create", "secrets", "key", 201)
+    story.snapshot(50, "secrets", {"metadata": {"name": "key", "namespace": "ns", "uid": "key"}})
+    assert story.used("secrets", 20, 50) == ["1", "1"]
