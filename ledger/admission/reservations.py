@@ -104,12 +104,14 @@ class Claim(NamedTuple):
 class Pending:
     """One namespace's reservations that are still unsettled, by object. `unchecked` objects may have been seen.
 
-    Until they are checked, their reservations count in full, so the count errs only upwards.
+    Until they are checked their reservations count in full, so the count errs only upwards.
+    Checking can release something once the namespace has `changed`.
     """
 
     waiting: dict[str, list[Reservation]] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
     unchecked: set[str] = field(default_factory=set)
+    changed: bool = False
     next_expiry: int = FOREVER
     _totals: dict[str, tuple[Quota, Amounts]] = field(default_factory=dict)
 
@@ -160,12 +162,13 @@ class Reservations:
         self.pending: defaultdict[str, Pending] = defaultdict(Pending)
 
     def catch_up(self, connection: Connection, changed_namespaces: Iterable[str]) -> None:
-        for name in self.pending.keys() & changed_namespaces:
-            for key in self.pending[name].waiting:
-                self.pending[name].recheck(key)
         for serial, *row in connection.execute(_NEWER, {"cluster": self._cluster_id, "after": self._serial}):
             self._serial = serial
             self._hold(Reservation(*row))
+        for name in self.pending.keys() & changed_namespaces:
+            self.pending[name].changed = True
+            for key in self.pending[name].waiting:
+                self.pending[name].recheck(key)
 
     def add(self, connection: Connection, reservation: Reservation, now: int) -> None:
         self._serial += 1

@@ -6,12 +6,11 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from ledger.admission.reservations import Claim, Cost, Reservation, Reservations
+from ledger.admission.reservations import Claim, Cost, Pending, Reservation, Reservations
 from ledger.admission.verdict import Holding, Quota, holding
 from ledger.journal.allow_list import to_text
 from ledger.journal.entries import EntryReader
 from ledger.journal.observations import read_part
-from ledger.projections.books import Version
 from ledger.projections.charges import Charge
 from ledger.projections.loading import Stored
 from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, Object
@@ -26,7 +25,7 @@ _FIRST_NAMESPACE = "kube-system"
 class Count:
     """One transaction's look at charges and reservations. `why` says for a quota's resource why it is incomplete.
 
-    Unless it is `exact`, it looks up the reservations of few namespaces, and `may_be_high` says if it left any.
+    Unless it is `exact`, it may be too high: it looks up the reserved objects of one changed namespace at most.
     """
 
     def __init__(
@@ -40,10 +39,9 @@ class Count:
     ) -> None:
         self._connection, self._reservations, self._reader = connection, reservations, reader
         self.latest, self.rules, self.at = latest, rules, at
-        self.exact = self.may_be_high = self._has_looked_elsewhere = False
+        self.exact = self._has_looked = False
         self.doubts: list[str] = []
         self.why: dict[tuple[str, str], str] = {}
-        self._asked: dict[str, tuple[Version | None, Cost | None]] = {}
         for namespace, pending in list(reservations.pending.items()):
             pending.expire(partial(latest.expiry_clock, namespace), at)
             if not pending.waiting:
@@ -95,8 +93,6 @@ class Count:
         resource, scopes, cost = _as_cost(new)
         held = Reservation(write.namespace, resource, write.identity, write.uid, write.version, scopes, cost, expires)
         self._reservations.add(self._connection, held, self.at)
-        if held.key in self._asked:
-            self._reservations.pending[write.namespace].settle(held.key, *self._asked[held.key])
 
     def _doubt(self, quota: Quota, name: str, reason: str) -> None:
         self.why[quota.name, name] = f"the count of quota {quota.name} is incomplete: {reason}"
@@ -111,26 +107,21 @@ class Count:
 
     def _settle(self, namespace: str, write: Write | None) -> Claim | None:
         """Release the reservations whose objects are on record, and give the claim on the write's own name."""
-        pending = self._reservations.pending.get(namespace)
-        if pending and pending.unchecked and not write and not self.exact:
-            if self._has_looked_elsewhere:
-                self.may_be_high = True
-                return None
-            self._has_looked_elsewhere = True
-        own = f"{write.request.resource}/{write.identity}" if write else None
-        keys = {*(pending.unchecked if pending else ()), *([own] if own and own not in self._asked else ())}
-        seen = Stored(self._connection, self._reader, namespace).versions(sorted(keys)) if keys else {}
+        pending = self._reservations.pending.get(namespace) or Pending()
+        if not self.exact and (self._has_looked or not pending.changed):
+            return None
+        own = f"{write.request.resource}/{write.identity}" if write else ""
+        keys, claim = sorted({*pending.unchecked, own} - {""}), None
+        seen = Stored(self._connection, self._reader, namespace).versions(keys) if keys else {}
+        self._has_looked, self.latest.has_read, pending.changed = True, True, False
         for key in keys:
             version, charged = seen.get(key), None
-            if version and not version.gone and (key == own or (pending and pending.outlasts(key, version))):
+            if version and not version.gone and (key == own or pending.outlasts(key, version)):
                 charged = _as_cost(holding(key.partition("/")[0], version.as_object(), self.at, self.rules))
-            if pending:
-                pending.settle(key, version, charged)
+            pending.settle(key, version, charged)
             if key == own:
-                self._asked[key] = (version, charged)
-        if own is None:
-            return None
-        return (pending.claims.get(own) if pending else None) or Claim(self._asked[own][1], frozenset())
+                claim = pending.claims.get(own) or Claim(charged, frozenset())
+        return claim
 
     def _already_counted(self, quota: Quota, own: Claim, write: Write, wanted: Amounts) -> Amounts:
         """Minus the part of the write's increase that an earlier try has reserved, or that its name is charged."""

@@ -47,22 +47,22 @@ class Gate:
         """With no write, only load the cluster."""
         memory, self._memory = self._memory, None  # It is put back only once the commit has made it true.
         with self._database.writing() as connection:
-            cluster, counted = lock_reservations(connection, self._cluster), None
+            cluster = lock_reservations(connection, self._cluster)
             # Recorders go on meanwhile, so a count stands only if the head has not moved while it was read.
             for attempt in itertools.count():
-                if counted == cluster:
-                    break
                 if memory is None or memory[0].rebuilds != cluster.rebuilds:
                     memory = Latest(cluster), Reservations(cluster.id), EntryReader(cluster.id)
                 (latest, reservations, _), at = memory, now()
                 reservations.catch_up(connection, latest.catch_up(connection, cluster, at))
                 count = Count(connection, *memory, rules_for(cluster, self._offered), at)
                 answer, held = self._judge(count, write) if write else (Answer(), None)
-                if write and answer.refusal and count.may_be_high:
+                if write and answer.refusal:
                     count.exact = True
                     answer, held = self._judge(count, write)
                 head = read_head if attempt < _TRIES_BESIDE_RECORDERS else lock_cluster
-                counted, cluster = cluster, head(connection, self._cluster)
+                counted, cluster = cluster, head(connection, self._cluster) if latest.has_read else cluster
+                if counted == cluster:
+                    break
             if write and held:
                 count.reserve(write, held, at + self._lifetime)
         self._memory = memory

@@ -86,6 +86,8 @@ class Latest:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster_id, self.rebuilds, self._position = cluster.id, cluster.rebuilds, -1
         self.coverage = _RecentCoverage(())
+        # Whether anything was read since `catch_up` began, and so may be newer than the head that it was given.
+        self.has_read = False
         self.labels: dict[str, Labels] = {}
         self.contents: dict[str, Contents] = {}
         self._batches: dict[int, BatchRecord] = {}
@@ -95,7 +97,8 @@ class Latest:
     def catch_up(self, connection: Connection, cluster: Cluster, now: int) -> list[str]:
         """The namespaces that have changed."""
         changed: list[str] = []
-        if cluster.position != self._position:
+        self.has_read = cluster.position != self._position
+        if self.has_read:
             self._batches |= read_batches(connection, cluster, self._position)
             self.coverage = _RecentCoverage(b.vouches for b in self._batches.values() if not b.retracted_at)
             changed += connection.execute(_CHANGED, {"cluster": cluster.id, "position": self._position}).scalars()
@@ -122,6 +125,7 @@ class Latest:
     def load(self, connection: Connection, names: Iterable[str]) -> None:
         for some in in_slices([name for name in set(names) if name not in self.contents]):
             self.contents |= {name: Contents() for name in some}
+            self.has_read = True
             wanted: Mapping[str, object] = {"cluster": self.cluster_id, "names": some}
             for name, resource, scopes, cost, expires, count in connection.execute(_TOTALS, wanted):
                 self.contents[name].charges.append((resource, scopes, cost, expires, count))
