@@ -68,7 +68,8 @@ def is_storable(text: object) -> bool:
 
 def walk(connection: Connection, cluster: Cluster) -> Iterator[Link | Problem]:
     """Each sound entry and each problem, in position order. It goes on past a problem, to show how far that reaches."""
-    if not (is_storable(cluster.name) and type(cluster.position) is int):
+    numbers = (cluster.position, cluster.parts, cluster.horizon or 0, cluster.rules_version, cluster.settle)
+    if not (is_storable(cluster.name) and is_storable(cluster.rules) and {*map(type, numbers)} == {int}):
         yield Problem(1, "the cluster's own row was altered")
         return
     texts, expected, sound = _Texts(connection, cluster), 1, True

@@ -13,7 +13,7 @@ from ledger.journal.database import Database
 from ledger.projections import tables
 from ledger.projections.replay import Progress
 from ledger.proof import checkpoints
-from ledger.proof.chains import Problem, inspecting, walk
+from ledger.proof.chains import Problem, inspecting, is_storable, walk
 from ledger.proof.checkpoints import Checkpoint, Head
 from ledger.proof.guards import unguarded_tables
 from ledger.proof.recount import recount
@@ -68,8 +68,8 @@ def verify(
             general.complain(problem)
         stored = find_clusters(connection)
         lost = {head.cluster: head for head in heads if head.cluster not in [found.name for found in stored]}
-        if cluster not in lost and not general.problem_count:
-            find_clusters(connection, cluster)
+        if cluster not in lost and not general.problem_count and all(is_storable(found.name) for found in stored):
+            find_clusters(connection, cluster)  # Raises for a name that is simply unknown.
         reports = []
         for found in (found for found in stored if cluster in (None, found.name)):
             own = [head for head in heads if head.cluster == found.name]

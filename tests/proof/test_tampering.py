@@ -136,6 +136,7 @@ def test_values_that_only_sqlite_can_hold(ledger, unguarded, change):
         "parts SET text = CAST(x'ff' AS TEXT) WHERE id = 1",
         "parts SET text = text || char(0) WHERE id = 1",
         "clusters SET position = 'text'",
+        "clusters SET settle = 'text'",
         "clusters SET name = CAST(x'ff' AS TEXT)",
         "clusters SET name = CAST(name AS BLOB)",
     ],
