@@ -11,7 +11,7 @@ from ledger.admission.verdict import Holding
 from ledger.errors import LedgerError
 from ledger.journal.clusters import SANDBOX, Cluster, find_clusters
 from ledger.journal.observations import read_part
-from ledger.projections.global_quotas import read_roster, standings
+from ledger.projections.global_quotas import Roster, read_roster, standings
 from ledger.projections.rule_choice import rules_for
 from ledger.projections.standing import Standing, present
 from ledger.quota.objects import QUOTAS, Object
@@ -41,9 +41,15 @@ def read_state(
     """The connection must stay open for as long as the state is used."""
     at = present(cluster) if at is None else at
     standing_of, is_sandbox = standings(connection, cluster, at), cluster.name == SANDBOX
+
+    def roster() -> Roster:
+        found = read_roster(connection, cluster, standing_of)
+        # Before its first batch nothing vouches for the sandbox, but there is nothing to miss either.
+        return found._replace(shortfall=None) if is_sandbox else found
+
     return ClusterState(
         lambda name: _load(standing_of(name), is_sandbox),
-        lambda: read_roster(connection, cluster, standing_of),
+        roster,
         at,
         rules_for(cluster, rules),
         is_sandbox=is_sandbox,

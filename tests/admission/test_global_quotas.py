@@ -85,3 +85,8 @@ def test_a_file_of_another_kind_is_refused(sandbox, tmp_path):
     (file := tmp_path / "quota.json").write_text(json.dumps(quota({"pods": 1})))
     result = sandbox.run("check", pod(), flags=["--global-quota", file])
     assert result.exit_code == 2 and "not a GlobalResourceQuota" in result.stderr
+
+
+def test_the_very_first_file_may_hold_the_quota_and_its_pods(sandbox):
+    everything = global_quota({"cpu": 3}, GREEN), namespace("a", tenant="green"), sized("a", "x", 2), sized("a", "y", 2)
+    assert [row["allowed"] for row in sandbox.run("apply", *everything).json] == [True, True, True, False]
