@@ -120,11 +120,14 @@ def _judge(
         return
     outcome.hints += hints.on_refusal(trial, namespace)
     if workload is not None:
-        outcome.hints += hints.on_rollout(workload)
-        if trial.refusal and trial.refusal[1].reason == "exceeded-quota" and trial.refusal[0] is not request:
+        lacks_room = trial.refusal and trial.refusal[1].reason == "exceeded-quota" and trial.refusal[0] is not request
+        at_peak = bool(lacks_room) and workload.is_rolling()
+        fits_at_rest = at_peak and _fits_without_overlap(state, ours, request, workload, replicas)
+        outcome.hints += hints.on_rollout(workload, fits_at_rest=fits_at_rest)
+        if lacks_room:
             fitting = _most_that_fit(state, ours, request, workload, replicas)
             bound = "At most " if trial.doubted() else ""
-            outcome.hints.append(f"{bound}{fitting} of {replicas} replicas would fit.")
+            outcome.hints.append(f"{bound}{fitting} of {replicas} replicas would fit{' at that peak' * at_peak}.")
         elif outcome.allowed and workload.wanted() is None and not state.is_sandbox:
             nodes = _most_that_fit(state, ours, request, workload, MOST_NODES)
             if nodes < MOST_NODES:
@@ -166,6 +169,14 @@ def _most_that_fit(state: ClusterState, quotas: Sequence[Quota], own: Request, w
         return run_trial(state, workload.namespace, quotas, own, workload.steps(replicas))
 
     return bisect_left(range(1, most + 1), True, key=lambda replicas: trial(replicas).refusal is not None)
+
+
+def _fits_without_overlap(
+    state: ClusterState, quotas: Sequence[Quota], own: Request, workload: Workload, replicas: int
+) -> bool:
+    made = [step._replace(released=()) for step in workload.steps(replicas)]
+    trial = run_trial(state, workload.namespace, quotas, own, [Step(tuple(workload.running())), *made])
+    return trial.refusal is None and not trial.doubted()
 
 
 def _template(workload: Object | None) -> Object | None:

@@ -71,9 +71,15 @@ def on_kubernetes(ours: Trial, theirs: Trial) -> Iterator[str]:
         yield f"Kubernetes would admit it for now{because}."
 
 
-def on_rollout(workload: Workload) -> Iterator[str]:
+def on_rollout(workload: Workload, *, fits_at_rest: bool) -> Iterator[str]:
+    """`fits_at_rest` says that only the overlap of old and new pods was refused."""
     if workload.is_rolling():
         yield f"Counted as a rolling update of {_pods(len(workload.running()))} at its peak, terminating ones included."
+    if fits_at_rest:
+        yield (
+            "Only that peak is too high: it fits once the old pods are gone. The ledger stores no images, "
+            "so it counts on a rollout even where the template is unchanged."
+        )
 
 
 def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> Iterator[str]:

@@ -105,3 +105,12 @@ def test_the_objects_between_a_workload_and_its_pods_count_too(sandbox):
 def test_a_workload_beyond_the_limit_is_an_error(sandbox):
     result = sandbox.run("apply", workload(replicas=20_001))
     assert result.exit_code == 2 and "at most 20,000 pods" in result.stderr
+
+
+def test_the_hint_says_when_only_the_peak_of_a_rollout_is_too_high(sandbox):
+    sandbox.apply(quota({"cpu": 4}), workload(replicas=4))
+
+    unchanged, larger = (sandbox.verdict("check", workload(replicas=4, cpu=cpu))["hint"] for cpu in (1, 2))
+
+    assert "Only that peak is too high" in unchanged and "even where the template is unchanged" in unchanged
+    assert "Only that peak" not in larger and "0 of 4 replicas would fit at that peak." in larger
