@@ -13,7 +13,7 @@ from ledger.errors import LedgerError
 from ledger.journal.database import Database
 from ledger.reports.chargeback import BY_NAMESPACE, parse_grouping, parse_prices
 from ledger.reports.charts import Gallery
-from ledger.reports.report import Report, Request, build_report
+from ledger.reports.report import SHARED_NOT_JUDGED, Report, Request, build_report
 from ledger.reports.sections import SECTIONS
 
 since = options.time("--since", help="The period's start, which is included; by default that of the record.")
@@ -101,7 +101,9 @@ def _say_why_empty(report: Report, request: Request) -> None:
     if request.section and request.section != "quotas":
         if not report[request.section] and request.output != "table":
             note(f"The section {request.section}{where} has nothing in this period.")
-    elif not report["quotas"]:
+    elif any(SHARED_NOT_JUDGED in summary["caveats"] for summary in report["summary"]) and request.output == "csv":
+        note(SHARED_NOT_JUDGED)
+    elif not report["quotas"] and all(SHARED_NOT_JUDGED not in summary["caveats"] for summary in report["summary"]):
         note(
             f"No quota{where} is on record in this period. "
             "A log shows one only once it is written to; a snapshot shows all."

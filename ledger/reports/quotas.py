@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ledger.journal.observations import read_part
 from ledger.projections.accounts import shape_of
 from ledger.projections.charges import Charge, hard_limits
 from ledger.projections.completeness import Completeness, Shortfall
+from ledger.projections.global_quotas import Labels, selects
 from ledger.quota.costs import counted_resource
-from ledger.quota.objects import QUOTAS
+from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, QUOTAS
 from ledger.quota.quantity import UNIT
 from ledger.reports.evidence import Piece, Question, watched
 from ledger.reports.excess import CAUSES, time_over
@@ -69,14 +71,28 @@ def may_have_other_quotas(history: History) -> bool:
     return bool(history.charges) and any(piece.doubt for piece in pieces)
 
 
-def read_time_without_quota(history: History) -> Row | None:
-    """The time in which pods ran, and no quota was known to limit anything."""
+def times_under_shared_quotas(history: History, wide: History) -> Iterator[tuple[int, int]]:
+    """From when until when each GlobalResourceQuota selected this namespace."""
+    shared = [charge for charge in wide.charges if charge.resource == GLOBAL_QUOTAS and charge.terms.spec]
+    own = [charge for charge in history.charges if charge.resource == NAMESPACES] if shared else []
+    labelled: list[tuple[int, int, Labels | None]] = [
+        (one.since, one.until, read_part(one.terms.labels)) for one in own
+    ]
+    for quota in shared:
+        for start, end, labels in labelled or [(quota.since, quota.until, None)]:
+            since, until = max(start, quota.since), min(end, quota.until)
+            if since < until and selects(read_part(quota.terms.spec), labels):
+                yield since, until
+
+
+def read_time_without_quota(history: History, shared: list[tuple[int, int]]) -> Row | None:
+    """The time in which pods ran, and no quota was known to limit anything, not even a `shared` one."""
     period = history.period
     versions = [one for all_ in history.quotas.values() for one in all_ if hard_limits(one) or not one.terms.spec]
     free, start = [], period.since
-    for quota in sorted(versions, key=lambda one: one.since):
-        free.append((start, quota.since))
-        start = max(start, quota.until)
+    for since, until in sorted([*shared, *((quota.since, quota.until) for quota in versions)]):
+        free.append((start, since))
+        start = max(start, until)
     pods = history.of_count("pods")
 
     def ask(known: Completeness, at: int) -> Shortfall | None:

@@ -1,16 +1,21 @@
 """What the record of a period is made of, and where it has holes."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, select
 
+from ledger.journal.batches import Span
 from ledger.journal.clusters import Cluster
 from ledger.journal.schema import replays
 from ledger.projections.batches import BatchRecord
 from ledger.projections.completeness import REPORTED, Doubt
-from ledger.projections.coverage import Coverage
+from ledger.projections.coverage import Coverage, Gap
+from ledger.quota.objects import PODS, QUOTAS
 from ledger.reports.history import History
 from ledger.reports.numbers import Row, counted
 from ledger.reports.period import Period
@@ -40,7 +45,9 @@ def replay_rows(connection: Connection, cluster: Cluster) -> Iterator[Row]:
         yield _row(cluster, "replay", by=replay.by, at=replay.at, detail=detail, position=replay.position)
 
 
-def gap_rows(cluster: Cluster, coverage: Coverage, period: Period, namespace: str | None) -> Iterator[Row]:
+def gap_rows(
+    cluster: Cluster, batches: list[BatchRecord], coverage: Coverage, period: Period, namespace: str | None
+) -> Iterator[Row]:
     """Each is cut to the period."""
     first, last = coverage.beginning, coverage.horizon
     if first is None or last is None:
@@ -48,9 +55,11 @@ def gap_rows(cluster: Cluster, coverage: Coverage, period: Period, namespace: st
     elif coverage.endless:
         return
     else:
+        spans = [span for batch in batches if not batch.retracted_at for span in batch.vouches.spans]
+        inner = dict.fromkeys(_telling_gaps(coverage, spans, namespace))
         gaps = [
             ("", "", period.since, first, "before the record begins"),
-            *((g.namespace, g.resource, g.since + 1, min(g.until, last + 1), g.reason) for g in coverage.gaps()),
+            *((g.namespace, g.resource, g.since + 1, min(g.until, last + 1), g.reason) for g in inner),
             ("", "", last + 1, period.until, "past the horizon"),
         ]
     for place, resource, since, until, reason in gaps:
@@ -58,6 +67,27 @@ def gap_rows(cluster: Cluster, coverage: Coverage, period: Period, namespace: st
         if since < until and (namespace is None or place in ("", namespace)):
             where = {"namespace": place or None, "resource": resource or None}
             yield _row(cluster, "gap", **where, since=since, until=until, detail=reason)
+
+
+def _telling_gaps(coverage: Coverage, spans: list[Span], namespace: str | None) -> Iterator[Gap]:
+    """A watch vouches kind by kind, so one downtime would be a gap in each. It is told as one in all."""
+    spans = sorted(spans, key=attrgetter("since"))
+    starts, reach = [span.since for span in spans], list(accumulate((span.until for span in spans), max))
+    for gap in coverage.gaps():
+        if not gap.namespace and _is_followed_locally(coverage, gap, namespace):
+            continue
+        begun = bisect_left(starts, gap.until)
+        all_was_missed = begun and reach[begun - 1] <= gap.since
+        yield gap._replace(namespace="", resource="") if all_was_missed else gap
+
+
+def _is_followed_locally(coverage: Coverage, gap: Gap, namespace: str | None) -> bool:
+    """A kind such as Secrets is recorded only where a quota counts it, and the rest of the cluster doesn't lack it."""
+    if coverage.stretches(None, gap.resource).periods or coverage.hides(gap.resource, gap.since + 1):
+        return False
+    if gap.resource in (PODS, QUOTAS):
+        return bool(coverage.stretches(namespace, gap.resource).periods)
+    return True
 
 
 def doubt_rows(history: History) -> Iterator[Row]:

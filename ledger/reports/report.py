@@ -15,18 +15,26 @@ from ledger.projections.causes import OVER_ADMISSION, WRONGFUL_DENIAL
 from ledger.projections.findings import Finding, read_findings
 from ledger.projections.rule_choice import version_problem
 from ledger.projections.standing import present, read_namespaces
-from ledger.quota.objects import GLOBAL_QUOTAS
 from ledger.reports import record
 from ledger.reports.changes import read_changes
 from ledger.reports.chargeback import BY_NAMESPACE, Chargeback
 from ledger.reports.history import History
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
 from ledger.reports.numbers import Row, counted
-from ledger.reports.period import period_of
-from ledger.reports.quotas import Figure, may_have_other_quotas, read_figures, read_time_without_quota, verdict_of
+from ledger.reports.period import Period, period_of
+from ledger.reports.quotas import (
+    Figure,
+    may_have_other_quotas,
+    read_figures,
+    read_time_without_quota,
+    times_under_shared_quotas,
+    verdict_of,
+)
 from ledger.reports.refusals import read_refusals
 from ledger.reports.sections import SECTIONS
 from ledger.times import format_time
+
+SHARED_NOT_JUDGED = "A GlobalResourceQuota gets no verdict here: `ledger usage --at TIME` gives its count."
 
 Report = dict[str, list[Row]]
 FigureHook = Callable[[History, Figure, list[Finding]], None] | None
@@ -78,23 +86,26 @@ def _of_cluster(
     report["coverage"] = [
         *record.batch_rows(cluster, batches, period, request.namespace),
         *record.replay_rows(connection, cluster),
-        *record.gap_rows(cluster, coverage, period, request.namespace),
+        *record.gap_rows(cluster, batches, coverage, period, request.namespace),
     ]
     chargeback = Chargeback(cluster.name, request.grouping, request.prices)
     namespaces = [name for name in read_namespaces(connection, cluster) if request.namespace in (None, name)]
-    unlisted = 0
+    wide = History(connection, cluster, coverage, CLUSTER_WIDE, period)
+    unlisted, has_shared = 0, False
     for done, namespace in enumerate(namespaces):
         progress(done, len(namespaces))
         history = History(connection, cluster, coverage, namespace, period)
         _add_namespace(report, history, on_figure)
+        shared = list(times_under_shared_quotas(history, wide))
+        report["no-quota"] += filter(None, [read_time_without_quota(history, shared)])
+        has_shared |= bool(shared)
         chargeback.add(history)
         unlisted += may_have_other_quotas(history)
     report["chargeback"] = list(chargeback.rows())
-    wide = History(connection, cluster, coverage, CLUSTER_WIDE, period)
     if request.namespace is None:
         report["changes"] += read_changes(wide)
     report["changes"].sort(key=lambda row: (row["at"], row["position"]))
-    report["summary"] = [_summary(report, cluster, request, wide, unlisted)]
+    report["summary"] = [_summary(report, cluster, request, period, unlisted, has_shared)]
     return report
 
 
@@ -113,7 +124,6 @@ def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> N
     report["findings"] += [_finding_row(history, finding) for finding in findings]
     report["refusals"] += read_refusals(history)
     report["changes"] += read_changes(history)
-    report["no-quota"] += filter(None, [read_time_without_quota(history)])
     report["coverage"] += record.doubt_rows(history)
 
 
@@ -135,10 +145,12 @@ def _count_in_period(history: History, finding: Finding) -> int | None:
     return sum(since <= entry.at < until for entry in entries)
 
 
-def _summary(report: Report, cluster: Cluster, request: Request, wide: History, unlisted: int) -> Row:
+def _summary(
+    report: Report, cluster: Cluster, request: Request, period: Period, unlisted: int, has_shared: bool
+) -> Row:
     verdicts = Counter(row["verdict"] for row in report["verdicts"])
     caveats = []
-    if not verdicts:
+    if not verdicts and not has_shared:
         caveats.append("No quota is on record in this period, so there is nothing to judge.")
     if any(row["kind"] == "gap" and not row["resource"] for row in report["coverage"]):
         caveats.append("The record covers only a part of this period, or none of it.")
@@ -146,15 +158,15 @@ def _summary(report: Report, cluster: Cluster, request: Request, wide: History, 
         caveats.append(f"{counted(unlisted, 'namespace')} may have had quotas that are not on record.")
     if problem := version_problem(cluster):
         caveats.append(f"The figures may be out of date: {problem}.")
+    if has_shared:
+        caveats.append(SHARED_NOT_JUDGED)
     verdict = worst([*verdicts, *([UNKNOWN] if caveats else [])])
-    if any(charge.resource == GLOBAL_QUOTAS for charge in wide.charges):
-        caveats.append("Quotas across namespaces (GlobalResourceQuota) are not judged here.")
     return {
         "cluster": cluster.name,
         "namespace": request.namespace,
         "verdict": verdict,
-        "since": format_time(wide.period.since),
-        "until": format_time(wide.period.until),
+        "since": format_time(period.since),
+        "until": format_time(period.until),
         **{one: verdicts[one] for one in (HELD, EXCEEDED, UNKNOWN)},
         "findings": len(report["findings"]),
         "caveats": caveats,

@@ -8,7 +8,7 @@ from ledger.projections import causes
 from ledger.reports.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
 from ledger.reports.numbers import Row, about, counted, lasting, unit_of
-from ledger.reports.report import Report
+from ledger.reports.report import SHARED_NOT_JUDGED, Report
 
 VERDICTS = {HELD: "held", EXCEEDED: "exceeded", UNKNOWN: "can't tell"}
 OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
@@ -49,7 +49,10 @@ def tally(report: Report) -> Counter[str]:
 def headline(report: Report) -> str:
     verdicts = tally(report)
     total = verdicts.total()
-    if not total:
+    caveats = {caveat for summary in report["summary"] for caveat in summary["caveats"]}
+    if not total and SHARED_NOT_JUDGED in caveats:
+        text = "Only quotas across namespaces are on record in this period, and those are not judged"
+    elif not total:
         text = "No quota is on record in this period"
     elif count := verdicts[EXCEEDED]:
         text = f"{count:,} of {counted(total, 'quota')} went over {'its limit' if count == 1 else 'their limits'}"
@@ -58,7 +61,10 @@ def headline(report: Report) -> str:
     else:
         text = "The one quota" if total == 1 else f"All {total:,} quotas"
         sure = all(summary["verdict"] == HELD for summary in report["summary"])
-        text += " held" if sure else " on record held, but the record is not whole"
+        if caveats == {SHARED_NOT_JUDGED}:
+            text += " within a namespace held, but quotas across namespaces are not judged"
+        else:
+            text += " held" if sure else " on record held, but the record is not whole"
     if refusals := [row for row in _in_period(report) if row["kind"] == causes.WRONGFUL_DENIAL]:
         joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] or ", but" in text else "but"
         text += f", {joint} {_requests(refusals)} refused although there was room"
