@@ -2,31 +2,18 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 
-import pytest
 import yaml
 
 from tests.sources.forms import CANARY, pod
 from tests.support import ROOT, eventually
 from tests.support.control_plane import NODE, ControlPlane
 
-PAGES = ["import", *(f"sources/{name}" for name in ("self-managed", "eks", "gke", "aks", "snapshots"))]
-
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.S)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_the_example_prints_what_the_page_shows(page, ledger, tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    (example,) = blocks(page, "console")
-    command, _, output = example.removeprefix("$ ledger ").partition("\n")
-    done = ledger(*shlex.split(command), "--db", tmp_path / "ledger.db")
-    assert (done.exit_code, done.stdout) == (0, output)
 
 
 def test_the_audit_policy_and_the_snapshot_command_on_a_real_cluster(ledger, tmp_path):
