@@ -1,6 +1,7 @@
 """Running the ledger's writers step by step, so that a fault can strike at a chosen one.
 
-A step is the moment before an SQL statement, a COPY or a commit, or the moment after a commit.
+A step is the moment before an SQL statement, a COPY or a commit, or the moment after a commit. Its kind is
+the statement's text, "commit" or "committed".
 """
 
 import multiprocessing
@@ -82,12 +83,12 @@ def at_each_step(act):
             finally:
                 acting = False
 
-    def statement(*_):
-        step("statement")
+    def statement(_connection, _cursor, sql, *_):
+        step(sql)
 
-    def copy(*args, real=psycopg.Cursor.copy, **options):
-        step("copy")
-        return real(*args, **options)
+    def copy(cursor, sql, real=psycopg.Cursor.copy):
+        step(sql)
+        return real(cursor, sql)
 
     def commit(*args, real=DefaultDialect.do_commit):
         step("commit")

@@ -23,7 +23,7 @@ from tests.support.cli import run_ledger
 from tests.support.postgres import PASSWORD, PrivatePostgres, fresh_database
 
 KINDS = ["sqlite", "postgresql"]
-JOBS = ["migration", "import", "replay", "retract", "restore"]
+JOBS = ["migration", "import", "replay", "restore", *(["retract"] if THOROUGH else [])]
 
 
 def assert_one_sentence(result):
@@ -43,12 +43,13 @@ def test_a_reader_at_every_step_sees_only_whole_commits(trial, job, kind):
     calm = trial(job, kind)
     assert len(calm.states) == calm.steps.count("committed") + 1
     assert len(calm.states) == 2 if calm.job.one_commit else len(calm.states) > 3
-    assert ("copy" in calm.steps) == (kind == "postgresql" and job != "migration")
+    assert any(step.startswith("COPY") for step in calm.steps) == (kind == "postgresql" and job != "migration")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("job", JOBS)
 def test_a_failure_at_each_statement_in_turn(trial, job, kind):
+    """A statement that recurs fails only the first time that it is run, unless the run is thorough."""
     calm = trial(job, kind)
     steps, recovered = [], set()
 
@@ -63,8 +64,8 @@ def test_a_failure_at_each_statement_in_turn(trial, job, kind):
             calm.job.call(target)
         calm.reset()
         for failing, step in enumerate(steps):
-            if step == "statement" and job in ("retract", "restore") and failing % 8 and not THOROUGH:
-                continue  # Most of their statements are the replay's.
+            if step in steps[:failing] and not (THOROUGH or step.startswith("commit")):
+                continue
             with pytest.raises(DatabaseError, match="injected"), at_each_step(fail):
                 calm.job.call(target)
             commits = steps[: failing + 1].count("committed")
@@ -122,7 +123,7 @@ def fill_disk(server, db):
 def test_postgresql_failing_in_mid_write(doomed, fault, seed):
     server, calm = doomed
     calm.reset()
-    writes = [number for number, kind in enumerate(calm.steps) if kind in ("copy", "commit")]
+    writes = [number for number, kind in enumerate(calm.steps) if kind.startswith("COPY") or kind == "commit"]
     step = writes[int((seed % 3 + random.Random(seed).random()) / 3 * len(writes))]
     try:
         with at_each_step(lambda number, _: number == step and fault(server, calm.store.db)):

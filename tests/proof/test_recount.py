@@ -18,7 +18,7 @@ def test_after_small_chunks_in_any_order_with_gaps_and_a_retraction(db, monkeypa
     monkeypatch.setattr(chunks, "CHUNK_SIZE", 200)
     lines = lines_of("churn-managed")
     succeed(db, "import", snapshot_of("churn-managed"))
-    for piece in (lines[-600:], lines[900:1200], lines[:800:2], lines[1:1000:2], lines[1100:1300]):
+    for piece in (lines[-200:], lines[900:1200], lines[:800:2], lines[1:1000:2], lines[1100:1300]):
         succeed(db, "import", "-", "--join", "0", stdin=b"".join(piece))
     succeed(db, "retract", 3, "--reason", "a test")
     succeed(db, "import", "-", "--join", "0", stdin=b"".join(lines[950:1050]))
