@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal import upgrades
@@ -21,6 +22,9 @@ _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
 _LONGEST_IN_LIST = 5000
 _ROWS_A_STATEMENT = 100
+# A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
+# remain then look so dear that PostgreSQL would compile them.
+_USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
 
 
 class Database:
@@ -76,8 +80,7 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """One transaction, committed unless the block raises. On PostgreSQL, go on to lock the cluster's head."""
         with self.sole_writer(), self.connected() as connection:
-            # A table that a long import is filling has no statistics yet, and would be scanned as if it were small.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "SET LOCAL enable_seqscan = off")
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _USE_INDEXES)
             yield connection
             try:
                 connection.commit()
@@ -92,7 +95,7 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+        except (DBAPIError, PoolTimeout, self.engine.dialect.loaded_dbapi.Error) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             if cause == "file is not a database":
                 raise LedgerError(f"{self.name} is not a ledger: it is no SQLite database") from None

@@ -24,7 +24,12 @@ def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
         if "shapes" in (parts or _PARTS):
             shapes.measure(Path(scratch))
         if "webhook" in (parts or _PARTS):
-            report("webhook", str(webhook.measure()), "")
+            ms = webhook.measure()
+            report(
+                f"Webhook p99, at {ms['requests_per_second']} requests a second",
+                f"{ms['webhook_p99_ms']:.0f} ms",
+                f"median {ms['webhook_p50_ms']:.0f} ms; doing nothing: p99 {ms['do_nothing_p99_ms']:.1f} ms",
+            )
 
 
 if __name__ == "__main__":
