@@ -116,7 +116,7 @@ def _judge(
     outcome.allowed = False if trial.refusal else None if trial.doubted() else True
     if trial.refusal and (stale := _stale_source(namespace, trial.refusal[1])):
         outcome.allowed = outcome.refused = outcome.message = None
-        outcome.hints += [stale, hints.HOW_TO_COMPLETE.format(f"{QUOTAS},{trial.refusal[0].resource}")]
+        outcome.hints += [stale, hints.how_to_complete(state, f"{QUOTAS},{trial.refusal[0].resource}")]
         return
     outcome.hints += hints.on_refusal(trial, namespace)
     if workload is not None:
@@ -137,7 +137,7 @@ def _judge(
     if outcome.allowed and (unknown := _unknown_quotas(state, namespace, request)):
         outcome.allowed = None
         outcome.hints += [f"The ledger can't tell which quotas apply, because {unknown[0]}."]
-        outcome.hints += [hints.HOW_TO_COMPLETE.format(unknown[1])]
+        outcome.hints += [hints.how_to_complete(state, unknown[1])]
     if theirs != ours and any(own is not reported for own, reported in pairs):
         outcome.hints += hints.on_kubernetes(trial, run_trial(state, namespace, theirs, request, steps))
     if outcome.allowed:

@@ -72,6 +72,8 @@ class ClusterState:
         extra_quotas: Mapping[str, Object] | None = None,
     ) -> None:
         self.at, self.rules, self.is_sandbox = at, rules, is_sandbox
+        # How to complete a count, where an import is not the way.
+        self.remedy: str | None = None
         self.changes: list[Change] = []
         self._load, self._roster, self._extra_quotas = load, cache(roster), dict(extra_quotas or {})
         self._loaded: dict[str, Namespace] = {}

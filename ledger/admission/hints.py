@@ -11,7 +11,11 @@ from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RUNTIME_CLASSES
 from ledger.quota.quantity import ZERO, Quantity
 
-HOW_TO_COMPLETE = "Use --live, or run `kubectl get {0} -A -o json | ledger import - --at 0s -A --kinds {0}`."
+
+def how_to_complete(state: ClusterState, kinds: str) -> str:
+    if state.remedy:
+        return f"It needs what `kubectl get {kinds}` shows. {state.remedy}"
+    return f"Use --live, or run `kubectl get {kinds} -A -o json | ledger import - --at 0s -A --kinds {kinds}`."
 
 
 def on_refusal(trial: Trial, namespace: Namespace) -> Iterator[str]:
@@ -45,7 +49,7 @@ def on_doubt(trial: Trial, state: ClusterState, namespace: Namespace) -> Iterato
         reason, resources = state.why_doubted(namespace, quota, name)
         opening = "The ledger can't tell: its" if trial.refusal is None else "The ledger's"
         yield f"{opening} count of {names} in {_title(quota, 'quota')} is incomplete, because {reason}."
-        yield HOW_TO_COMPLETE.format(resources)
+        yield how_to_complete(state, resources)
 
 
 def on_kubernetes(ours: Trial, theirs: Trial) -> Iterator[str]:

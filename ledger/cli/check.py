@@ -1,5 +1,7 @@
 """`ledger check`: would these manifests be admitted?"""
 
+from dataclasses import replace
+
 import click
 
 from ledger.admission.checker import Outcome, check
@@ -37,7 +39,7 @@ def command(
     """Say whether quotas and LimitRanges would admit these manifests, each on top of those before it.
 
     A workload is checked by the pods that it would make. Nothing is recorded. Exit 1 if anything is refused,
-    and otherwise 2 if the ledger can't tell.
+    and otherwise 2 if the ledger can't tell. With --live, -n defaults to the namespace of the kubeconfig's context.
 
     \b
     Example:
@@ -46,12 +48,16 @@ def command(
     if at is not None and look.wanted:
         raise LedgerError("--at needs a ledger's history: --live and --snapshot show only one moment")
     manifests, shared = read_manifests(paths), verdicts.read_global_quota_files(global_quota_paths)
+    if namespace is None and not all(manifest.namespace for manifest in manifests):
+        default = look.default_namespace()
+        manifests = [replace(manifest, namespace=manifest.namespace or default) for manifest in manifests]
     outcomes: list[Outcome] = []
     # A pipeline may have rights in one namespace alone, so a live look is widened only for a shared quota.
     for within in dict.fromkeys([None if shared or not look.live else _only_namespace(manifests, namespace), None]):
         with looks.open_for_reading(db, look, cluster, within) as database, database.reading() as connection:
             chosen = choose_cluster(connection, cluster)
             state = read_state(connection, chosen, at, rules, shared)
+            state.remedy = look.remedy
             if within is None or not state.shared_specs():
                 outcomes = [check(state, manifest, namespace) for manifest in manifests]
                 break

@@ -52,6 +52,21 @@ class Look:
                 raise LedgerError(f"--{flag} needs a ledger's history: --live and --snapshot show only one moment")
 
     @property
+    def remedy(self) -> str | None:
+        """How to complete one look, which has no database to import into."""
+        if self.live:
+            return "Use credentials that may list every kind that the quotas count."
+        return "Use --live, or a snapshot of the quotas and every kind that they count." if self.wanted else None
+
+    def default_namespace(self) -> str:
+        """Where kubectl would put a manifest that names none."""
+        if not self.live:
+            return "default"
+        from ledger.sources.live.api import Api
+
+        return Api(self.kubeconfig, self.context).namespace
+
+    @property
     def confirmed(self) -> bool:
         """Whether findings have lasted. A snapshot shows one moment, and the counts differ briefly all the time."""
         return self.snapshot is None

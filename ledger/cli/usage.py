@@ -1,6 +1,7 @@
 """`ledger usage`."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -55,6 +56,8 @@ def command(
         figures = [figure for one in clusters for figure in read_usage(connection, one, namespace, at)]
         figures += [figure for one in clusters for figure in read_global_usage(connection, one, namespace, at, shared)]
     figures = [figure for figure in figures if quota in (None, figure.quota)]
+    if look.wanted:
+        figures = [figure if figure.complete else replace(figure, remedy=look.remedy) for figure in figures]
     if not figures:
         what = f"quota {quota}" if quota else "quota"
         where = f" in namespace {namespace}" if namespace else ""
@@ -68,7 +71,7 @@ def command(
     else:
         _show_table(figures, several_clusters=len(clusters) > 1)
         show_horizons({one.name: one.horizon for one in clusters})
-    _explain_incomplete(figures, say if output == "table" else note)
+    _explain_incomplete(figures, say if output == "table" else note, look.remedy)
 
 
 def _as_row(figure: Figure) -> dict[str, Any]:
@@ -104,10 +107,13 @@ def _bar(figure: Figure) -> str:
     return f"[{'#' * filled:.<{_BAR}}] " + (f"{used * 100 // hard}%" if hard > 0 else "over" if used else "full")
 
 
-def _explain_incomplete(figures: list[Figure], tell: Any) -> None:
+def _explain_incomplete(figures: list[Figure], tell: Any, remedy_of_look: str | None) -> None:
     incomplete = [figure for figure in figures if not figure.complete]
     for reason, count in Counter(figure.reason for figure in incomplete).most_common(5):
         tell(f"? {count} incomplete: {reason}.")
+    if incomplete and remedy_of_look:
+        tell(remedy_of_look)
+        return
     for cluster in dict.fromkeys(figure.cluster for figure in incomplete):
         if remedy := max((figure.remedy or "" for figure in incomplete if figure.cluster == cluster), key=len):
             tell("A snapshot completes the figures from now on, and backwards through a log that runs up to it:")

@@ -77,6 +77,25 @@ def test_explain_and_check_see_the_same_miscount(namespace, live, ledger):
     assert "too high by 20" in " ".join(ledger("explain", *live, "--settle", "1ms").stdout.split())
 
 
+def test_check_puts_a_manifest_where_kubectl_would(namespace, ledger):
+    live = ("--live", "--kubeconfig", namespace.plane.kubeconfig_for("admin", namespace=namespace.name))
+    large = pod("large", "51") | {"apiVersion": "v1", "kind": "Pod"}
+    elsewhere = large | {"metadata": {"name": "large", "namespace": "default"}}
+
+    verdicts = ledger("check", "-f", "-", *live, "-o", "json", stdin=json.dumps([large, elsewhere])).json
+
+    assert [(row["namespace"], row["allowed"]) for row in verdicts] == [(namespace.name, False), ("default", True)]
+
+
+def test_one_look_never_advises_an_import(namespace, ledger):
+    live = ("--live", "--kubeconfig", namespace.kubeconfig_with_rights("resourcequotas", "pods"))
+    secret = json.dumps({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}})
+
+    for command in (["usage"], ["usage", "-o", "json"], ["check", "-f", "-"]):
+        said = ledger(*command, *live, stdin=secret).stdout
+        assert "Use credentials that may list" in said and "ledger import" not in said
+
+
 def test_counts_that_agree_need_no_second_look(namespace, live, ledger):
     namespace.add_pod("web")
     result = ledger("findings", *live, "--settle", "1h", "-o", "json")
