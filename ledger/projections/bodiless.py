@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ledger.journal.allow_list import to_text
-from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.projections import hindsight
 from ledger.projections.books import PRESUMED, PROVED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES
@@ -21,6 +21,8 @@ NAMELESS = "/"
 _MAY_RELEASE = frozenset({"finalizers", "$deleteFromPrimitiveList/finalizers", "*"})
 # What decides whether a later delete reaches an object, and whether it finishes.
 _DECIDING = {"labels": frozenset({"labels", "*"}), "finalizers": _MAY_RELEASE}
+# A finished delete of these answers with the object, so without its body it looks like one that finalizers hold.
+_NO_DETAILS = frozenset({"serviceaccounts", "podtemplates", "resourceclaimtemplates.resource.k8s.io"})
 _NO_BODY = "a write was logged without its object"
 _NEVER_WHOLE = "an object was written to, but never seen whole"
 # How much later than the write a cloud's envelope may be dated.
@@ -46,6 +48,7 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     old = books.version(key)
     if old is not None and old.gone:
         if old.at >= entry.received or (old.type != WRITE and entry.at - old.at <= TWIN_WINDOW):
+            _doubt_if_listed_early(books, key, old, entry)
             return
         start = max(start, old.at)
     uid = entry.uid or dig(detail, "patch", "metadata", "uid")
@@ -64,6 +67,8 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     if old.metadata:
         entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
 
+    if old.disputed and (entry.operation == "delete" or hindsight.possible_changes(entry)):
+        hindsight.doubt_early_listing(books, key, old, entry)
     new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
     if old.unseen is not None:
         new.unseen = old.unseen | dict.fromkeys(hindsight.possible_changes(entry), entry.at)
@@ -101,6 +106,7 @@ def _create(books: Books, key: str, entry: Entry) -> None:
         books.nameless[entry.resource].append(key)
     elif key in books.charges and (old := books.version(key)):
         if old.type != WRITE and books.charges[key].since >= entry.at - TWIN_WINDOW:
+            _doubt_if_listed_early(books, key, old, entry)
             return
         vanish(books, key, old, entry)
     version = Version(entry.at, WRITE)
@@ -110,6 +116,11 @@ def _create(books: Books, key: str, entry: Entry) -> None:
         books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
     entry.old_scopes, entry.new_scopes = NO_SCOPES, terms.scopes
     books.keep(key, version, entry)
+
+
+def _doubt_if_listed_early(books: Books, key: str, old: Version, entry: Entry) -> None:
+    if old.type in (LISTED, LISTING) and old.at < entry.received:
+        books.doubt(key, EVERYTHING, old.at, entry.at, entry, hindsight.DATED_EARLY)
 
 
 def _first_contact(books: Books, key: str, start: int, entry: Entry, uid: str) -> Version:
@@ -162,7 +173,7 @@ def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: En
     aspects = _unknown_aspects(entry)
     if entry.operation == "delete":
         # An answer with no details means that finalizers hold the object, unless the details were cut off.
-        held = not _has_content(resource) and not detail.get("truncated")
+        held = not _has_content(resource) and resource not in _NO_DETAILS and not detail.get("truncated")
         aspects = set() if held else {EVERYTHING}
         new.deleting = True
     elif (

@@ -38,7 +38,8 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
 
     `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
     they may have changed and when, for `hindsight` to use once the object is seen. `stale` names the fields of
-    `metadata` that such writes may have changed since.
+    `metadata` that such writes may have changed since. `disputed` holds the aspects in which a listing contradicted
+    an unbroken log, and its time: the log may yet show those changes, later than the listing was dated.
     """
 
     at: int
@@ -52,6 +53,7 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     deleting: bool = False
     unseen: dict[str, int] | None = None
     stale: tuple[str, ...] = ()
+    disputed: dict[str, int] | None = None
 
     def as_object(self) -> Object:
         return as_object(self.metadata, self.spec, self.status)

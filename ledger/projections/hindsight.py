@@ -10,7 +10,7 @@ from ledger.projections.charges import GOVERNING
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, QUOTAS, SERVICES, Object, dig
 from ledger.quota.pods import is_finished, pod_total
-from ledger.times import SECOND, parse_timestamp
+from ledger.times import FOREVER, SECOND, parse_timestamp
 
 # Changes that can be undone, beside the aspects that a write leaves in doubt.
 CREATED = "created"
@@ -20,6 +20,7 @@ FORCED = "forced"
 
 _ANYTHING = frozenset({"*"})
 _SIZES = frozenset({"resources", "allocatedResources", "PodResizePending", "*"})
+DATED_EARLY = "a snapshot was taken later than it is dated"
 _UNPROVED = "a write may have changed it before it was first seen whole"
 
 
@@ -105,6 +106,24 @@ def fill_in(books: Books, key: str, seen: Version, since: int, changes: dict[str
     scopes = books.charges[key].terms.scopes if key in books.charges and SCOPES not in changes else ""
     for aspect in sorted(changes.keys() & {EVERYTHING, COST, SIZE, SCOPES, LIMITS}):
         books.doubt(key, aspect, since, changes[aspect], entry, _UNPROVED, scopes=scopes)
+
+
+def doubt_early_listing(books: Books, key: str, listed: Version, entry: Entry, *, behind: bool = False) -> None:
+    """A write may be what a listing already showed, and is if its version is `behind` the listed one.
+
+    A snapshot that is dated by its content is dated too early. Whatever changes a quota's figures also writes its
+    status, so none of them can be trusted until the log has caught up with the quota as it was listed.
+    """
+    aspects, charge = dict(listed.disputed or {}), books.charges[key]
+    if behind and charge.opened_at == listed.at:
+        # The listed state was taken to hold for the past too.
+        aspects[EVERYTHING] = max(charge.since, books.stretches(charge.resource).unbroken_since(entry.at))
+    if charge.resource != QUOTAS:
+        for aspect, since in sorted(aspects.items()):
+            books.doubt(key, aspect, since, entry.at, entry, DATED_EARLY)
+    elif (aspects or behind) and all(doubt.reason != DATED_EARLY for doubt in books.open_doubts.get(key, ())):
+        since = min(aspects.values(), default=listed.at)
+        books.doubt(key, LIMITS, since, FOREVER if behind else entry.at, entry, DATED_EARLY)
 
 
 def _still_possible(pod: Object, changes: dict[str, int]) -> dict[str, int]:

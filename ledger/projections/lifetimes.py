@@ -4,7 +4,7 @@ from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
 from ledger.projections import hindsight
 from ledger.projections.books import ABSENT, PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES, Terms, read_cost
-from ledger.projections.completeness import EVERYTHING, LIMITS, REPORTED
+from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED
 from ledger.quota.deletion import is_removed
 from ledger.quota.objects import ENDPOINTS, NAMESPACES, PODS, QUOTAS, SERVICES
 from ledger.quota.pods import all_containers
@@ -22,7 +22,13 @@ def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete:
     start = books.stretches(entry.resource).unbroken_since(at)
     created = entry.operation == "create" and (entry.type == WRITE or created_at(new, at) > at - TWIN_WINDOW)
     if old is not None and (old.uid == new.uid if old.uid else not created_after(old, new, entry)):
-        if _is_outdated(books, old, new, entry) and (old.gone or before_delete or not _removes(new, entry)):
+        outdated = _is_outdated(books, old, new, entry)
+        if entry.type == WRITE and (old.type == LISTED or old.disputed) and _was_foreseen(old, new, entry):
+            behind = new.version < old.version
+            hindsight.doubt_early_listing(books, key, old, entry, behind=behind)
+            if behind and entry.resource == QUOTAS:
+                return
+        elif outdated and (old.gone or before_delete or not _removes(new, entry)):
             return
         if old.gone:
             books.doubt(key, EVERYTHING, old.at, at, entry, "an object that seemed to be deleted was seen again")
@@ -70,7 +76,7 @@ def settle(
         books.steps.append((entry.at, REPORTED_AS, key.partition("/")[2], new.status, entry))
     elif resource == PODS and entry.operation == "update" and _is_resize(old, new, entry):
         books.steps.append((entry.at, RESIZED, new.uid, new.spec, entry))
-    books.keep(key, new, entry, derived=derived)
+    books.keep(key, new, entry, derived=derived or new.disputed is not None)
 
 
 def remove(books: Books, key: str, last: Version, entry: Entry, certainty: int, *, at: int | None = None) -> None:
@@ -165,6 +171,11 @@ def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool
     return 0 < new.version < old.version and entry.at - old.at < _OVERTAKEN
 
 
+def _was_foreseen(listed: Version, new: Version, entry: Entry) -> bool:
+    """Whether a listing already held what this later request wrote, if it wrote anything."""
+    return not listed.gone and 0 < new.version <= listed.version and entry.received > listed.at
+
+
 def _meet(books: Books, key: str, new: Version, start: int, entry: Entry) -> None:
     """An object that was not seen being created."""
     since = created_at(new, entry.at)
@@ -215,12 +226,20 @@ def _check_listed(books: Books, key: str, old: Version, new: Version, entry: Ent
     held = books.charges[key].terms
     terms = books.appraise(entry.resource, books.namespaced, new.metadata, new.spec, new.status) or held
     was, now = ((read_cost(t.cost, t.expires <= entry.at), t.scopes) for t in (held, terms))
-    if old.metadata and was != now:
-        _suspect_unlogged(books, key, EVERYTHING, old, entry, scopes=held.scopes if held.scopes == terms.scopes else "")
-    if held.spec != terms.spec:
-        _suspect_unlogged(books, key, LIMITS, old, entry)
-    if entry.resource == QUOTAS and old.status != new.status:
-        _suspect_unlogged(books, key, REPORTED, old, entry)
+    differs = {
+        EVERYTHING: bool(old.metadata) and was != now,
+        LIMITS: held.spec != terms.spec,
+        REPORTED: entry.resource == QUOTAS and old.status != new.status,
+    }
+    aspects = [aspect for aspect, different in differs.items() if different]
+    for aspect in aspects:
+        scopes = held.scopes if aspect == EVERYTHING and held.scopes == terms.scopes else ""
+        _suspect_unlogged(books, key, aspect, old, entry, scopes=scopes)
+    if old.metadata and held.expires != terms.expires:
+        aspects.append(COST)
+    joined = any(end > old.at and start < entry.at for start, end in books.stretches(entry.resource).seams)
+    if aspects and not joined:
+        new.disputed = dict.fromkeys(aspects, entry.at)
 
 
 def _suspect_unlogged(books: Books, key: str, aspect: str, last: Version, entry: Entry, scopes: str = "") -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stories import Story, changed, deleting, pod
+from tests.support.stories import Story, changed, deleting, moment, pod
 
 FINISHED = {"details": {"uid": "some-uid"}}
 TRUNCATED = {"annotations": {"audit.k8s.io/truncated": "true"}}
@@ -276,3 +276,75 @@ def test_an_object_that_does_not_say_when_it_was_made_is_not_taken_for_a_new_one
     story.request(1, "create", "secrets", "key", 201)
     story.snapshot(50, "secrets", {"metadata": {"name": "key", "namespace": "ns", "uid": "key"}})
     assert story.used("secrets", 20, 50) == ["1", "1"]
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_snapshot_dated_before_a_write_that_it_shows_is_doubted_until_that_write(whole):
+    story = Story(["cpu"])
+    web = story.create(1, "pods", "web", pod())
+    done = story.stored(changed(web, "status", phase="Succeeded"))
+    body = {"responseObject": done} if whole else {"requestObject": {"status": done["status"]}}
+    story.request(50, "patch", "pods/status", "web", **body)
+    story.snapshot(10, "pods", done)
+    assert story.used("cpu", 30, 50) == ["0?", "0"]
+
+
+def test_the_log_is_followed_through_versions_older_than_an_early_snapshots():
+    story = Story(["cpu"])
+    web = story.create(1, "pods", "web", pod("1"))
+    story.write(40, "patch", "pods/resize", web | pod("3"))
+    story.snapshot(10, "pods", story.write(60, "patch", "pods/resize", web))
+    assert story.used("cpu", 30, 50, 60) == ["1", "3", "1"]
+
+
+def test_a_status_from_after_a_snapshots_date_is_no_miscount():
+    story = Story(["pods"])
+    story.report(1, {"pods": "1"})
+    story.create(1, "pods", "web", pod())
+    story.request(50, "deletecollection", "pods", "")
+    story.report(50.1, {"pods": "0"})
+    story.snapshot(10, "secrets")
+    assert story.findings() == []
+
+
+def test_a_write_of_no_effect_casts_no_doubt_on_a_snapshot():
+    story = Story(["cpu"], since=5)
+    web = story.create(1, "pods", "web", pod())
+    story.snapshot(10, "pods", web)
+    story.request(50, "update", "pods", "web", responseObject=web)
+    assert story.used("cpu", 30) == ["1"]
+
+
+def test_a_delete_with_no_details_proves_finalizers_only_for_kinds_that_would_answer_with_a_status():
+    story = Story(["secrets", "count/serviceaccounts"])
+    for resource in ("secrets", "serviceaccounts"):
+        story.request(1, "create", resource, "robot", 201)
+        story.request(10, "delete", resource, "robot")
+    assert story.used("secrets", 9, 11) == ["1", "1"]
+    assert story.used("count/serviceaccounts", 9, 11) == ["1", "1?"]
+
+
+@pytest.mark.parametrize(("second_delete", "at_last"), [(70, "0"), (110, "0?")])
+def test_a_quota_is_doubted_until_the_log_catches_up_with_an_early_snapshot(second_delete, at_last):
+    story = Story(["pods"])
+    pods = [story.create(1, "pods", name, pod()) for name in "ab"]
+    story.report(1, {"pods": "2"})
+    story.write(30, "delete", "pods", pods[0])
+    story.report(30.1, {"pods": "1"})
+    story.request(second_delete, "deletecollection", "pods", "")
+    story.report(second_delete + 0.1, {"pods": "0"})
+    story.seen = [one for one in story.seen if one.at <= moment(100)]
+    story.snapshot(10, "pods")
+    assert story.used("pods", 50, 90) == ["0?", at_last]
+    assert story.findings() == []
+
+
+def test_a_snapshot_dated_just_before_a_bodiless_write_that_it_shows_is_doubted_until_then():
+    story = Story(["secrets", "configmaps"])
+    story.request(1, "create", "secrets", "key", 201)
+    story.request(15, "delete", "secrets", "key", result=FINISHED)
+    story.request(10.9, "create", "configmaps", "settings", 201)
+    story.snapshot(10, "secrets")
+    story.snapshot(10, "configmaps", story.make(10.9, "settings", {}))
+    assert story.used("secrets", 12, 15) == ["0?", "0"]
+    assert story.used("configmaps", 10.5, 11) == ["1?", "1"]
