@@ -59,10 +59,11 @@ def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying
         return outcome
     if dig(request.old, "metadata", "deletionTimestamp"):
         outcome.hints.append("An object of this name is still being deleted, so this counts as an update of that one.")
+    name = state.free_name(namespace, resource, manifest.name) if manifest.generated else manifest.name
     workload, replicas = None, 0
     if resource in WORKLOADS.values():
         replaced = not applying or _template(request.old) != _template(request.new)
-        workload = Workload(resource, request.name, request.new["spec"], namespace, replaced)
+        workload = Workload(resource, name, request.new["spec"], namespace, replaced)
         replicas = 1 if (wanted := workload.wanted()) is None else wanted
     steps = list(workload.steps(replicas)) if workload else []
     if outcome.namespace:
@@ -70,13 +71,12 @@ def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying
     if outcome.allowed is not False:
         if replicas > MOST_PODS:
             raise LedgerError(f"{manifest.origin}: the ledger follows at most {MOST_PODS:,} pods of one workload")
-        outcome.name = state.free_name(namespace, resource, manifest.name) if manifest.generated else manifest.name
         outcome.action = (
             "created" if request.old is None else "unchanged" if request.new == request.old else "configured"
         )
-        state.put(namespace, (resource, outcome.name), request.new)
+        state.put(namespace, (resource, name), request.new)
         _take_steps(state, namespace, steps)
-        outcome.name = outcome.name if applying else manifest.name
+        outcome.name = name if applying else manifest.name
     return outcome
 
 

@@ -77,7 +77,7 @@ class ClusterState:
         self.changes: list[Change] = []
         self._load, self._roster, self._extra_quotas = load, cache(roster), dict(extra_quotas or {})
         self._loaded: dict[str, Namespace] = {}
-        self._random = random.Random()
+        self._random = random.Random(at)  # The same check then gives the same message.
         self.wide = self.namespace(CLUSTER_WIDE)
 
     def namespace(self, name: str) -> Namespace:

@@ -114,3 +114,10 @@ def test_the_hint_says_when_only_the_peak_of_a_rollout_is_too_high(sandbox):
 
     assert "Only that peak is too high" in unchanged and "even where the template is unchanged" in unchanged
     assert "Only that peak" not in larger and "0 of 4 replicas would fit at that peak." in larger
+
+
+def test_each_workload_with_a_generated_name_has_pods_of_its_own(sandbox):
+    job = workload("Job") | {"metadata": {"generateName": "migrate-"}}
+    sandbox.apply(quota({"cpu": 2}), job)
+
+    assert [row["allowed"] for row in sandbox.run("check", job, job).json] == [True, False]
