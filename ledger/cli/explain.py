@@ -1,5 +1,6 @@
 """`ledger explain`."""
 
+import shlex
 from dataclasses import fields, is_dataclass
 from itertools import islice
 from typing import Any
@@ -63,17 +64,26 @@ def command(
     ):
         clusters = clusters_to_read(connection, cluster, at)
         asked = (
-            explain(connection, one, namespace, subject, at, confirmed=look.confirmed, global_quotas=extra)
+            explain(
+                connection,
+                one,
+                namespace,
+                subject,
+                at,
+                confirmed=look.confirmed,
+                global_quotas=extra,
+                remedy=look.remedy,
+            )
             for one in clusters
         )
         found = [explanation for explanations in asked for explanation in islice(explanations, most)]
         caveats = [caveat for one in clusters if is_overview for caveat in blind_spots(connection, one)]
     if not found and not is_overview:
-        raise LedgerError(_not_found(subject, namespace, at))
+        raise LedgerError(_not_found(subject, namespace, at, look))
     if output != "table":
         show(output, _COLUMNS, map(_plain, found))
     elif is_overview:
-        _show_overview(found, several_clusters=len(clusters) > 1)
+        _show_overview(found, look, several_clusters=len(clusters) > 1)
         show_horizons({one.name: one.horizon for one in clusters})
     else:
         for index, explanation in enumerate(found):
@@ -89,15 +99,19 @@ def command(
         note(caveat)
 
 
-def _show_overview(found: list[Explanation], *, several_clusters: bool) -> None:
+def _show_overview(found: list[Explanation], look: one_look.Look, *, several_clusters: bool) -> None:
     for line in screen.overview(found, with_cluster=several_clusters):
         say(line)
     if found:
         say()
-        say(f"For who holds what, and what to do: ledger explain -n {found[0].namespace}")
+        say(f"For who holds what, and what to do: ledger explain -n {shlex.join([found[0].namespace, *look.flags])}")
 
 
-def _not_found(subject: str | None, namespace: str | None, at: int | None) -> str:
+def _not_found(subject: str | None, namespace: str | None, at: int | None, look: one_look.Look) -> str:
+    if look.wanted:
+        what = f"namespace {excerpt(namespace or '')}" if subject is None else excerpt(subject)
+        where = f" in namespace {excerpt(namespace)}" if subject and namespace else ""
+        return f"{'a live look' if look.live else 'the snapshot'} shows no {what}{where}"
     when = "" if at is None else f" as of {format_time(at)}"
     if subject is None:
         return f"the ledger knows of no namespace {excerpt(namespace or '')}{when}; `ledger usage` lists the quotas"

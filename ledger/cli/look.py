@@ -52,6 +52,12 @@ class Look:
                 raise LedgerError(f"--{flag} needs a ledger's history: --live and --snapshot show only one moment")
 
     @property
+    def flags(self) -> list[str]:
+        """The words that ask for the same look again."""
+        named = {"--snapshot": self.snapshot, "--kubeconfig": self.kubeconfig, "--context": self.context}
+        return ["--live"] * self.live + [word for flag, value in named.items() if value for word in (flag, value)]
+
+    @property
     def remedy(self) -> str | None:
         """How to complete one look, which has no database to import into."""
         if self.live:

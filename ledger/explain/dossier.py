@@ -44,7 +44,10 @@ _WRITES = (
 
 
 class Dossier:
-    """`extra` are the specs of quotas across namespaces that the cluster itself doesn't hold."""
+    """`extra` are the specs of quotas across namespaces that the cluster itself doesn't hold.
+
+    Where there is no database to import into, `remedy` says how else to complete a figure.
+    """
 
     def __init__(
         self,
@@ -54,10 +57,11 @@ class Dossier:
         at: int | None,
         coverage: Coverage,
         extra: Mapping[str, Object] | None = None,
+        remedy: str | None = None,
     ) -> None:
         self.connection, self.cluster, self.namespace, self.extra = connection, cluster, namespace, extra
         self.standing = read_standing(connection, cluster, namespace, at, coverage)
-        self.at, self.coverage = self.standing.at, coverage
+        self.at, self.coverage, self.remedy = self.standing.at, coverage, remedy
         self.since = min(self.at, present(cluster)) - LOOK_BACK
         self.live = {key(charge): charge for charge in self.standing.charges}
         self.resources = {charge.resource for charge in self.standing.charges}

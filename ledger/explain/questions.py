@@ -39,16 +39,17 @@ def explain(
     *,
     confirmed: bool = True,
     global_quotas: Mapping[str, Object] | None = None,
+    remedy: str | None = None,
 ) -> Iterator[Explanation]:
     """One explanation for each namespace that holds `subject`, which is `KIND/NAME` or a finding's id.
 
     With no subject it is the namespace itself, and with neither, each one that needs attention, most pressing first.
-    `confirmed` is False where the ledger holds only one snapshot.
+    `confirmed` is False where the ledger holds only one snapshot. `remedy` is for one look, which has no database.
     """
     coverage = read_coverage(connection, cluster)
 
     def dossier(name: str) -> Dossier:
-        return Dossier(connection, cluster, name, at, coverage, global_quotas)
+        return Dossier(connection, cluster, name, at, coverage, global_quotas, remedy)
 
     kind, slash, name = (subject or "").partition("/")
     if subject is None and namespace is None:
@@ -108,7 +109,8 @@ def _of_namespace(dossier: Dossier, confirmed: bool) -> Explanation:
     events = stories.recent_changes(dossier, quotas, findings)
     facts = _facts(dossier, f"{NAMESPACES}/{dossier.namespace}", confirmed, refusals, quotas, findings, events)
     said = wording.points(facts) or [wording.standing(facts)]
-    caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `ledger log -n {name} --outcome denied`"]
+    lister = f"kubectl -n {name} get events" if dossier.remedy else f"ledger log -n {name} --outcome denied"
+    caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `{lister}`"]
     caveats *= bool(unjudged)
     if older := len(every) - len(findings):
         caveats.append(f"{counted(older, 'older finding')} not shown: `ledger findings -n {name}`")
@@ -187,11 +189,17 @@ def _facts(
 
 def _worded(dossier: Dossier, facts: Explanation, said: list[Point], caveats: Sequence[str] = ()) -> Explanation:
     figures = [figure for state in facts.quotas for figure in state.figures]
-    figures += [figure for one in facts.refusals for figure in one.figures]
+    # No listing completes the count of a moment before the record, such as that of a refusal known from an Event.
+    beginning = dossier.coverage.beginning or BEGINNING
+    figures += [figure for one in facts.refusals if one.at >= beginning for figure in one.figures]
     incomplete = [figure for figure in figures if not figure.complete]
     unlisted = dossier.standing.completeness.of_kind(QUOTAS, dossier.at)
     advice = [advice for point in said[:_MOST_POINTS] for advice in point.advice]
-    if incomplete:
+    if dossier.remedy and (incomplete or unlisted):
+        advice.append(
+            f"{'The figures marked ? are' if incomplete else 'The list of quotas is'} incomplete. {dossier.remedy}"
+        )
+    elif incomplete:
         remedy = max((figure.remedy or "" for figure in incomplete), key=len)
         advice.append(f"Complete the figures marked ? ({incomplete[0].reason}): `{remedy}`")
     elif unlisted:

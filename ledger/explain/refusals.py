@@ -1,6 +1,7 @@
 """What was refused, each judged by the count at its own moment."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import case, func, select
@@ -22,6 +23,7 @@ from ledger.quota.refusals import Refusal, parse_refusal
 OTHER = "other"
 
 _MOST_JUDGED = 8
+_BEFORE_THE_RECORD = "it was before the record begins"
 _denials = tables.denials.c
 
 
@@ -67,6 +69,8 @@ def _refused(dossier: Dossier, group: Any, entry: Entry, findings: list[Finding]
     judgement = finding = fits_now = None
     if refusal.requested:
         figures = _figures(dossier, dossier.standing_at(entry.at), refusal)
+        if entry.at < (dossier.coverage.beginning or entry.at):
+            figures = [replace(figure, reason=_BEFORE_THE_RECORD) for figure in figures]
         finding = _finding_of(entry, subject, refusal, findings)
         judgement = _judge(refusal, figures, finding)
         fits_now = _fits(refusal, _figures(dossier, dossier.standing, refusal))

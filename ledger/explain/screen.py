@@ -26,7 +26,7 @@ _JUDGEMENTS = {
     "too-large": "larger than the limit",
     "wrongful": "wrongly: there was room",
     "fitted": "fitted, by the ledger's count",
-    "unknown": "can't tell: the count is incomplete",
+    "unknown": "can't tell: the count then is incomplete",
 }
 _REASONS = {
     "limit-range": "outside a LimitRange",

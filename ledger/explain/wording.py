@@ -11,6 +11,7 @@ from ledger.explain.phrases import capital, clock, counted, is_own, listed, of_l
 from ledger.explain.quotas import fullness, is_over
 from ledger.projections import causes
 from ledger.projections.findings import Finding
+from ledger.projections.usage import Figure
 from ledger.quota.refusals import parse_refusal
 
 
@@ -146,6 +147,12 @@ def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:
     if one.judgement == "unknown":
         reasons = (figure.reason for figure in one.figures if figure.reason)
         reason = next(reasons, "that quota's limits at the time are not on record")
+        if full := _too_full_now(facts, one):
+            asked = f"{full.resource} {one.requested[full.resource]}"
+            return (
+                f"and has no room for it now: it asked for {asked}, and {full.used} of {full.hard} is in use. "
+                "The count at that time is not on record"
+            )
         return f"and the ledger can't tell whether that was right: {reason}"
     figure, refusal = one.figures[0], parse_refusal(one.message)
     hard = refusal.limited.get(figure.resource, figure.hard) if refusal else figure.hard
@@ -159,6 +166,12 @@ def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:
     if finding:
         return f"though there was room ({amounts}{theirs}): {_cause(facts, finding)}"
     return f"though by the ledger's count it fitted ({amounts}{theirs}); no lasting miscount accounts for that"
+
+
+def _too_full_now(facts: Explanation, one: Refused) -> Figure | None:
+    figures = (figure for state in facts.quotas if advice.lacks_room(state, one) for figure in state.figures)
+    asked = (figure for figure in figures if figure.complete and figure.resource in one.requested)
+    return next((figure for figure in asked if figure.hard < figure.used + one.requested[figure.resource]), None)
 
 
 def _over(facts: Explanation, state: QuotaState) -> Point:

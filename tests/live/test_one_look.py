@@ -91,9 +91,31 @@ def test_one_look_never_advises_an_import(namespace, ledger):
     live = ("--live", "--kubeconfig", namespace.kubeconfig_with_rights("resourcequotas", "pods"))
     secret = json.dumps({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}})
 
-    for command in (["usage"], ["usage", "-o", "json"], ["check", "-f", "-"]):
-        said = ledger(*command, *live, stdin=secret).stdout
+    for command in (["usage"], ["usage", "-o", "json"], ["check", "-f", "-"], ["explain", "-n", namespace.name]):
+        said = " ".join(ledger(*command, *live, stdin=secret).stdout.split())
         assert "Use credentials that may list" in said and "ledger import" not in said
+
+
+def test_explain_holds_an_earlier_refusal_against_the_present_count(control_plane, ledger):
+    namespace = Namespace(control_plane, {"pods": "1"})
+    namespace.add_pod("first")
+    labels = {"app": "web"}
+    spec = {"selector": {"matchLabels": labels}, "template": pod("web") | {"metadata": {"labels": labels}}}
+    replica_sets = f"/apis/apps/v1/namespaces/{namespace.name}/replicasets"
+    control_plane.must("POST", replica_sets, {"metadata": {"name": "web"}, "spec": spec})
+    live = ("--live", "--kubeconfig", namespace.kubeconfig_with_rights("resourcequotas", "pods", "events"))
+
+    def told():
+        [explanation] = ledger("explain", "-n", namespace.name, *live, "-o", "json").json
+        return explanation["refusals"] and explanation
+
+    explanation = eventually(told, pause=0.5)
+
+    assert "has no room for it now: it asked for pods 1, and 1 of 1 is in use" in explanation["answer"]
+    assert explanation["complete"] and len(explanation["advice"]) == 1
+    assert f"ledger explain -n {namespace.name} --live --kubeconfig" in ledger("explain", *live).stdout
+    assert "a live look shows no 'pod/none'" in ledger("explain", "pod/none", *live).stderr
+    control_plane.must("DELETE", f"{replica_sets}/web")
 
 
 def test_counts_that_agree_need_no_second_look(namespace, live, ledger):
