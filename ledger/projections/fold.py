@@ -127,13 +127,25 @@ def _put_create_first(books: Books, key: str, entry: Entry) -> None:
     """An event is dated when its answer has been sent, so a quick reaction to a create can be dated before it."""
     old = books.version(key)
     if entry.operation == "create":
-        if old is not None and entry.received <= old.at <= books.time and old.uid in ("", entry.uid):
+        if old is not None and entry.received <= old.at <= books.time and _may_be_same(old.uid, entry.uid):
             books.revised.append((entry.received, entry.at))
     elif old is None or (old.gone and old.uid != entry.uid):
         for create in books.upcoming(entry):
-            if create.operation == "create" and create.received < entry.at and entry.uid in ("", create.uid):
+            if create.operation == "create" and create.received < entry.at and _was_made_by(books, entry, create):
                 _hoist(books, key, create, entry.at)
                 return
+
+
+def _may_be_same(uid: str, other: str) -> bool:
+    return not uid or not other or uid == other
+
+
+def _was_made_by(books: Books, entry: Entry, create: Entry) -> bool:
+    """A bodiless create has no uid to compare, but where every object is known of there is no other candidate."""
+    if entry.uid in ("", create.uid):
+        return True
+    start = books.stretches(entry.resource).unbroken_since(entry.at)
+    return not create.uid and books.last_anchor(entry.resource) >= start
 
 
 def _put_delete_first(books: Books, key: str, entry: Entry) -> None:

@@ -348,3 +348,10 @@ def test_a_snapshot_dated_just_before_a_bodiless_write_that_it_shows_is_doubted_
     story.snapshot(10, "configmaps", story.make(10.9, "settings", {}))
     assert story.used("secrets", 12, 15) == ["0?", "0"]
     assert story.used("configmaps", 10.5, 11) == ["1?", "1"]
+
+
+def test_a_secrets_delete_dated_before_its_bodiless_create_still_deletes_it():
+    story = Story(["secrets"])
+    story.request(10.002, "create", "secrets", "key", 201)
+    story.request(10.001, "delete", "secrets", "key", took=0.001, result=FINISHED)
+    assert story.used("secrets", 9, 11) == ["0", "0"]
