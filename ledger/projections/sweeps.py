@@ -88,8 +88,14 @@ def _delete_selected(books: Books, resource: str, entry: Entry, detail: Object) 
         doubt_collection(books, resource, entry)
         return
     _doubt_strangers(books, resource, entry)
+    # A collection is listed when its request begins, and a controller may replace a victim before it ends.
+    newcomers = {
+        f"{other.resource}/{other.name}"
+        for other in books.nearby(entry.received, entry.at)
+        if other.operation == "create" and other.outcome == "admitted" and other.received > entry.received
+    }
     for key in victims:
-        version = books.version(key)
+        version = None if key in newcomers else books.version(key)
         if version and version.at < start:
             vanish(books, key, version, entry)
         elif version and created_at(version, books.charges[key].since) <= entry.received:

@@ -355,3 +355,11 @@ def test_a_secrets_delete_dated_before_its_bodiless_create_still_deletes_it():
     story.request(10.002, "create", "secrets", "key", 201)
     story.request(10.001, "delete", "secrets", "key", took=0.001, result=FINISHED)
     assert story.used("secrets", 9, 11) == ["0", "0"]
+
+
+def test_a_pod_made_while_a_bodiless_collection_is_being_deleted_outlives_it():
+    story = Story(["cpu"])
+    story.create(1, "pods", "old", pod("1"))
+    story.create(10.3, "pods", "replacement", pod("2"))
+    story.request(10.5, "deletecollection", "pods", "", took=0.4)
+    assert story.used("cpu", 9, 11) == ["1", "2"]
