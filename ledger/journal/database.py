@@ -167,7 +167,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for setting in ("synchronous = FULL", "cache_size = -32768", "journal_size_limit = 67108864"):
+        for setting in ("synchronous = FULL", "cache_size = -16384", "journal_size_limit = 67108864"):
             connection.execute(f"PRAGMA {setting}")
 
     return engine

@@ -12,7 +12,7 @@ from ledger.journal.database import in_slices, insert_rows
 from ledger.journal.observations import Entry, Observation
 from ledger.journal.schema import PART_COLUMNS, journal, parts
 
-_CACHED_CHARACTERS = 16_000_000
+_CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
 _SHARED = [index for index, field in enumerate(Observation.__struct_fields__) if field in PART_COLUMNS]
 

@@ -142,7 +142,7 @@ def observe_empty_elsewhere(
     return Observation(LISTING, at, namespace=EVERY_NAMESPACE, version=newest_version, detail=to_text(detail))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def read_part(text: str) -> Object:
     """A stored part as a value, which callers share and so must not change."""
     value: Object = msgspec.json.decode(text) if text else {}

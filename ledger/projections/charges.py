@@ -75,7 +75,7 @@ class Charge(msgspec.Struct, gc=False):
         return read_scopes(self.terms.scopes)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=4096)
 def read_cost(text: str, expired: bool = False) -> Amounts:
     """Callers share the result, and must not change it."""
     spelt = msgspec.json.decode(text)
@@ -100,7 +100,7 @@ class Appraiser:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.terms = lru_cache(maxsize=8192)(self._terms)
+        self.terms = lru_cache(maxsize=4096)(self._terms)
         self._spell = lru_cache(maxsize=4096)(_spell)
 
     def _terms(self, resource: str, namespaced: bool, metadata: str, spec: str, status: str) -> Terms | None:

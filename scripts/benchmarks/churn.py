@@ -71,3 +71,20 @@ def check(db: object, copies: int) -> None:
             raise SystemExit(f"wrong figures at {checkpoint['at']}")
     if findings := ask(db, "findings"):
         raise SystemExit(f"{len(findings)} findings, where there are none")
+
+
+def measure_arrays(scratch: Path) -> None:
+    peaks = []
+    for copies in (6, 54):
+        array, db = scratch / "array.json", scratch / f"array-{copies}.db"
+        with array.open("wb") as file:
+            file.writelines((b"," if n else b"[") + line.rstrip() for n, line in enumerate(amplified(copies)))
+            file.write(b"]")
+        peaks.append(run(*LEDGER, "import", array, "--db", db, memory=True).megabytes)
+        check(db, copies)
+        array.unlink()
+    report(
+        "Peak memory, a 1 GB array to a 100 MB one",
+        f"{peaks[1] / peaks[0]:.2f} times",
+        f"{peaks[1]:.0f} and {peaks[0]:.0f} MB",
+    )

@@ -8,7 +8,7 @@ import click
 from scripts.benchmarks import churn, shapes, webhook
 from scripts.benchmarks.timing import report
 
-_PARTS = ("churn", "shapes", "webhook")
+_PARTS = ("churn", "arrays", "shapes", "webhook")
 
 
 @click.command()
@@ -21,6 +21,8 @@ def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if "churn" in (parts or _PARTS):
             churn.measure(Path(scratch), list(copies))
+        if "arrays" in (parts or _PARTS):
+            churn.measure_arrays(Path(scratch))
         if "shapes" in (parts or _PARTS):
             shapes.measure(Path(scratch))
         if "webhook" in (parts or _PARTS):
