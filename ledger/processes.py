@@ -4,6 +4,7 @@ It blocks on writing a message until that is taken, so it is never more than one
 Unlike `multiprocessing`, it never imports the caller's `__main__`.
 """
 
+import atexit
 import gc
 import os
 import signal
@@ -20,6 +21,7 @@ import msgspec
 from ledger.errors import LedgerError
 
 _HEADER = 8
+_PIPE = 1 << 20
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def second_process(module: str, argument: str, stdin: IO[bytes], job: str) -> It
     """Start a module that calls `answer`. Gives a function that waits for its next message, as msgpack."""
     command = [sys.executable, "-P", "-m", module, str(os.getpid()), argument]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE) as process:
 
         def receive() -> bytes:
             assert process.stdout
@@ -59,7 +61,10 @@ def answer(work: Callable[[str], Iterable[Any]]) -> None:
 
 def collect_rarely() -> None:
     """Parsing and folding make millions of short-lived objects and few cycles, so Python's usual pace wastes time."""
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(150_000, 5, 5)
+    # Nor need the last collection, at exit, go over what the system is about to take back.
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
 
 
 def _die_with(parent: int) -> None:

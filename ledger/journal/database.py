@@ -22,6 +22,7 @@ _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
 _LONGEST_IN_LIST = 5000
 _ROWS_A_STATEMENT = 100
+_CACHE_KB = 16384
 # A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
 # remain then look so dear that PostgreSQL would compile them.
 _USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
@@ -80,6 +81,9 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """One transaction, committed unless the block raises. On PostgreSQL, go on to lock the cluster's head."""
         with self.sole_writer(), self.connected() as connection:
+            if self.is_sqlite:
+                # The guards give each insert an undo log of its own, which would otherwise spill into a file.
+                connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _USE_INDEXES)
             yield connection
             try:
@@ -131,6 +135,12 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
             copy.write_row(row)
 
 
+def make_room(connection: Connection, namespaces: int) -> None:
+    """Let SQLite keep the pages to which each of this many namespaces is appended, within 16 to 96 MB."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{min(max(namespaces * 160, _CACHE_KB), 6 * _CACHE_KB)}")
+
+
 def in_slices(values: Sequence[_T], size: int = _LONGEST_IN_LIST) -> Iterator[Sequence[_T]]:
     """Both databases limit the parameters of one statement."""
     return (values[start : start + size] for start in range(0, len(values), size))
@@ -167,7 +177,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for setting in ("synchronous = FULL", "cache_size = -16384", "journal_size_limit = 67108864"):
+        for setting in ("synchronous = FULL", f"cache_size = -{_CACHE_KB}", "journal_size_limit = 67108864"):
             connection.execute(f"PRAGMA {setting}")
 
     return engine

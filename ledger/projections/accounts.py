@@ -11,7 +11,7 @@ from ledger.journal.observations import read_part
 from ledger.projections.charges import Charge, read_cost, read_scopes
 from ledger.projections.episodes import Episode, Vector
 from ledger.quota.costs import counted_resource
-from ledger.quota.quantity import parse_amounts, parse_quantity
+from ledger.quota.quantity import base_units, parse_amounts, parse_quantity
 from ledger.quota.scopes import matches, predicate
 
 # Objects that are alike to every quota: their resource, scope set and cost, and whether the charge has expired.
@@ -34,12 +34,16 @@ class Shape:
     def __init__(self, spec: str) -> None:
         hard = parse_amounts(read_part(spec).get("hard"))
         self.names = tuple(sorted(hard))
-        self.quoted_names = tuple(map(to_text, self.names))
         self.hard = tuple(hard[name].nanos for name in self.names)
+        # A row of the `usage` view for each name, to be filled with the quota, used, reported and complete.
+        quoted = (to_text(name).replace("{", "{{").replace("}", "}}") for name in self.names)
+        self.figure_forms = [
+            f"[{{}},{name},{{}},{base_units(most)},{{}},{{}}]" for name, most in zip(quoted, self.hard, strict=True)
+        ]
         self.resources = tuple(map(counted_resource, self.names))
         self.predicate = predicate(read_part(spec))
         self.zero = (0,) * len(self.names)
-        self.vector = lru_cache(maxsize=_CACHED)(self._vector)
+        self.vector = lru_cache(maxsize=_CACHED // 4)(self._vector)
         self.report = lru_cache(maxsize=_CACHED // 8)(self._report)
 
     def _vector(self, holding: Holding) -> Vector | None:
@@ -64,6 +68,17 @@ class Shape:
 
 
 shape_of = lru_cache(maxsize=512)(Shape)
+
+
+@lru_cache(maxsize=_CACHED)
+def shifts(shapes: tuple[Shape, ...], before: Holding | None, after: Holding | None) -> list[tuple[int, Vector]]:
+    """The index of each quota whose count changes when one holding gives way to another, and the change."""
+    changes = []
+    for index, shape in enumerate(shapes):
+        less, more = before and shape.vector(before), after and shape.vector(after)
+        if less != more:
+            changes.append((index, tuple(map(sub, more or shape.zero, less or shape.zero))))
+    return changes
 
 
 class Account:

@@ -219,7 +219,10 @@ class Books:
 
     def revise(self, resource: str, since: int, entry: Entry) -> None:
         """Nothing is judged where no figure can be complete, so only an anchored past needs judging again."""
-        if self.anchors and (resource in (QUOTAS, LIMIT_RANGES) or self.last_anchor(resource) > BEGINNING):
+        latest = (
+            self.anchors[-1].at if self.anchors and resource in (QUOTAS, LIMIT_RANGES) else self.last_anchor(resource)
+        )
+        if latest > BEGINNING and latest >= self.stretches(resource).unbroken_since(since):
             self.revised.append((since, entry.at))
 
 

@@ -83,6 +83,14 @@ class Comparison:
         ):
             account.episode = None
             return
+        if (
+            by_admission
+            and not episode
+            and report
+            and before
+            and self._takes_off_plainly(account, report, before, entry)
+        ):
+            return
         if (episode := self._episode(account, at)) is None:
             return
         delta = episode.masked(map(sub, report.used, before.used)) if report and before else None
@@ -98,6 +106,18 @@ class Comparison:
         by_hand = entry.subresource == "status" and bool(entry.actor) and not entry.actor.startswith(_CONTROL_PLANE)
         kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
         self.reconcile(account, at, entry.position, kind, recount=not by_hand and not by_admission)
+
+    def _takes_off_plainly(self, account: Account, report: Report, before: Report, entry: Entry) -> bool:
+        """The everyday case, taken without bookkeeping: admission raises a count that was right."""
+        increase, sure = tuple(map(sub, report.used, before.used)), account.sure
+        if not sure or False in sure or min(increase) < 0 or before.used != account.used or self.unanswered:
+            return False
+        if self.failed and entry.received <= self.failed[1]:
+            return False
+        account.episode = Episode((entry.at,) * len(sure), [], [Flight(entry.at, increase, entry.position, True)], {})
+        if entry.at + self.settle < self.due:
+            self.due = entry.at + self.settle
+        return True
 
     def _take_off(self, account: Account, episode: Episode, flight: Flight, entry: Entry) -> None:
         if episode.suspects:

@@ -37,7 +37,9 @@ def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> 
     books.begin(entries, coverage, past)
     keys = [f"{entry.resource}/{entry.name}" for entry in entries]
     _fetch_versions(books, keys, entries)
-    versions = books.versions
+    versions, unstored = books.versions, books.unstored.versions
+    # Whatever was seen since then is sure to have no gap behind it, for each of these entries.
+    unbroken = {kind: books.stretches(kind).unbroken_since(entries[-1].at) for kind in {e.resource for e in entries}}
     for key, entry in zip(keys, entries, strict=True):
         old = versions.get(key)
         # Most entries change nothing that a charge depends on: a quota's or a workload's status.
@@ -52,12 +54,13 @@ def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> 
             and old.version < entry.version
             and old.unseen is None
             and key not in books.open_doubts
-            and old.at >= books.stretches(entry.resource).unbroken_since(entry.at)
+            and old.at >= unbroken[entry.resource]
         ):
             if old.status != entry.status:
                 books.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
             entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
-            books.keep(key, _version_in(entry), entry, derived=False)
+            versions[key] = _version_in(entry)
+            unstored[key, entry.at] = (entry.position, "")
         else:
             _apply(books, key, entry)
     if entries:

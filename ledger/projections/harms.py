@@ -39,7 +39,7 @@ def note_denial(
 def note_admission(account: Account, increase: Vector, entry: Entry) -> bool:
     """Record an admitted increase as an over-admission, if it didn't fit. Returns whether it was one."""
     episode = account.episode
-    if episode is None or entry.subresource == "status":
+    if episode is None or entry.subresource == "status" or not episode.suspects:
         return False
     exceeded = {lane: hard for lane, hard in _exceeded(account, increase).items() if episode.trusted[lane] < FOREVER}
     amounts = {

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from operator import add, itemgetter, sub
+from operator import add, attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ import msgspec
 from ledger.errors import LedgerError
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.projections import harms
-from ledger.projections.accounts import Account, Holding, holding_of
+from ledger.projections.accounts import Account, Holding, holding_of, shifts
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
 from ledger.projections.causes import LIMIT_RANGE_BREACH, RESIZE
 from ledger.projections.charges import Charge
@@ -32,7 +32,7 @@ _STEPS_BETWEEN_MARKS = 500
 # How well a kind that is only counted is known. Bodiless records hide dry runs and names, so they prove no miscount.
 _BODILESS, _LISTED, _LOGGED_WHOLE = 0, 1, 2
 
-_TIME = itemgetter(0)
+_TIME, _SHAPE = itemgetter(0), attrgetter("shape")
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -218,19 +218,15 @@ class Judge:
         *,
         inferred: bool,
     ) -> None:
-        comparison = self.comparison
-        for account in self.accounts.values():
-            shape = account.shape
-            less, more = before and shape.vector(before), after and shape.vector(after)
-            if less == more:
-                continue
-            delta = more if more and not less else tuple(map(sub, more or shape.zero, less or shape.zero))
+        comparison, accounts = self.comparison, list(self.accounts.values())
+        for index, delta in shifts(tuple(map(_SHAPE, accounts)), before, after):
+            account = accounts[index]
             account.used = tuple(map(add, account.used, delta))
             if inferred or account.unreconciled is not None:
                 comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
                 continue
             comparison.used_changed(account, self.time, delta, old, new, entry)
-            if more and entry and account.episode and harms.note_admission(account, delta, entry):
+            if after and entry and account.episode and harms.note_admission(account, delta, entry):
                 comparison.publish_all(account, account.episode)
 
     def _change_quota(self, old: Charge | None, new: Charge | None) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from ledger.journal.clusters import Cluster
-from ledger.journal.database import in_slices
+from ledger.journal.database import in_slices, make_room
 from ledger.journal.entries import EntryReader
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Entry
 from ledger.projections import tables
@@ -94,6 +94,7 @@ class Projection:
         names = {*grouped, *map(str, reopened), *([CLUSTER_WIDE] if announces else [])}
         states = self._states(names, everyone=announces or everywhere < FOREVER)
         self.any_broadcast = states.pop(EVERY_NAMESPACE, None) is not None or announces
+        make_room(self.connection, len(self.projector.judges))
         if announces:
             self.saver.note_broadcast(EVERY_NAMESPACE)
         for namespace in sorted(names | states.keys()):

@@ -23,6 +23,8 @@ from ledger.projections.rule_choice import rules_for
 from ledger.quota.rules import Rules
 from ledger.times import FOREVER, format_duration, now
 
+_LONGEST_COMMIT = 100_000
+
 
 class _Cache:
     """What a writer knew of its cluster when it last committed."""
@@ -108,8 +110,8 @@ class Batch:
         self._repeats: list[tuple[int, int]] = []
         self._damage: list[Damage] = []
         self._spans: tuple[Span, ...] = ()
-        # Late input makes the fold go over what came after it. Commits are spaced so that this stays a fixed share.
-        self._transaction = ExitStack()
+        self._transaction, self._held = ExitStack(), 0
+        # Late input makes the fold go over what came after it. Folding is put off so that this stays a fixed share.
         self._reread = self._put_off = 0
         self._reopened: dict[str | None, int] = {}
         self._committed: tuple[int | None, int, int] = (None, 0, 0)
@@ -140,19 +142,22 @@ class Batch:
         try:
             with ExitStack() as transaction:
                 transaction.enter_context(self._transaction.pop_all())
-                if not self._put_off:
+                if not self._held:
                     transaction.enter_context(self._recorder.locked())
                 self._spans = tuple(spans) or self._spans
                 self._damage += damage
                 self._append(observations, digests, cursors or {}, more)
-                if self._put_off:
+                self._held += len(observations)
+                if self._put_off or (more and self.added and self._held < _worth_a_commit(observations)):
                     self._transaction = transaction.pop_all()
+                else:
+                    self._held = 0
         except BaseException:
             self.number, self.added, self.repeated = self._committed
             self._repeats, self._damage, self._spans = before
-            self._put_off, self._reopened = 0, {}
+            self._held, self._put_off, self._reopened = 0, 0, {}
             raise
-        if not self._put_off:
+        if not self._held:
             self._committed = (self.number, self.added, self.repeated)
 
     def _append(
@@ -226,6 +231,12 @@ class Batch:
         for namespace, since in changes:
             if since < self._reopened.get(namespace, FOREVER):
                 self._reopened[namespace] = since
+
+
+def _worth_a_commit(observations: Sequence[Observation]) -> int:
+    """A commit rewrites some pages for each namespace that it touched, so one that touches many should hold more."""
+    namespaces = len({observation.namespace for observation in observations})
+    return min(namespaces * 200, _LONGEST_COMMIT) if namespaces > 100 else 0
 
 
 def _sort_out(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 from hashlib import sha256
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -190,13 +191,10 @@ def _figures(account: Account, judge: Judge) -> str:
     """A quota's figures at the horizon, for the `usage` view: [quota, resource, used, hard, reported, complete]."""
     state = (account.used, account.report, judge.complete(account))
     if account.figures is None or account.figures[0] != state:
-        report, quota = account.report, to_text(account.quota.name)
-        rows = [
-            f"[{quota},{name},{_number(used)},{_number(hard)},"
-            f"{_number(report.used[lane]) if report and lane not in report.absent else 'null'},{int(complete)}]"
-            for lane, (name, used, hard, complete) in enumerate(
-                zip(account.shape.quoted_names, account.used, account.shape.hard, state[2], strict=True)
-            )
-        ]
+        report, quota, forms = account.report, to_text(account.quota.name), account.shape.figure_forms
+        reported = list(map(_number, report.used)) if report else ["null"] * len(forms)
+        for lane in report.absent if report else ():
+            reported[lane] = "null"
+        rows = map(str.format, forms, repeat(quota), map(_number, account.used), reported, map(int, state[2]))
         account.figures = (state, f"[{','.join(rows)}]")
     return account.figures[1]

@@ -1,6 +1,5 @@
 """The entries as JSON lines, each with exactly the values that were hashed. docs/format.md specifies them."""
 
-import re
 from collections.abc import Generator
 from typing import Annotated
 
@@ -19,11 +18,6 @@ from ledger.proof.chains import Link, Problem, inspecting, walk
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _Length = Annotated[int, msgspec.Meta(ge=0, le=2**60)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
-
-# The second form is for a file whose keys a tool has sorted.
-_FIRST_LINE = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"format":\s*\d+,\s*"cluster":|"actor":\s*".*",\s*"at":\s*-?\d+,\s*"batch":)'
-)
 
 
 class LoggedReplay(msgspec.Struct, frozen=True):
@@ -83,10 +77,6 @@ class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fa
 
 
 _ENTRY_FIELDS = Line.__struct_fields__[2:-3]
-
-
-def is_export(head: bytes) -> bool:
-    return _FIRST_LINE.match(head, 0, 4096) is not None
 
 
 def export(

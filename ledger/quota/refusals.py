@@ -11,7 +11,7 @@ LONGEST_MESSAGE = 16_384
 _PREFIX = r'(?:admission webhook "[^"\s]+" denied the request: )?[a-z0-9.-]+(?: "[^"\s]*")? is forbidden: '
 _NAME = r"(?P<quota>[a-z0-9.-]+)"
 _REASONS = {
-    "exceeded-quota": f"exceeded quota: {_NAME}, requested: (?P<requested>\\S+), used: \\S+, limited: (?P<limited>\\S+)$",
+    "exceeded-quota": rf"exceeded quota: {_NAME}, requested: (?P<requested>\S+), used: \S+, limited: (?P<limited>\S+)$",
     "must-specify": f"failed quota: {_NAME}: must specify ",
     "status-unknown": f"status unknown for quota: {_NAME}",
     "no-matching-quota": "insufficient quota to (?:match these scopes|consume): ",

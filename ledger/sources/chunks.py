@@ -34,6 +34,7 @@ class Parcel(msgspec.Struct, tag=True):
     more: bool = False
     clusters: list[str] = []
     digests: list[bytes] = []
+    packed: bytes = b""
 
 
 class ExportBlock(msgspec.Struct, tag=True):
@@ -136,7 +137,9 @@ class Timeline:
         pending = sorted(self.pending, key=_at)
         cut = max(bisect_right(pending, until, key=_at), len(pending) - CHUNK_SIZE // 2)
         handed, self.pending = pending[:cut], pending[cut:]
-        self._full_at = len(self.pending) + CHUNK_SIZE
+        # Each namespace in a chunk has a fixed cost, so a chunk of many holds more.
+        namespaces = len({observation.namespace for observation in handed})
+        self._full_at = len(self.pending) + min(max(CHUNK_SIZE, namespaces * CHUNK_SIZE // 200), 2 * CHUNK_SIZE)
         self._handed_until = max(self._handed_until, until, handed[-1].at if handed else until)
         hidden = self.blind_spot.resources if self.blind_spot else ()
         spans = [Span(self.first, self._handed_until, hidden=hidden)] if self.first <= self._handed_until else []

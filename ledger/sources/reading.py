@@ -8,7 +8,6 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.proof.exports import is_export
 from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, Parcel, Report
 from ledger.sources.envelopes import Unwrap, eks, find_envelope
 from ledger.sources.envelopes.letters import Letter, audit_text
@@ -23,6 +22,10 @@ MOST_STRANGE_RECORDS = 1000
 # Bounds a chunk's memory when its records are huge.
 _MOST_BYTES_A_CHUNK = 128 * 1024 * 1024
 _YAML = re.compile(rb"^(?:\xef\xbb\xbf)?(?:- )?(?:apiVersion|kind|items|metadata|insertId|protoPayload):\s", re.M)
+# An export's first line. The second form is for a file whose keys a tool has sorted.
+_EXPORT = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"format":\s*\d+,\s*"cluster":|"actor":\s*".*",\s*"at":\s*-?\d+,\s*"batch":)'
+)
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -109,7 +112,7 @@ class _Reader:
     def _stream(self, stream: BinaryIO) -> Iterator[Parcel | ExportBlock]:
         can_stall, due, unread, size = is_pipe(stream), time.monotonic() + COMMIT_SECONDS, False, 0
         head, blocks = peek(_json_blocks(stream), 1)
-        self._is_export = is_export(head)
+        self._is_export = _EXPORT.match(head, 0, 4096) is not None
         if self._is_export:
             yield from map(ExportBlock, blocks)
             return
@@ -120,6 +123,7 @@ class _Reader:
                 if timeline.is_full or size > _MOST_BYTES_A_CHUNK:
                     yield from timeline.take()
                     due = time.monotonic() + COMMIT_SECONDS
+                    size = 0 if len(self.log.timelines) == 1 else size
             if size > _MOST_BYTES_A_CHUNK and not (self._is_log or self.is_snapshot):
                 raise LedgerError(f"its first {_MOST_BYTES_A_CHUNK >> 20} MiB hold no audit event")
             size = 0 if size > _MOST_BYTES_A_CHUNK else size

@@ -1,14 +1,16 @@
 """Reading a large input in a second process, while the first records the chunk before."""
 
+import marshal
 import os
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from ledger.journal.chain import seal
+from ledger.journal.observations import Observation
 from ledger.processes import answer, second_process
 from ledger.sources.chunks import CHUNK_SIZE, Message, Parcel, Report
 from ledger.sources.inputs import GZIP, is_pipe
@@ -17,6 +19,11 @@ from ledger.sources.reading import Request, read_input
 # Below this, starting a process costs more than it saves. Audit logs compress about fifteenfold.
 LARGE = 32 * 1024 * 1024
 _COMPRESSION = 15
+_REPETITIVE = [
+    index
+    for index, field in enumerate(msgspec.structs.fields(Observation))
+    if field.type is str and field.name != "source_id"
+]
 
 
 def read(stream: BinaryIO, request: Request, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
@@ -25,14 +32,14 @@ def read(stream: BinaryIO, request: Request, meanwhile: Callable[[], None]) -> G
         yield from read_input(stream, request)
         return
     # The recorder has little to do until the first chunk, so that one is small.
-    argument = msgspec.json.encode(msgspec.structs.replace(request, first_chunk=CHUNK_SIZE // 2)).decode()
+    argument = msgspec.json.encode(msgspec.structs.replace(request, first_chunk=CHUNK_SIZE // 5)).decode()
     decode = msgspec.msgpack.Decoder(Message).decode
     with second_process(__name__, argument, stream, f"{request.name}: the process that read it") as receive:
         meanwhile()
         message = None
         while not isinstance(message, Report):
             message = None  # Let go of the last chunk before taking the next.
-            yield (message := decode(receive()))
+            yield (message := _unpacked(decode(receive())))
 
 
 def _is_large(stream: BinaryIO) -> bool:
@@ -48,7 +55,23 @@ def _read_and_seal(request: str) -> Iterator[Message]:
     for message in read_input(sys.stdin.buffer, msgspec.json.decode(request, type=Request)):
         if isinstance(message, Parcel):
             message.digests = list(map(seal, message.observations))
+            message.packed, message.observations = _pack(message.observations), []
         yield message
+
+
+def _pack(observations: list[Observation]) -> bytes:
+    """Column by column. Most text repeats, and marshal sends, and later allocates, each object only once."""
+    columns: list[Sequence[Any]] = list(zip(*map(msgspec.structs.astuple, observations), strict=True))
+    for index in _REPETITIVE if columns else ():
+        columns[index] = list(map({}.setdefault, columns[index], columns[index]))
+    return marshal.dumps(columns)
+
+
+def _unpacked(message: Message) -> Message:
+    if isinstance(message, Parcel):
+        columns, message.packed = marshal.loads(message.packed), b""
+        message.observations = list(map(Observation, *columns)) if columns else []
+    return message
 
 
 if __name__ == "__main__":

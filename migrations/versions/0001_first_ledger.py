@@ -13,6 +13,14 @@ down_revision = None
 _TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _APPEND_ONLY = {"journal": "position", "parts": "id", "replays": "number"}
 _REFUSAL = "the ledger is append-only"
+# With no statistics, SQLite takes a cluster's id to narrow a search to a few rows, and then scans the whole cluster.
+_SQLITE_STATISTICS = [
+    "ANALYZE sqlite_master",
+    "INSERT INTO sqlite_stat1 VALUES ('journal', 'journal', '1000000 1000000 1'), "
+    "('journal', 'journal_by_time', '1000000 1000000 2'), "
+    "('journal', 'journal_by_namespace', '1000000 1000000 5000 1')",
+    "ANALYZE sqlite_master",
+]
 
 
 def upgrade() -> None:
@@ -28,7 +36,7 @@ def upgrade() -> None:
     _table("reservations", "#serial", "namespace resource name uid #version scopes cost #expires")
     connection = op.get_bind()
     sqlite = connection.dialect.name == "sqlite"
-    for statement in (*(_sqlite_guards() if sqlite else _postgresql_guards()), *_views(sqlite)):
+    for statement in (*(_sqlite_guards() + _SQLITE_STATISTICS if sqlite else _postgresql_guards()), *_views(sqlite)):
         connection.execution_options(no_parameters=True).exec_driver_sql(statement)
     connection.execution_options(no_parameters=False)
 
