@@ -10,27 +10,23 @@ from typing import Any
 
 import msgspec
 
-from ledger.errors import LedgerError
-from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.journal.observations import WRITE, Entry
 from ledger.projections import harms
 from ledger.projections.accounts import Account, Holding, holding_of, shifts
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
-from ledger.projections.causes import LIMIT_RANGE_BREACH, RESIZE
+from ledger.projections.breaches import breach_after
 from ledger.projections.charges import Charge
 from ledger.projections.comparison import ADMISSION, Comparison
 from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
 from ledger.projections.episodes import Episode, Vector, Verdict
+from ledger.projections.grounds import Grounds
 from ledger.quota.costs import costs_by_content
-from ledger.quota.limit_ranges import violations
-from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS
 from ledger.quota.refusals import Refusal
 from ledger.times import FOREVER
 
 # A late entry costs at most this many steps of work that it doesn't change.
 _STEPS_BETWEEN_MARKS = 500
-
-# How well a kind that is only counted is known. Bodiless records hide dry runs and names, so they prove no miscount.
-_BODILESS, _LISTED, _LOGGED_WHOLE = 0, 1, 2
 
 _TIME, _SHAPE = itemgetter(0), attrgetter("shape")
 
@@ -40,7 +36,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
 
     episodes: dict[str, Episode] = {}
     breaches: dict[str, Verdict] = {}
-    evidence: dict[str, int] = {}
+    grounds: Grounds = msgspec.field(default_factory=Grounds)
     failed: tuple[int, int, int, str, str] | None = None
     unanswered: dict[str, Episode] = {}
 
@@ -51,7 +47,7 @@ class Judge:
         self.books, self.time = books, books.time
         self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
         self.comparison = Comparison(settle, self._sure, self._publish)
-        self.breaches, self.evidence, self.comparison.failed = mark.breaches, mark.evidence, mark.failed
+        self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
         self.comparison.unanswered = mark.unanswered
         self.accounts: dict[str, Account] = {}
         self.limit_ranges: dict[str, Charge] = {}
@@ -139,7 +135,7 @@ class Judge:
     def _mark(self, at: int) -> None:
         if not any(since <= at < until for since, until in self.books.revised):
             episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
-            state = Mark(episodes, self.breaches, self.evidence, self.comparison.failed, self.comparison.unanswered)
+            state = Mark(episodes, self.breaches, self.grounds, self.comparison.failed, self.comparison.unanswered)
             self.marks.append((at, msgspec.json.encode(state).decode()))
         self._unmarked = 0
 
@@ -148,6 +144,10 @@ class Judge:
             return
         before, report = account.report, account.shape.report(status)
         account.report = report
+        grounds = self.grounds
+        in_question = before is None or grounds.recounts_hidden or not grounds.admission_seen
+        if in_question and grounds.weigh_status(account.quota, entry, is_first=before is None):
+            self._recheck()
         # Admission only adds to the count that it finds. Any later status may come of a recount.
         if self.comparison.unanswered and (before or entry.actor != ADMISSION):
             self.comparison.unanswered.pop(name, None)
@@ -163,10 +163,14 @@ class Judge:
     def _move(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
         at, charge = self.time, new or old
         assert charge is not None
-        if entry and not costs_by_content(charge.resource):
-            self._weigh_evidence(charge.resource, entry)
-        elif new and new.since < new.opened_at and not costs_by_content(new.resource):
-            self._weigh_hindsight(new.resource)
+        if not costs_by_content(charge.resource):
+            filled_in = new is not None and new.since < new.opened_at
+            if (
+                self.grounds.weigh_write(charge.resource, entry)
+                if entry
+                else filled_in and self.grounds.weigh_hindsight(charge.resource)
+            ):
+                self._recheck()
         before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
         if before != after:
             self._shift(before, after, old, new, entry, inferred=entry is None)
@@ -222,6 +226,12 @@ class Judge:
         for index, delta in shifts(tuple(map(_SHAPE, accounts)), before, after):
             account = accounts[index]
             account.used = tuple(map(add, account.used, delta))
+            if (
+                not self.grounds.admission_seen
+                and _was_charged(account, delta, entry)
+                and self.grounds.weigh_charged_create()
+            ):
+                self._recheck()
             if inferred or account.unreconciled is not None:
                 comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
                 continue
@@ -258,7 +268,7 @@ class Judge:
         elif kind == ANCHORED:
             for resource in first:
                 if resource != ALL_KINDS and not costs_by_content(resource):
-                    self.evidence[resource] = max(self.evidence.get(resource, _BODILESS), _LISTED)
+                    self.grounds.weigh_listing(resource)
             self._recheck()
 
     def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
@@ -277,44 +287,12 @@ class Judge:
         return account.shape.vector((entry.resource, terms.scopes, terms.cost, False)) if terms else None
 
     def _check_resize(self, uid: str, spec: str, entry: Entry) -> None:
-        known = [
-            limits
-            for _, limits in sorted(self.limit_ranges.items())
-            if not self.completeness.of_quota(limits, self.time)
-        ]
-        try:
-            broken = [
-                (r, why) for r in known for why in violations(read_part(r.terms.spec), PODS, {"spec": read_part(spec)})
-            ]
-        except LedgerError:
-            return
-        if broken:
-            fresh = Verdict(LIMIT_RANGE_BREACH, RESIZE, self.time, 0, {}, [], [f"{PODS}/{entry.name}"])
-            breach = self.breaches.setdefault(uid, fresh)
-            breach.count += 1
-            breach.cite([broken[0][0].opened_by, entry.position], [f"{LIMIT_RANGES}/{r.name}" for r, _ in broken])
-            breach.reasons = list(dict.fromkeys(why for _, why in broken))
+        known = [one for _, one in sorted(self.limit_ranges.items()) if not self.completeness.of_quota(one, self.time)]
+        if breach := breach_after(self.breaches.get(uid), known, spec, entry):
+            self.breaches[uid] = breach
             self._publish("", uid, breach, FOREVER, FOREVER)
         elif uid in self.breaches:
             self._publish("", uid, self.breaches.pop(uid), self.time, self.time)
-
-    def _weigh_evidence(self, resource: str, entry: Entry) -> None:
-        known = self.evidence.get(resource, _BODILESS)
-        if entry.type != WRITE:
-            grade = max(known, _LISTED)
-        elif entry.metadata:
-            grade = _LOGGED_WHOLE
-        else:
-            grade = known if known == _LOGGED_WHOLE and entry.operation != "create" else _BODILESS
-        self.evidence[resource] = grade
-        if grade != known:
-            self._recheck()
-
-    def _weigh_hindsight(self, resource: str) -> None:
-        """Until a kind is first written to, a count that a later listing completes is as good as that listing."""
-        if resource not in self.evidence:
-            self.evidence[resource] = _LISTED
-            self._recheck()
 
     def _recheck(self) -> None:
         for account in self.accounts.values():
@@ -332,10 +310,7 @@ class Judge:
         if account.sure is None:
             report = account.report if self.completeness.knows_reported(account.quota) else None
             account.sure = tuple(
-                complete
-                and report is not None
-                and lane not in report.absent
-                and (costs_by_content(resource) or self.evidence.get(resource, _BODILESS) > _BODILESS)
+                complete and report is not None and lane not in report.absent and self.grounds.suffice_for(resource)
                 for lane, (complete, resource) in enumerate(
                     zip(self.complete(account), account.shape.resources, strict=True)
                 )
@@ -344,6 +319,13 @@ class Judge:
 
     def _publish(self, quota: str, key: str, verdict: Verdict, until: int, at: int) -> None:
         self.findings[quota, key, verdict.since] = (verdict, until, at)
+
+
+def _was_charged(account: Account, increase: Vector, entry: Entry | None) -> bool:
+    """Whether admission must have reported this change."""
+    if entry is None or entry.type != WRITE or entry.operation != "create" or account.report is None:
+        return False
+    return any(amount > 0 and lane not in account.report.absent for lane, amount in enumerate(increase))
 
 
 def _carried_over(previous: Account, account: Account) -> Episode | None:

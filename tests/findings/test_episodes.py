@@ -126,3 +126,26 @@ def test_a_listing_alone_can_name_a_pod_that_is_past_both_grace_periods():
     story.since = 50
     story.snapshot(50, "pods", deleting(web, 20, 10))
     assert story.findings() == [("stale-charge", "double-grace", 50, None)]
+
+
+def test_a_policy_that_leaves_out_admissions_writes_is_no_fault_of_kubernetes():
+    story = Story(["cpu"])
+    story.report(0.2, {"cpu": "0"})
+    story.create(1, "pods", "web", pod())
+    story.report(50, {"cpu": "1"})
+    assert story.findings() == []
+    story.report(60, {"cpu": "3"}, "mallory")
+    assert story.findings() == [("double-charge", "unknown", 60, None)]
+
+
+def test_a_create_that_admission_missed_is_found_where_its_other_writes_are_logged():
+    story, _ = with_one_pod()
+    story.create(10, "pods", "second", pod())
+    assert story.findings() == [("missed-charge", "unknown", 10, None)]
+
+
+def test_a_policy_that_leaves_out_the_controllers_writes_is_no_fault_of_kubernetes():
+    story = Story(["cpu"])
+    story.report(0.998, {"cpu": "1"}, ADMISSION)
+    story.write(10, "delete", "pods", deleting(story.create(1, "pods", "web", pod()), 10, 0))
+    assert story.findings() == []
