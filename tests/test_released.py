@@ -1,0 +1,38 @@
+"""What a released version stored opens, whole, in this one. Never write these fixtures again: add a folder.
+
+Each holds the first 80 lines of incidents-1.30 with its miscounts still open, a retracted import, a replay, a
+snapshot and a sandbox.
+"""
+
+import gzip
+import json
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.recordings import ask, assert_findings, log_of, succeed
+
+RELEASES = sorted((ROOT / "tests" / "released").iterdir())
+
+
+def assert_whole(db, release):
+    succeed(db, "verify", "--projections", "--checkpoint", release / "checkpoint.json")
+    for command, rows in json.loads((release / "answers.json").read_text()).items():
+        found = ask(db, *command.split())
+        assert [{key: row[key] for key in rows[0]} for row in found] == rows
+    succeed(db, "import", log_of("incidents-1.30"), "--cluster", "lab")
+    assert_findings(db, "incidents-1.30")
+    succeed(db, "verify", "--projections")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_ledger_opens(release, tmp_path):
+    (db := tmp_path / "ledger.db").write_bytes(gzip.decompress((release / "ledger.db.gz").read_bytes()))
+    succeed(db, "db", "upgrade")
+    assert_whole(db, release)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_export_restores(release, database_url):
+    succeed(database_url, "import", release / "export.jsonl.gz")
+    assert_whole(database_url, release)
