@@ -27,7 +27,7 @@ from ledger.times import BEGINNING, FOREVER
 # Bounds on memory: entries read back at once, rows waiting to be written, and live objects kept between chunks.
 PAGE = 50_000
 _MOST_UNSAVED = 30_000
-_MOST_CACHED = 200_000
+_MOST_CACHED = 250_000
 
 _namespaces = tables.namespaces.c
 _STATES = select(_namespaces.namespace, _namespaces.latest_at, _namespaces.serial).where(
@@ -85,26 +85,29 @@ class Projection:
         self._unwritten: dict[int, Entry] = {}
 
     def advance(self, fresh: Sequence[Entry], reopened: Mapping[str | None, int]) -> None:
-        """Fold entries that are about to be appended, and go over the `reopened` namespaces (None is all) again."""
+        """Fold entries that are about to be appended, and go over each `reopened` namespace again from its time.
+
+        The key None stands for a change of the gaps in all namespaces.
+        """
         self._unwritten = {entry.position: entry for entry in fresh}
         grouped, reopened = _by_namespace(fresh), dict(reopened)
         broadcast = grouped.pop(EVERY_NAMESPACE, [])
         announces = bool(broadcast) or EVERY_NAMESPACE in reopened
-        everywhere = min(reopened.pop(None, FOREVER), reopened.pop(EVERY_NAMESPACE, FOREVER))
+        gaps_differ, announced = reopened.pop(None, FOREVER), reopened.pop(EVERY_NAMESPACE, FOREVER)
         names = {*grouped, *map(str, reopened), *([CLUSTER_WIDE] if announces else [])}
-        states = self._states(names, everyone=announces or everywhere < FOREVER)
+        states = self._states(names, everyone=announces or gaps_differ < FOREVER)
         self.any_broadcast = states.pop(EVERY_NAMESPACE, None) is not None or announces
         make_room(self.connection, len(self.projector.judges))
         if announces:
             self.saver.note_broadcast(EVERY_NAMESPACE)
         for namespace in sorted(names | states.keys()):
-            since = min(everywhere, reopened.get(namespace, FOREVER))
-            self._advance(namespace, states.get(namespace), grouped.get(namespace, []) + broadcast, since)
+            own, unread = grouped.get(namespace, []) + broadcast, min(announced, reopened.get(namespace, FOREVER))
+            self._advance(namespace, states.get(namespace), own, unread, gaps_differ)
             if len(self.saver) > _MOST_UNSAVED:
                 self.saver.flush()
         self.saver.flush()
         judges = self.projector.judges
-        if sum(len(judge.books.charges) + 50 for judge in judges.values()) > _MOST_CACHED * 2:
+        if sum(len(judge.books.charges) + 10 for judge in judges.values()) > _MOST_CACHED:
             for namespace in list(judges)[: len(judges) // 2]:
                 del judges[namespace]
 
@@ -125,9 +128,10 @@ class Projection:
             rows = [*rows, *self.connection.execute(_NAMED, {**cluster, "names": some})]
         return {row.namespace: row for row in rows}
 
-    def _advance(self, namespace: str, state: Any, fresh: list[Entry], reopened: int) -> None:
+    def _advance(self, namespace: str, state: Any, fresh: list[Entry], unread: int, gaps_differ: int) -> None:
+        """Both are times: from which the journal may hold unfolded entries, and from which the gaps have changed."""
         fresh.sort(key=fold_order)
-        since = min(reopened, fresh[0].at if fresh else FOREVER)
+        since = min(unread, gaps_differ, fresh[0].at if fresh else FOREVER)
         stored = Stored(
             self.connection,
             self.projector.reader,
@@ -137,13 +141,13 @@ class Projection:
             any_broadcast=self.any_broadcast,
         )
         judge = self.projector.judges.pop(namespace, None)
-        if judge is not None and reopened == FOREVER and since > max(judge.time, judge.books.time):
+        if judge is not None and unread == FOREVER and since > max(judge.time, judge.books.time):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
-        elif state is None and reopened == FOREVER and not self.any_broadcast:
+        elif state is None and unread == FOREVER and not self.any_broadcast:
             judge = self._fold(stored, self._resume(stored, namespace, None, since), fresh, fresh, FOREVER)
         else:
             judge = self._resume(stored, namespace, state, since)
-            settled = state is not None and reopened == FOREVER and state.latest_at <= judge.time
+            settled = state is not None and unread == FOREVER and state.latest_at <= judge.time
             for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, PAGE):
                 entries = fresh if settled else self._entries(stored, fresh, start, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
