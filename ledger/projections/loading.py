@@ -124,6 +124,11 @@ class Stored(Past):
     def _run(self, statement: Any, moment: int, **values: Any) -> Any:
         return self.connection.execute(statement, {**self._place, "moment": moment, **values})
 
+    def _plain_rows(self, statement: Any, moment: int, **values: Any) -> list[Any]:
+        """The driver's own tuples, where there are many and no value needs converting."""
+        with self._run(statement, moment, **values) as result:
+            return list(result.cursor.fetchall())
+
     def mark_before(self, at: int) -> tuple[int, str] | None:
         row = self._run(_MARK, at).first()
         return (row.at, row.state) if row else None
@@ -148,7 +153,7 @@ class Stored(Past):
 
     def entries(self, since: int, until: int) -> list[Entry]:
         """The entries that count and that this namespace's fold sees, both ends included, in no order."""
-        pages = (self._run(self._entries, since, until=until, here=here).all() for here in self._filed_under)
+        pages = (self._plain_rows(self._entries, since, until=until, here=here) for here in self._filed_under)
         return [entry for rows in pages for entry in self.reader.entries(self.connection, rows)]
 
     def pages(self, since: int, size: int) -> Iterator[tuple[int, int]]:

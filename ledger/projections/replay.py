@@ -24,7 +24,7 @@ from ledger.times import BEGINNING, now
 Progress = Callable[[int, int], None]
 
 # Namespaces are rebuilt in groups of about this many entries, which bounds the memory for comparing old and new.
-_GROUP = 8_000
+_GROUP = 6_000
 _WORTH_SHARING = 40_000
 
 
@@ -180,9 +180,10 @@ def _fits_in_memory(group: list[str], entries: dict[str, int]) -> bool:
 
 def _groups(entries: dict[str, int]) -> list[list[str]]:
     groups: list[list[str]] = []
-    size = _GROUP
+    size = 2 * _GROUP
     for namespace in sorted(entries):
-        if size >= _GROUP or len(groups[-1]) >= 1000:
+        # The first process also does all of the storing, so the groups that it may share out are the larger ones.
+        if size >= (_GROUP if len(groups) % 2 else _GROUP * 3 // 2) or len(groups[-1]) >= 1000:
             groups.append([])
             size = 0
         groups[-1].append(namespace)

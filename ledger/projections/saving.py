@@ -62,9 +62,11 @@ class Saver:
     def take(self, books: Books, judge: Judge, changed_by: int) -> None:
         cluster, namespace, rows = self.cluster.id, books.namespace, self._rows
         new, books.unstored, books.stored_serial = books.unstored, Unstored(), books.serial
-        rows[tables.versions] += [
+        # In key order, so that each page of the table is visited once.
+        versions = [
             (cluster, namespace, key, at, position, state) for (key, at), (position, state) in new.versions.items()
         ]
+        rows[tables.versions] += sorted(versions, key=itemgetter(2))
         rows[tables.charges] += [
             (cluster, *msgspec.structs.astuple(charge)[:-1], *charge.terms) for charge in new.charges
         ]

@@ -1,13 +1,16 @@
 """Import, replay and queries on `churn`, multiplied."""
 
+import json
 import sys
 from pathlib import Path
 
 from scripts.benchmarks import posts
 from scripts.benchmarks.amplify import amplified
-from scripts.benchmarks.timing import JQ, LEDGER, ask, median, report, run
+from scripts.benchmarks.timing import JQ, LEDGER, Cost, ask, median, report, run
 from tests.support.postgres import fresh_database, shared_server
 from tests.support.recordings import amounts, expected
+
+_CHANGES = ("usage_changes", "findings_added", "findings_removed")
 
 
 def measure(scratch: Path, sizes: list[int]) -> None:
@@ -17,30 +20,26 @@ def measure(scratch: Path, sizes: list[int]) -> None:
         with log.open("wb") as file:
             events = sum(bool(file.write(line)) for line in amplified(copies))
         size = f"{events:,} events"
-        jq = run(*JQ, log).seconds
-        imported = run(*LEDGER, "import", log, "--db", db, memory=True)
+        # A shared machine's pace drifts, so the rounds take turns, and the medians are compared.
+        rounds = [_one_round(log, db) for _ in range(5 if events < 500_000 else 1)]
+        jq, imported, replayed = (sorted(costs)[len(costs) // 2] for costs in zip(*rounds, strict=True))
+        for name, cost in (("`import` into SQLite", imported), ("`replay`", replayed)):
+            report(
+                f"{name}, {size}",
+                f"{jq.seconds / cost.seconds:.2f} times jq",
+                f"{cost.seconds:.1f} s; jq {jq.seconds:.1f} s",
+            )
         report(
-            f"`import` into SQLite, {size}",
-            f"{jq / imported.seconds:.2f} times jq",
-            f"{imported.seconds:.1f} s; jq {jq:.1f} s",
+            f"Peak memory, {size}",
+            f"{imported.megabytes:.0f} MB",
+            f"both processes; `replay` {replayed.megabytes:.0f} MB",
         )
-        report(f"Peak memory, {size}", f"{imported.megabytes:.0f} MB", "both processes")
-        report(
-            f"SQLite file, {size}",
-            f"{db.stat().st_size / log.stat().st_size:.1%} of the log",
-            f"{db.stat().st_size / 1e6:.0f} MB",
-        )
-        check(db, copies)
-        replayed = run(*LEDGER, "replay", "--db", db, memory=True)
-        report(
-            f"`replay`, {size}",
-            f"{jq / replayed.seconds:.2f} times jq",
-            f"{replayed.seconds:.1f} s; {replayed.megabytes:.0f} MB",
-        )
+        stored = db.stat().st_size
+        report(f"SQLite file, {size}", f"{stored / log.stat().st_size:.1%} of the log", f"{stored / 1e6:.0f} MB")
         check(db, copies)
         with shared_server() as server, fresh_database(server) as url:
             seconds = run(*LEDGER, "import", log, "--db", url).seconds
-            report(f"`import` into PostgreSQL, {size}", f"{jq / seconds:.2f} times jq", f"{seconds:.1f} s")
+            report(f"`import` into PostgreSQL, {size}", f"{jq.seconds / seconds:.2f} times jq", f"{seconds:.1f} s")
             check(url, copies)
         per_event.append(imported.seconds / events)
         log.unlink()
@@ -49,6 +48,16 @@ def measure(scratch: Path, sizes: list[int]) -> None:
         report("Time per event, largest log to smallest", f"{per_event[-1] / per_event[0]:.2f} times", times)
     measure_queries(db, size)
     posts.measure(scratch, db, sizes[-1], size)
+
+
+def _one_round(log: Path, db: Path) -> tuple[Cost, Cost, Cost]:
+    db.unlink(missing_ok=True)
+    jq, imported = run(*JQ, log), run(*LEDGER, "import", log, "--db", db, memory=True)
+    replayed = run(*LEDGER, "replay", "--db", db, "-o", "json", memory=True)
+    # The answers are checked afterwards, so they are the import's too only if the replay changed none.
+    if any(result[key] for result in json.loads(replayed.output) for key in _CHANGES):
+        raise SystemExit("the replay changed the import's answers")
+    return jq, imported, replayed
 
 
 def measure_queries(db: Path, size: str) -> None:

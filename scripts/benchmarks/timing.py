@@ -22,22 +22,27 @@ JQ = (
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    output: bytes
 
 
 def run(*command: object, memory: bool = False) -> Cost:
     """`memory` adds up the peaks of the process and its children, which needs Linux."""
     peaks: dict[str, int] = {}
     started = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        list(map(str, command)),
+        stdout=subprocess.DEVNULL if command[0] == "jq" else subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
         while True:
             try:
-                _, errors = process.communicate(timeout=0.1 if memory else None)
+                output, errors = process.communicate(timeout=0.1 if memory else None)
                 break
             except subprocess.TimeoutExpired:
                 _note_peaks(str(process.pid), peaks)
     if process.returncode:
         raise SystemExit(f"{command} failed: {errors.decode()}")
-    return Cost(time.perf_counter() - started, sum(peaks.values()) / 1024)
+    return Cost(time.perf_counter() - started, sum(peaks.values()) / 1024, output)
 
 
 def _note_peaks(pid: str, peaks: dict[str, int]) -> None:
