@@ -177,7 +177,12 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for setting in ("synchronous = FULL", f"cache_size = -{_CACHE_KB}", "journal_size_limit = 67108864"):
+        for setting in (
+            "synchronous = FULL",
+            f"cache_size = -{_CACHE_KB}",
+            "wal_autocheckpoint = 16384",
+            "journal_size_limit = 134217728",
+        ):
             connection.execute(f"PRAGMA {setting}")
 
     return engine

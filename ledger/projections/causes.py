@@ -55,7 +55,7 @@ def _moved_between_scopes(change: Change) -> bool:
 
 
 def _resized(change: Change) -> bool:
-    return change.holds_pod(change.old) and change.holds_pod(change.new)
+    return change.holds_pod(change.new) and change.holds_pod(change.old)
 
 
 def _deleted(change: Change) -> bool:
@@ -122,7 +122,7 @@ CAUSES = {
         ),
         Cause(
             UNKNOWN,
-            lambda change: True,
+            lambda change: False,
             "no entry accounts for the amount",
             None,
             "See who wrote the quota's status with "
@@ -141,4 +141,7 @@ BREACH = Cause(
 
 
 def cause_of(change: Change) -> str:
-    return next(cause.name for cause in CAUSES.values() if cause.detects(change))
+    for cause in CAUSES.values():
+        if cause.detects(change):
+            return cause.name
+    return UNKNOWN

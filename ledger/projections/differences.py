@@ -21,6 +21,7 @@ from ledger.quota.quantity import Notation, Quantity
 Holdings = Counter[tuple[Any, ...]]
 
 _charges = tables.charges.c
+_COMPARED = ("namespace", "resource", "scopes", "cost", "since", "until", "expires")
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ class UsageChange:
 
 
 def read_holdings(connection: Connection, cluster: Cluster, namespaces: list[str]) -> Holdings:
-    columns = ("namespace", "resource", "scopes", "cost", "since", "until", "expires")
-    query = select(*(_charges[name] for name in columns))
+    query = select(*(_charges[name] for name in _COMPARED))
     rows = connection.execute(query.where(_charges.cluster_id == cluster.id, _charges.namespace.in_(namespaces)))
     return Counter(map(tuple, rows.all()))
+
+
+def holdings_in(rows: list[tuple[Any, ...]]) -> Holdings:
+    """The rows have all of the columns of the charges' table."""
+    return Counter(map(itemgetter(*map(_charges.keys().index, _COMPARED)), rows))
 
 
 def usage_changes(connection: Connection, cluster: Cluster, before: Holdings, after: Holdings) -> list[UsageChange]:

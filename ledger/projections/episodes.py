@@ -208,10 +208,10 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                 self.suspects.append(msgspec.structs.replace(source, amounts=amounts, found=False))
 
     def _total(self, items: Iterable[Suspect | Flight]) -> Vector:
-        total: Iterable[int] = (0,) * len(self.trusted)
-        for item in items:
-            total = tuple(map(add, total, item.amounts))
-        return self.masked(total)
+        vectors = [item.amounts for item in items]
+        if len(vectors) > 1:
+            return self.masked(map(sum, zip(*vectors, strict=True)))
+        return self.masked(vectors[0]) if vectors else (0,) * len(self.trusted)
 
     def matures_at(self, suspect: Suspect, settle: int) -> int:
         trusted = min(

@@ -13,7 +13,7 @@ from ledger.journal.observations import EVERY_NAMESPACE
 from ledger.journal.schema import journal, replays
 from ledger.projections import tables
 from ledger.projections.batches import coverage_of, rebuild_batches, save_gaps
-from ledger.projections.differences import UsageChange, read_holdings, usage_changes
+from ledger.projections.differences import UsageChange, holdings_in, read_holdings, usage_changes
 from ledger.projections.findings import Finding, read_findings
 from ledger.projections.projector import PAGE, Projection, Projector
 from ledger.projections.rule_choice import rules_for
@@ -24,7 +24,7 @@ from ledger.times import BEGINNING, now
 Progress = Callable[[int, int], None]
 
 # Namespaces are rebuilt in groups of about this many entries, which bounds the memory for comparing old and new.
-_GROUP = 6_000
+_GROUP = 3_000
 _WORTH_SHARING = 40_000
 
 
@@ -155,14 +155,15 @@ def rebuild(
         for group in groups:
             before = read_holdings(connection, cluster, group)
             _clear(connection, cluster, tables_of=group)
-            if group in shared:
-                projection.saver.store(receive())
-            elif _fits_in_memory(group, entries):
-                projection.saver.store(projection.afresh(group))
+            if _fits_in_memory(group, entries):
+                new = receive() if group in shared else projection.afresh(group)
+                projection.saver.store(new)
+                after = holdings_in(new.rows[tables.charges.name])
             else:
                 projection.advance([], dict.fromkeys(group, BEGINNING))
                 projector.judges.clear()
-            changes += usage_changes(connection, cluster, before, read_holdings(connection, cluster, group))
+                after = read_holdings(connection, cluster, group)
+            changes += usage_changes(connection, cluster, before, after)
             done += sum(entries[namespace] for namespace in group)
             if progress:
                 progress(done, total)
@@ -180,10 +181,12 @@ def _fits_in_memory(group: list[str], entries: dict[str, int]) -> bool:
 
 def _groups(entries: dict[str, int]) -> list[list[str]]:
     groups: list[list[str]] = []
-    size = 2 * _GROUP
+    size = 0
     for namespace in sorted(entries):
-        # The first process also does all of the storing, so the groups that it may share out are the larger ones.
-        if size >= (_GROUP if len(groups) % 2 else _GROUP * 3 // 2) or len(groups[-1]) >= 1000:
+        # The first process keeps the odd groups. They are smaller, since it also does all of the storing, but for the
+        # first, which has to last while the second process starts.
+        full = _GROUP * (4 if len(groups) == 1 else 1 if len(groups) % 2 else 3)
+        if not groups or size >= full or len(groups[-1]) >= 1000:
             groups.append([])
             size = 0
         groups[-1].append(namespace)

@@ -70,7 +70,7 @@ class Timeline:
         self.cluster, self.blind_spot = cluster, blind_spot
         self.pending: list[Observation] = []
         self.first, self.newest = FOREVER, BEGINNING
-        self._full_at = first_size
+        self._full_at = self._size = first_size
         self._previous: int | None = None
         self._handed_until = BEGINNING
         self._losses: dict[Loss, str] = {}
@@ -139,7 +139,10 @@ class Timeline:
         handed, self.pending = pending[:cut], pending[cut:]
         # Each namespace in a chunk has a fixed cost, so a chunk of many holds more.
         namespaces = len({observation.namespace for observation in handed})
-        self._full_at = len(self.pending) + min(max(CHUNK_SIZE, namespaces * CHUNK_SIZE // 200), 2 * CHUNK_SIZE)
+        wanted = min(max(CHUNK_SIZE, namespaces * CHUNK_SIZE // 200), 2 * CHUNK_SIZE)
+        # A small first chunk grows no faster than the next one can be parsed while it is recorded.
+        self._size = min(wanted, self._size * 2)
+        self._full_at = len(self.pending) + self._size
         self._handed_until = max(self._handed_until, until, handed[-1].at if handed else until)
         hidden = self.blind_spot.resources if self.blind_spot else ()
         spans = [Span(self.first, self._handed_until, hidden=hidden)] if self.first <= self._handed_until else []
