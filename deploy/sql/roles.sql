@@ -31,8 +31,9 @@ $$;
 GRANT INSERT ON journal, parts, replays TO ledger_writer;
 
 -- The head of each chain moves, but a cluster can't be renamed or removed.
-GRANT INSERT, UPDATE (position, hash, parts, batches, latest_at, horizon, rules, rules_version, settle, rebuilds)
-    ON clusters TO ledger_writer;
+GRANT INSERT, UPDATE (
+    position, hash, parts, batches, latest_at, horizon, rules, rules_version, settle, rebuilds, projection_version
+) ON clusters TO ledger_writer;
 GRANT USAGE ON SEQUENCE clusters_id_seq TO ledger_writer;
 
 COMMIT;

@@ -4,8 +4,12 @@ import click
 
 from ledger.cli import options
 from ledger.cli.output import say
+from ledger.cli.progress import Progress
+from ledger.cli.replay import show_replay
 from ledger.journal.database import Database
 from ledger.journal.schema import REVISION
+from ledger.projections.replay import replay_outdated
+from ledger.quota.rules import Rules
 
 
 @click.group()
@@ -15,12 +19,17 @@ def command() -> None:
 
 @command.command()
 @options.db
-def upgrade(db: str) -> None:
-    """Bring a ledger to this version's schema, in one transaction, or make an empty one.
+@options.rules
+def upgrade(db: str, rules: Rules | None) -> None:
+    """Bring a ledger to this version's schema, or make an empty one, and replay what this version counts otherwise.
+
+    Each cluster keeps its rules. Give --rules only where those are your own.
 
     \b
     Example:
       ledger db upgrade --db postgresql://owner@localhost/ledger
     """
-    with Database(db, create=True, upgrade=True) as database:
+    with Database(db, create=True, upgrade=True, to_replay=True) as database:
+        for result in replay_outdated(database, rules, Progress("Replaying")):
+            show_replay(result)
         say(f"{database.name} is at schema {REVISION}.")

@@ -1,6 +1,6 @@
 """`ledger findings`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
@@ -9,6 +9,7 @@ from ledger.cli import look as one_look
 from ledger.cli import options
 from ledger.cli.output import note, say, show, show_horizons, show_table
 from ledger.cli.reading import clusters_to_read
+from ledger.errors import LedgerError
 from ledger.projections.blind_spots import blind_spots
 from ledger.projections.causes import CAUSES, KINDS
 from ledger.projections.findings import Finding, read_findings
@@ -27,7 +28,8 @@ _COLUMNS = ("id", "cluster", "namespace", "quota", "kind", "cause", "since", "un
 @options.time("--since", help="Only findings that lasted until then or later.")
 @options.time("--until", help="Only findings that had begun by then.")
 @click.option("--open", "only_open", is_flag=True, help="Only findings that have not ended.")
-@click.option("--exit-code", is_flag=True, help="Exit 1 if there is any finding.")
+@click.option("--exit-code", is_flag=True, help="Exit 1 if there is a confirmed finding, or any in a --snapshot.")
+@click.option("--count-unconfirmed", is_flag=True, help="Make --exit-code count unconfirmed findings too.")
 @one_look.options
 @options.output()
 def command(
@@ -35,6 +37,7 @@ def command(
     cluster: str | None,
     namespace: str | None,
     exit_code: bool,
+    count_unconfirmed: bool,
     look: one_look.Look,
     output: str,
     **filters: Any,
@@ -45,6 +48,8 @@ def command(
     Example:
       ledger findings --since 7d --exit-code
     """
+    if count_unconfirmed and not exit_code:
+        raise LedgerError("--count-unconfirmed has no effect without --exit-code")
     look.refuse_history(since=filters["since"], until=filters["until"])
     with (
         one_look.open_for_reading(db, look, cluster, namespace, confirm=True) as database,
@@ -53,8 +58,10 @@ def command(
         clusters = clusters_to_read(connection, cluster)
         findings = [finding for one in clusters for finding in read_findings(connection, one, namespace, **filters)]
         caveats = [caveat for one in clusters for caveat in blind_spots(connection, one, namespace)]
+    findings = findings if look.confirmed else [replace(finding, confirmed=False) for finding in findings]
+    unconfirmed = sum(not finding.confirmed for finding in findings)
     if output != "table":
-        show(output, _COLUMNS, (finding_row(finding) | {"confirmed": look.confirmed} for finding in findings))
+        show(output, _COLUMNS, map(finding_row, findings))
     else:
         show_findings(findings, with_cluster=len(clusters) > 1)
         if findings and not look.wanted:
@@ -62,6 +69,8 @@ def command(
         show_horizons({one.name: one.horizon for one in clusters})
     if findings and not look.confirmed:
         note("Unconfirmed: a snapshot shows one moment, and the counts differ briefly all the time. Use --live.")
+    elif unconfirmed:
+        note("Unconfirmed: nothing shows whether Kubernetes miscounted there, or the log lost a write.")
     if not findings:
         filtered = namespace or any(value not in (None, False) for value in filters.values())
         note(
@@ -71,7 +80,7 @@ def command(
         )
     for caveat in caveats:
         note(caveat)
-    if findings and exit_code:
+    if exit_code and len(findings) > (0 if count_unconfirmed or not look.confirmed else unconfirmed):
         raise SystemExit(1)
 
 
@@ -91,7 +100,7 @@ def show_findings(findings: list[Finding], *, with_cluster: bool = False, indent
                 f.namespace,
                 f.quota,
                 f.kind + (f" x{f.count}" if f.count > 1 else ""),
-                f.cause,
+                f.cause if f.confirmed else f"{f.cause} (unconfirmed)",
                 format_time(f.since),
             ),
             "open" if f.until is None else format_duration(f.until - f.since),

@@ -32,7 +32,7 @@ def command(db: str, cluster: str | None, rules: Rules | None, settle: int | Non
     Example:
       ledger replay --rules kubernetes --dry-run
     """
-    with Database(db) as database:
+    with Database(db, to_replay=True) as database:
         results = replay(database, cluster, rules, settle=settle, dry_run=dry_run, progress=Progress("Replaying"))
     if not results:
         note("The ledger has no entries to replay.")
@@ -40,7 +40,7 @@ def command(db: str, cluster: str | None, rules: Rules | None, settle: int | Non
         show(output, list(Replay.__dataclass_fields__), map(_as_row, results))
         return
     for result in results:
-        _show(result)
+        show_replay(result)
 
 
 def _as_row(result: Replay) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _as_row(result: Replay) -> dict[str, Any]:
     }
 
 
-def _show(result: Replay) -> None:
+def show_replay(result: Replay) -> None:
     before = "" if result.old_rules == result.rules else f" (before: {result.old_rules})"
     say(f"Replayed {result.entries:,} entries of cluster {result.cluster} under the rules {result.rules}{before}.")
     if result.usage_changes:

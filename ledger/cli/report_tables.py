@@ -126,7 +126,7 @@ def _plain(columns: str) -> Callable[[Row], Row]:
 _TABLES: dict[str, tuple[str, Callable[[Row], Row]]] = {
     "verdicts": ("Verdicts", _verdict),
     "quotas": ("Quotas", _quota),
-    "findings": ("Findings", _plain("id namespace quota kind cause count since until")),
+    "findings": ("Findings", _plain("id namespace quota kind cause count since until confirmed")),
     "refusals": ("Refusals", _plain("namespace workload actor reason quota count first_at last_at")),
     "changes": (
         "Changes to quotas and LimitRanges",

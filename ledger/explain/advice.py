@@ -19,7 +19,7 @@ def for_finding(facts: Explanation, finding: Finding) -> str:
         if finding.until is None:
             return f"{pod} is still outside the range. {finding.advice}"
         return f"Nothing about {pod}: that ended at {clock(finding.until, facts.at)}."
-    if finding.until is None:
+    if finding.until is None or not finding.confirmed:
         return finding.advice
     ended = f"The miscount of quota {finding.quota} ended at {clock(finding.until, facts.at)}, but it can recur."
     return f"{ended} {finding.advice}"

@@ -201,7 +201,8 @@ def _worded(dossier: Dossier, facts: Explanation, said: list[Point], caveats: Se
         )
     elif incomplete:
         remedy = max((figure.remedy or "" for figure in incomplete), key=len)
-        advice.append(f"Complete the figures marked ? ({incomplete[0].reason}): `{remedy}`")
+        if not any(remedy in one for one in advice):
+            advice.append(f"Complete the figures marked ? ({incomplete[0].reason}): `{remedy}`")
     elif unlisted:
         remedy = remedy_for(dossier.cluster, [PODS])
         advice.append(f"Record any quota that the ledger lacks ({unlisted.reason}): `{remedy}`")

@@ -62,7 +62,7 @@ def subject_of(dossier: Dossier, group: Any) -> str:
 
 def _refused(dossier: Dossier, group: Any, entry: Entry, findings: list[Finding]) -> Refused:
     message = read_part(entry.detail).get("message", "")
-    refusal = parse_refusal(message) or Refusal(OTHER, None, {}, {})
+    refusal = parse_refusal(message) or Refusal(OTHER, None, {}, {}, {})
     subject = subject_of(dossier, group)
     dossier.owner_named(entry.metadata)
     figures: list[Figure] = []

@@ -220,7 +220,8 @@ def _holder(facts: Explanation, holder: Holder, resource: str) -> list[str]:
 
 def _finding(facts: Explanation, finding: Finding) -> list[str]:
     lasted = "open" if finding.until is None else format_duration(finding.until - finding.since)
-    return [finding.id, finding.quota or "", finding.kind, finding.cause, clock(finding.since, facts.at), lasted]
+    cause = finding.cause if finding.confirmed else "unconfirmed"
+    return [finding.id, finding.quota or "", finding.kind, cause, clock(finding.since, facts.at), lasted]
 
 
 def _event(facts: Explanation, event: Event, *, with_postings: bool) -> list[str]:

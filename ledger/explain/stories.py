@@ -172,9 +172,9 @@ def _refusal(one: Refused) -> Event:
 def _ends(finding: Finding) -> Iterator[Event]:
     if finding.kind.endswith("-charge"):
         subject = f"quota/{finding.quota}"
-        yield Event(finding.since, "count", subject, f"{finding.kind} began")
+        yield Event(finding.since, "count", subject, f"{finding.kind if finding.confirmed else 'difference'} began")
         if finding.until is not None:
-            yield Event(finding.until, "count", subject, "miscount ended")
+            yield Event(finding.until, "count", subject, f"{'miscount' if finding.confirmed else 'difference'} ended")
 
 
 def _folded(events: list[Event]) -> list[Event]:

@@ -10,7 +10,7 @@ from ledger.explain.origins import is_outsider
 from ledger.explain.phrases import capital, clock, counted, is_own, listed, of_limit, title, who
 from ledger.explain.quotas import fullness, is_over
 from ledger.projections import causes
-from ledger.projections.findings import Finding
+from ledger.projections.findings import UNCONFIRMED, Finding, differences
 from ledger.projections.usage import Figure
 from ledger.quota.refusals import parse_refusal
 
@@ -82,7 +82,7 @@ def holding(facts: Explanation, *, exists: bool) -> Point:
 
 
 def about_finding(facts: Explanation, finding: Finding) -> Point:
-    is_plain = finding.kind == causes.LIMIT_RANGE_BREACH or not facts.confirmed
+    is_plain = finding.kind == causes.LIMIT_RANGE_BREACH or not (facts.confirmed and finding.confirmed)
     because = "" if is_plain else f": {_cause(facts, finding)}"
     return Point(f"{what_happened(facts, finding)}{because}.", (advice.for_finding(facts, finding),))
 
@@ -97,13 +97,15 @@ def what_happened(facts: Explanation, finding: Finding) -> str:
         return f"Quota {finding.quota} refused {listed(subjects)}{times} {when}, though there was room"
     if finding.kind == causes.OVER_ADMISSION:
         return f"Quota {finding.quota} admitted {listed(subjects)} at {when}, though there was no room"
-    differences = ((name, figures["difference"]) for name, figures in finding.amounts.items())
-    wrong = listed([f"{name} too {'low' if by[0] == '-' else 'high'} by {by.lstrip('-')}" for name, by in differences])
+    wrong = listed(differences(finding.amounts, finding.confirmed))
     if not facts.confirmed:
         return (
             f"In this snapshot Kubernetes' count of quota {finding.quota} differs from the ledger's ({wrong}); "
             "that is unconfirmed, as the two differ briefly all the time"
         )
+    if not finding.confirmed:
+        period = f"since {when}" if finding.until is None else f"from {when} to {clock(finding.until, facts.at)}"
+        return f"Kubernetes counted quota {finding.quota} otherwise than the ledger {period} ({wrong}); {UNCONFIRMED}"
     if finding.until is None:
         return f"Kubernetes has miscounted quota {finding.quota} since {when} ({wrong})"
     return f"Kubernetes miscounted quota {finding.quota} from {when} to {clock(finding.until, facts.at)} ({wrong})"

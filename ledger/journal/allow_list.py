@@ -73,6 +73,7 @@ _POD_STATUS = {
     "initContainerStatuses": [_CONTAINER_STATUS],
     "resources": _SIZE,
     "allocatedResources": _AMOUNTS,
+    "extendedResourceClaimStatus": {"resourceClaimName": str},
 }
 _CLAIM = {"resources": _SIZE, "storageClassName": str, "volumeAttributesClassName": str}
 _CLAIM_STATUS = {
@@ -114,6 +115,7 @@ _SPECS: dict[str, Object] = {
     objects.RESOURCE_CLAIMS: {
         "devices": {"requests": [_DEVICES | {"exactly": _DEVICES, "firstAvailable": [_DEVICES]}]}
     },
+    objects.DEVICE_CLASSES: {"extendedResourceName": str},
     objects.QUOTAS: _QUOTA,
     objects.GLOBAL_QUOTAS: {"namespaceSelectors": [_SELECTOR], "quota": _QUOTA},
     objects.LIMIT_RANGES: {"limits": [{"type": str, **_BOUNDS}]},
@@ -170,6 +172,10 @@ def object_shape(resource: str) -> Object:
 @cache
 def _part_decoder(resource: str, part: str) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(as_type((_SPECS if part == "spec" else _STATUSES)[resource]) | None, strict=False)
+
+
+def keeps_spec(resource: str) -> bool:
+    return resource in _SPECS
 
 
 def trim_spec(resource: str, raw: bytes | msgspec.Raw) -> str:

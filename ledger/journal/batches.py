@@ -12,7 +12,8 @@ Source = Literal["log", "snapshot", "watch", "sink", "sandbox"]
 class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     """A period, both ends included, in which the source saw every write.
 
-    That holds for `resources` (None is all) less the `hidden` ones, in `namespace` (None is all).
+    That holds for `resources` (None is all) less the `hidden` ones, in `namespace` (None is all). Of the `blind`
+    ones it may lack what the nodes wrote.
     """
 
     since: int
@@ -20,6 +21,7 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     resources: tuple[str, ...] | None = None
     namespace: str | None = None
     hidden: tuple[str, ...] = ()
+    blind: tuple[str, ...] = ()
 
 
 class Damage(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.chain import GENESIS
 from ledger.journal.database import Database
-from ledger.journal.schema import clusters, replays
+from ledger.journal.schema import PROJECTION_VERSION, clusters, replays
 from ledger.quota.rules import DEFAULT, Rules
 from ledger.times import BEGINNING, SECOND
 
@@ -34,6 +34,7 @@ class Cluster:
     rules_version: int
     settle: int
     rebuilds: int
+    projection_version: int
 
 
 def find_clusters(connection: Connection, name: str | None = None) -> list[Cluster]:
@@ -84,7 +85,6 @@ def _create(connection: Connection, name: str, rules: Rules | None, settle: int 
     inherited = None if rules else connection.execute(latest_choice).first()
     rules_name, rules_version = inherited or ((rules or DEFAULT).name, (rules or DEFAULT).version)
     start = {"position": 0, "hash": GENESIS, "parts": 0, "batches": 0, "latest_at": BEGINNING, "rebuilds": 0}
+    counted = {"rules": rules_name, "rules_version": rules_version, "projection_version": PROJECTION_VERSION}
     settle = DEFAULT_SETTLE if settle is None else settle
-    connection.execute(
-        clusters.insert().values(name=name, rules=rules_name, rules_version=rules_version, settle=settle, **start)
-    )
+    connection.execute(clusters.insert().values(name=name, settle=settle, **counted, **start))

@@ -29,9 +29,14 @@ _USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('ji
 
 
 class Database:
-    """A ledger's database, checked to be one that this version can use. Only `create=True` ever makes one."""
+    """A ledger's database, checked to be one that this version can use. Only `create=True` ever makes one.
 
-    def __init__(self, location: str | Path, *, create: bool = False, upgrade: bool = False) -> None:
+    Projections that another version made may be wrong, so only a caller that is about `to_replay` gets to open them.
+    """
+
+    def __init__(
+        self, location: str | Path, *, create: bool = False, upgrade: bool = False, to_replay: bool = False
+    ) -> None:
         url = _parse(str(location))
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.path = Path(url.database) if self.is_sqlite and url.database else None
@@ -50,6 +55,8 @@ class Database:
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
         try:
             upgrades.prepare(self, create=create, upgrade=upgrade)
+            if not to_replay:
+                upgrades.refuse_outdated(self)
         except BaseException:
             self.close()
             raise

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ledger.journal.allow_list import IDENTITY, METADATA, SPEC_AT_TOP, as_type, to_text, trim_spec, trim_status
-from ledger.quota.objects import DEFINITIONS, NAMESPACES, Object
+from ledger.quota.objects import DEFINITIONS, DEVICE_CLASSES, NAMESPACES, Object
 from ledger.times import parse_timestamp
 
 # What an observation is. At one moment, the fold takes them in this order.
@@ -28,6 +28,7 @@ class Observation(msgspec.Struct, array_like=True, gc=False):
     """An absent value is "" or 0. `client`, `metadata`, `spec`, `status` and `detail` are canonical JSON.
 
     The object is the one that an admitted write left, or the one that a refused or failed create asked for.
+    The write was made between `received` and `at`. A watch gives `received` only to a change that it got late.
     The journal sets the last five fields, which make the observation an entry.
     """
 
@@ -66,10 +67,12 @@ class Body(msgspec.Struct, gc=False):
     """An object's JSON, with the parts that depend on its kind still unread."""
 
     kind: str | None = None
+    apiVersion: str | None = None
     metadata: _MetadataType | None = None
     spec: msgspec.Raw = msgspec.Raw()
     status: msgspec.Raw = msgspec.Raw()
     items: msgspec.Raw = msgspec.Raw()
+    rows: msgspec.Raw = msgspec.Raw()
     value: msgspec.Raw = msgspec.Raw()
     globalDefault: msgspec.Raw = msgspec.Raw()
     overhead: msgspec.Raw = msgspec.Raw()
@@ -111,7 +114,9 @@ def place(observation: Observation) -> Observation:
     """File an observation under the namespace whose fold must see it."""
     if observation.resource == NAMESPACES:
         observation.namespace = observation.name
-    elif observation.resource == DEFINITIONS and observation.operation == "delete":
+    elif observation.resource == DEVICE_CLASSES or (
+        observation.resource == DEFINITIONS and observation.operation == "delete"
+    ):
         observation.namespace = EVERY_NAMESPACE
     return observation
 

@@ -5,7 +5,9 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
 VERSION_TABLE = "ledger_version"
-REVISION = "0001"
+REVISION = "0002"
+# Raise this when the fold or the judge comes to conclude otherwise from the same entries. `db upgrade` then replays.
+PROJECTION_VERSION = 2
 
 metadata = MetaData()
 
@@ -37,7 +39,7 @@ clusters = Table(
     *numbers("parts", "batches", "latest_at"),
     Column("horizon", BigInteger),
     *texts("rules"),
-    *numbers("rules_version", "settle", "rebuilds"),
+    *numbers("rules_version", "settle", "rebuilds", "projection_version"),
 )
 
 # Text that many entries repeat. An entry's hash covers the text itself, never this id.

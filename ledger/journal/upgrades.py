@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, NullPool, create_engine, inspect
+from sqlalchemy import Connection, NullPool, create_engine, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from ledger.errors import DatabaseError, LedgerError, excerpt
-from ledger.journal.schema import REVISION, VERSION_TABLE
+from ledger.journal.schema import PROJECTION_VERSION, REVISION, VERSION_TABLE, clusters
 
 if TYPE_CHECKING:
     from ledger.journal.database import Database
@@ -36,6 +36,18 @@ def prepare(database: "Database", *, create: bool, upgrade: bool) -> None:
     if revision is not None and not upgrade:
         raise LedgerError(f"{database.name} was written by an older version: run `ledger db upgrade`")
     _migrate(database)
+
+
+def outdated_clusters(database: "Database") -> list[str]:
+    """Those whose projections were made by another version of the code."""
+    query = select(clusters.c.name).where(clusters.c.projection_version != PROJECTION_VERSION)
+    with database.reading() as connection:
+        return list(connection.execute(query.order_by(clusters.c.name)).scalars())
+
+
+def refuse_outdated(database: "Database") -> None:
+    if names := outdated_clusters(database):
+        raise LedgerError(f"cluster {names[0]} was counted by another version of quota-ledger: run `ledger db upgrade`")
 
 
 def _stored_revision(database: "Database") -> str | None:

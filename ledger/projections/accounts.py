@@ -9,7 +9,7 @@ from ledger.errors import LedgerError
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
 from ledger.projections.charges import Charge, read_cost, read_scopes
-from ledger.projections.episodes import Episode, Vector
+from ledger.projections.episodes import Episode, Flight, Vector
 from ledger.quota.costs import counted_resource
 from ledger.quota.quantity import base_units, parse_amounts, parse_quantity
 from ledger.quota.scopes import matches, predicate
@@ -82,7 +82,9 @@ def shifts(shapes: tuple[Shape, ...], before: Holding | None, after: Holding | N
 
 
 class Account:
-    __slots__ = ("complete", "episode", "figures", "quota", "report", "shape", "sure", "unreconciled", "used")
+    __slots__ = (
+        "bare", "by_hand", "complete", "episode", "figures", "quota", "report", "shape", "sure", "unreconciled", "used",
+    )  # fmt: skip
 
     def __init__(self, quota: Charge, holdings: Iterable[tuple[Holding, int]]) -> None:
         self.quota, self.shape = quota, shape_of(quota.terms.spec)
@@ -93,13 +95,22 @@ class Account:
         self.episode: Episode | None = None
         # The position of evidence after which the difference has to be accounted for afresh.
         self.unreconciled: int | None = None
-        # Caches: which figures are complete, which can be compared, and the JSON for the `usage` view.
+        # The figures that a person has just written into the status.
+        self.by_hand: tuple[int, ...] = ()
+        # Caches: which figures are complete, which can be compared, and the JSON for the `usage` view. The `bare` ones
+        # could be compared but for being counted from bodiless records, so they can be disputed but prove no miscount.
+        self.bare: tuple[int, ...] = ()
         self.complete: tuple[bool, ...] | None = None
         self.sure: tuple[bool, ...] | None = None
         self.figures: tuple[object, str] | None = None
 
     def difference(self) -> Vector:
         return tuple(map(sub, self.report.used, self.used)) if self.report else self.shape.zero
+
+    def unlanded(self, lane: int) -> list[Flight]:
+        """What admission has added to a figure for requests that haven't been seen to end."""
+        flights = self.episode.flights if self.episode else ()
+        return [flight for flight in flights if flight.by_admission and flight.counted and flight.amounts[lane]]
 
 
 def holding_of(charge: Charge, at: int) -> Holding:

@@ -71,7 +71,7 @@ def save_batches(connection: Connection, cluster: Cluster, batches: Iterable[Bat
 
 def save_gaps(connection: Connection, cluster: Cluster, coverage: Coverage) -> None:
     connection.execute(tables.gaps.delete().where(tables.gaps.c.cluster_id == cluster.id))
-    insert_rows(connection, tables.gaps, [(cluster.id, number, *gap) for number, gap in enumerate(coverage.gaps())])
+    insert_rows(connection, tables.gaps, [(cluster.id, number, *gap) for number, gap in enumerate(coverage.gaps)])
 
 
 def rebuild_batches(connection: Connection, cluster: Cluster) -> dict[int, BatchRecord]:

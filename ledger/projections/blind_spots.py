@@ -25,8 +25,8 @@ def blind_spots(connection: Connection, cluster: Cluster, namespace: str | None 
     sentences = []
     if incomplete:
         sentences.append(
-            f"{len(incomplete)} of the {len(figures)} figures of cluster {cluster.name} are incomplete, and so are not "
-            f"compared. To complete them: {remedy_for(cluster, set(incomplete))}"
+            f"{len(incomplete)} of the {len(figures)} figures of cluster {cluster.name} are incomplete, and so prove "
+            f"no miscount. To complete them: {remedy_for(cluster, set(incomplete))}"
         )
     if gap_count:
         sentences.append(

@@ -1,17 +1,17 @@
-"""Admitted writes whose entry doesn't show the object that they left."""
+"""Admitted writes whose entry doesn't show the object that they left, or shows its metadata alone."""
 
 from msgspec.structs import replace
 
-from ledger.journal.allow_list import to_text
+from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.projections import hindsight
-from ledger.projections.books import PRESUMED, PROVED, TWIN_WINDOW, Books, Version
+from ledger.projections.books import CLOCK_SKEW, PRESUMED, PROVED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
-from ledger.projections.lifetimes import is_deleting, mere_existence, note_late_delete, remove, settle, vanish
+from ledger.projections.lifetimes import is_deleting, mere_existence, note_late_delete, remove, removes, settle, vanish
 from ledger.quota.costs import costs_by_content
 from ledger.quota.deletion import after_delete, is_removed
-from ledger.quota.objects import PODS, Object, dig
+from ledger.quota.objects import NAMESPACES, PODS, Object, dig
 from ledger.quota.patches import apply_patch
 from ledger.times import FOREVER, SECOND
 
@@ -27,6 +27,12 @@ _NO_BODY = "a write was logged without its object"
 _NEVER_WHOLE = "an object was written to, but never seen whole"
 # How much later than the write a cloud's envelope may be dated.
 _ENVELOPE_DELAY = 5 * SECOND
+
+
+def is_whole(entry: Entry) -> bool:
+    if entry.spec or entry.status or entry.type != WRITE or entry.subresource == "finalize":
+        return bool(entry.metadata)
+    return bool(entry.metadata) and not keeps_spec(entry.resource)
 
 
 def apply_bodiless(books: Books, key: str, entry: Entry) -> None:
@@ -47,17 +53,27 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     start = books.stretches(resource).unbroken_since(entry.at)
     old = books.version(key)
     if old is not None and old.gone:
-        if old.at >= entry.received or (old.type != WRITE and entry.at - old.at <= TWIN_WINDOW):
+        # Another API server may date a write after the removal that followed it. A delete may be a successor's.
+        lag = (
+            TWIN_WINDOW
+            if old.type != WRITE
+            else 0
+            if _is_plain_delete(entry) and not _is_to(old, entry)
+            else CLOCK_SKEW
+        )
+        if old.at >= entry.received or entry.at - old.at <= lag:
             _doubt_if_listed_early(books, key, old, entry)
             return
         start = max(start, old.at)
     uid = entry.uid or dig(detail, "patch", "metadata", "uid")
     if old is not None and not old.gone and old.uid and uid and uid != old.uid:
-        if books.charges[key].since >= entry.received - (0 if old.type == WRITE else TWIN_WINDOW):
+        if books.charges[key].since >= entry.received - (CLOCK_SKEW if old.type == WRITE else TWIN_WINDOW):
             note_late_delete(books, old, entry)
             return
         vanish(books, key, old, entry)
         old = None
+    if old is not None and _is_to(old, entry) and 0 < entry.version < old.version and not _removed(old, entry):
+        return
     if old is None or old.gone:
         old = _first_contact(books, key, start, entry, uid or "")
     elif old.at < start:
@@ -72,16 +88,15 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
     new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
     if old.unseen is not None:
         new.unseen = old.unseen | dict.fromkeys(hindsight.possible_changes(entry), entry.at)
-    if "collection" in detail and old.deleting and old.unseen is None and key not in books.open_doubts:
+    if entry.metadata:
+        _take_metadata(books, key, old, new, entry, detail)
+    elif "collection" in detail and old.deleting and old.unseen is None and key not in books.open_doubts:
         books.keep(key, new, entry)  # The finalizers that held it against its own delete still do.
     # Of any other object that only exists, none are known that could hold it against a collection's delete.
     elif detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
         remove(books, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
     elif old.metadata and (obj := _predict(books, key, old.as_object(), entry, detail)) is not None:
-        new.metadata, new.spec, new.status = (
-            to_text(obj[p]) if obj.get(p) else "" for p in ("metadata", "spec", "status")
-        )
-        new.metadata = new.metadata or "{}"
+        new.metadata, new.spec, new.status = _parts(obj)
         charge = books.charges[key]
         # What was known before a gap can't prove that nothing holds the object now.
         if entry.operation == "delete" and "finalizers" in old.stale and _has_content(resource):
@@ -98,6 +113,43 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
         books.keep(key, new, entry)
 
 
+def _is_plain_delete(entry: Entry) -> bool:
+    return entry.operation == "delete" and not entry.subresource and bool(entry.name)
+
+
+def _is_to(old: Version, entry: Entry) -> bool:
+    return old.uid == entry.uid != ""
+
+
+def _removed(old: Version, entry: Entry) -> bool:
+    """By the metadata that the entry shows. A namespace is also held by the finalizers in its spec."""
+    shown = replace(old, metadata=entry.metadata)
+    return bool(entry.metadata) and (bool(old.metadata) or entry.resource != NAMESPACES) and removes(shown, entry)
+
+
+def _take_metadata(books: Books, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
+    """The rest of the object stays as it was, unless the request may have changed it."""
+    new.version, new.stale, new.deleting = entry.version, (), "deletionTimestamp" in entry.metadata
+    if _removed(old, entry):
+        remove(books, key, new, entry, PROVED)
+        return
+    is_update = entry.operation == "update"
+    predicted = _predict(books, key, old.as_object(), entry, detail) if old.metadata and is_update else None
+    if old.metadata:
+        _, new.spec, new.status = _parts(predicted or old.as_object())
+        new.metadata = entry.metadata
+        settle(books, key, old, new, entry, derived=True)
+    else:
+        books.keep(key, new, entry)
+    if is_update and not predicted and any(hindsight.named_fields(entry, part) for part in ("spec", "status")):
+        _doubt_aspects(books, key, _unknown_aspects(entry), entry)
+
+
+def _parts(obj: Object) -> tuple[str, str, str]:
+    metadata, spec, status = (to_text(obj[part]) if obj.get(part) else "" for part in ("metadata", "spec", "status"))
+    return metadata or "{}", spec, status
+
+
 def _create(books: Books, key: str, entry: Entry) -> None:
     if not entry.name:
         if any(since <= entry.at <= until for since, until in books.stretches(entry.resource).watched):
@@ -105,12 +157,12 @@ def _create(books: Books, key: str, entry: Entry) -> None:
         key += f"{NAMELESS}{entry.source_id}"
         books.nameless[entry.resource].append(key)
     elif key in books.charges and (old := books.version(key)):
-        if old.type != WRITE and books.charges[key].since >= entry.at - TWIN_WINDOW:
+        if _is_to(old, entry) or (old.type != WRITE and books.charges[key].since >= entry.at - TWIN_WINDOW):
             _doubt_if_listed_early(books, key, old, entry)
             return
         vanish(books, key, old, entry)
-    version = Version(entry.at, WRITE)
-    books.recharge(key, terms := mere_existence(books, entry.resource), "", entry.at, entry)
+    version = Version(entry.at, WRITE, entry.uid, entry.version)
+    books.recharge(key, terms := mere_existence(books, entry.resource), entry.uid, entry.at, entry)
     if _has_content(entry.resource):
         version.unseen = {hindsight.CREATED: entry.at}
         books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
@@ -183,6 +235,10 @@ def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: En
     if old.metadata and entry.operation == "update" and not entry.subresource:
         named = hindsight.named_fields(entry, "metadata")
         new.stale = tuple(field for field, signs in _DECIDING.items() if field in old.stale or named & signs)
+    _doubt_aspects(books, key, aspects, entry)
+
+
+def _doubt_aspects(books: Books, key: str, aspects: set[str], entry: Entry) -> None:
     doubted = {doubt.aspect for doubt in books.open_doubts.get(key, ()) if doubt.until == FOREVER}
     scopes = books.charges[key].terms.scopes if SCOPES not in aspects and entry.operation == "delete" else ""
     for aspect in sorted(aspects - doubted) if EVERYTHING not in doubted else ():

@@ -12,11 +12,13 @@ from ledger.journal.observations import WRITE, Entry, as_object
 from ledger.projections.charges import Appraiser, Charge, Terms
 from ledger.projections.completeness import ALL_KINDS, Anchor, Doubt
 from ledger.projections.coverage import Coverage, Stretches
-from ledger.quota.objects import LIMIT_RANGES, QUOTAS, Object
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS, Object
 from ledger.times import BEGINNING, FOREVER, SECOND
 
 # How far apart two sources may date one write.
 TWIN_WINDOW = 10 * SECOND
+# How far apart two API servers may date one moment: five seconds between their clocks, and the time to answer.
+CLOCK_SKEW = 5 * SECOND + SECOND // 2
 
 # How an object is known to be gone: by its absence, by a delete that may not have finished, or for certain.
 ABSENT, PRESUMED, PROVED = 1, 2, 3
@@ -39,7 +41,8 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
     they may have changed and when, for `hindsight` to use once the object is seen. `stale` names the fields of
     `metadata` that such writes may have changed since. `disputed` holds the aspects in which a listing contradicted
-    an unbroken log, and its time: the log may yet show those changes, later than the listing was dated.
+    an unbroken log, and its time: the log may yet show those changes, later than the listing was dated. `client`
+    is kept for quotas alone, since the programs that write their status name the version of Kubernetes.
     """
 
     at: int
@@ -54,9 +57,17 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     unseen: dict[str, int] | None = None
     stale: tuple[str, ...] = ()
     disputed: dict[str, int] | None = None
+    client: str = ""
 
     def as_object(self) -> Object:
         return as_object(self.metadata, self.spec, self.status)
+
+
+def version_in(entry: Entry) -> Version:
+    version = Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
+    if entry.resource == QUOTAS:
+        version.client = entry.client
+    return version
 
 
 class Past:
@@ -85,19 +96,29 @@ class Books:
         self.open_doubts: dict[str, list[Doubt]] = {}
         self.anchors: list[Anchor] = []
         self.nameless: dict[str, list[str]] = defaultdict(list)
+        # The keys of the live device claims, by owner.
+        self.claims: dict[str, set[str]] = {}
         self.steps: list[Step] = []
         # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
         self.revised: list[tuple[int, int]] = []
         self.folding: list[Entry] = []
+        # Entries that are folded before their own time, and those that are folded after it, with that time.
         self.hoisted: set[int] = set()
+        self.delayed: dict[int, int] = {}
         self._by_object: dict[tuple[str, str], list[Entry]] | None = None
         self._stretches: dict[str, Stretches] = {}
         self.unstored = Unstored()
 
     def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
         self.folding, self._by_object, self.past = entries, None, past
+        self.hoisted, self.delayed = set(), {}
         if coverage is not self.coverage:
             self.coverage, self._stretches = coverage, {}
+
+    @property
+    def open_until(self) -> int:
+        """An entry that is dated no later than this can't simply be folded on top."""
+        return max([self.time, *(until - 1 for _, until in self.revised)])
 
     def stretches(self, resource: str) -> Stretches:
         if (found := self._stretches.get(resource)) is None:
@@ -121,21 +142,25 @@ class Books:
 
     def upcoming(self, entry: Entry) -> list[Entry]:
         """The audit log's other entries on the same object, from this one's time until the twin window ends."""
+        others = self.writes_to(entry.resource, entry.name, entry.at, entry.at + TWIN_WINDOW)
+        return [other for other in others if other.position != entry.position]
+
+    def writes_to(self, resource: str, name: str, since: int, until: int) -> list[Entry]:
+        """The admitted writes among the entries that are being folded."""
         if self._by_object is None:
             self._by_object = defaultdict(list)
             for other in self.folding:
                 if other.type == WRITE and other.outcome == "admitted":
                     self._by_object[other.resource, other.name].append(other)
-        others = _between(self._by_object.get((entry.resource, entry.name), []), entry.at, entry.at + TWIN_WINDOW)
-        return [other for other in others if other is not entry]
+        return between(self._by_object.get((resource, name), []), since, until)
 
     def nearby(self, since: int, until: int) -> list[Entry]:
         earlier = self.past.entries(since, min(until, self.time)) if since <= self.time else []
-        return earlier + _between(self.folding, since, until)
+        return earlier + between(self.folding, since, until)
 
     def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
         self.versions[key] = version
-        state = msgspec.json.encode(version).decode() if derived else ""
+        state = msgspec.json.encode(version).decode() if derived or entry.position in self.delayed else ""
         self.unstored.versions[key, entry.at] = (entry.position, state)
 
     def recharge(
@@ -156,9 +181,17 @@ class Books:
                 status if resource == QUOTAS else "", terms,
             )  # fmt: skip
             self.unstored.charges.append(new)
+        if resource == RESOURCE_CLAIMS:
+            self.index_claim(key, old, new)
         self.steps.append((at, MOVED, old, new, entry if seen else None))
         if at < entry.at:
             self.revise(resource, at, entry)
+
+    def index_claim(self, key: str, old: Charge | None, new: Charge | None) -> None:
+        if old is not None and (rest := self.claims.pop(old.terms.owner, set()) - {key}):
+            self.claims[old.terms.owner] = rest
+        if new is not None and new.terms.owner:
+            self.claims.setdefault(new.terms.owner, set()).add(key)
 
     def doubt(
         self,
@@ -187,9 +220,12 @@ class Books:
             self.open_doubts.setdefault(key, []).append(doubt)
         self._shift(doubt, since, until, +1, entry)
 
-    def resolve(self, key: str, entry: Entry, *, withdraw: bool = False) -> None:
-        """End an object's open doubts now, or `withdraw` them as if they had never been."""
+    def resolve(self, key: str, entry: Entry, *, withdraw: bool = False, reason: str = "") -> None:
+        """End an object's open doubts now, or `withdraw` them as if they had never been. A `reason` picks some."""
         for doubt in self.open_doubts.pop(key, ()):
+            if reason and doubt.reason != reason:
+                self.open_doubts.setdefault(key, []).append(doubt)
+                continue
             doubt.closed_at, doubt.withdrawn = entry.at, int(withdraw)
             if doubt.serial <= self.stored_serial:
                 self.unstored.closed_doubts.append(doubt)
@@ -202,6 +238,10 @@ class Books:
             self.steps.append((until, DOUBTED, doubt.concern, -by, None))
         if since < entry.at:
             self.revise(doubt.resource, since, entry)
+
+    def await_more(self, entry: Entry) -> None:
+        """An entry that is dated a little later, and has yet to arrive, could change what this one means."""
+        self.revised.append((entry.at, entry.at + CLOCK_SKEW + 1))
 
     def anchor(self, resources: tuple[str, ...], entry: Entry) -> None:
         for resource in resources:
@@ -238,5 +278,5 @@ class Unstored:
         self.last_denial = BEGINNING
 
 
-def _between(entries: list[Entry], since: int, until: int) -> list[Entry]:
+def between(entries: list[Entry], since: int, until: int) -> list[Entry]:
     return entries[bisect_left(entries, since, key=_AT) : bisect_right(entries, until, key=_AT)]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ledger.journal.observations import Entry
+from ledger.projections.books import CLOCK_SKEW
 from ledger.projections.charges import Charge
 from ledger.quota.objects import PODS
 
@@ -56,6 +57,14 @@ def _moved_between_scopes(change: Change) -> bool:
 
 def _resized(change: Change) -> bool:
     return change.holds_pod(change.new) and change.holds_pod(change.old)
+
+
+def _may_have_missed_it(change: Change) -> bool:
+    """A collection that doesn't say what it held may, by another clock, have gone before this object came."""
+    old, entry = change.old, change.entry
+    if old is None or entry is None or entry.name or entry.operation != "delete" or '"items"' in entry.detail:
+        return False
+    return old.since > entry.received - CLOCK_SKEW
 
 
 def _deleted(change: Change) -> bool:
@@ -141,6 +150,8 @@ BREACH = Cause(
 
 
 def cause_of(change: Change) -> str:
+    if _may_have_missed_it(change):
+        return UNKNOWN
     for cause in CAUSES.values():
         if cause.detects(change):
             return cause.name

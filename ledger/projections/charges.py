@@ -11,7 +11,8 @@ from ledger.journal.observations import as_object, read_part
 from ledger.quota import objects
 from ledger.quota.costs import is_count
 from ledger.quota.objects import QUOTAS, Object, controller_of
-from ledger.quota.quantity import Amounts, Notation, Quantity, base_units, parse_amounts, parse_quantity
+from ledger.quota.pods import MINOR_VERSION
+from ledger.quota.quantity import Amounts, Notation, Quantity, add, base_units, parse_amounts, parse_quantity
 from ledger.quota.rules import KUBERNETES, Rules
 from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, predicate
 from ledger.times import FOREVER
@@ -95,6 +96,12 @@ def as_numbers(amounts: Amounts) -> str:
     return to_text({name: msgspec.Raw(base_units(amount.nanos)) for name, amount in amounts.items()})
 
 
+def costing_more(terms: Terms, more: Amounts) -> Terms:
+    cost = add(read_cost(terms.cost), more)
+    spelt, numbers = _spell(tuple((name, one.nanos, one.notation) for name, one in cost.items() if one.nanos))
+    return terms._replace(cost=spelt, amounts=numbers)
+
+
 class Appraiser:
     """Applies a rule set to stored objects."""
 
@@ -103,9 +110,13 @@ class Appraiser:
         self.terms = lru_cache(maxsize=4096)(self._terms)
         self._spell = lru_cache(maxsize=4096)(_spell)
 
-    def _terms(self, resource: str, namespaced: bool, metadata: str, spec: str, status: str) -> Terms | None:
+    def _terms(
+        self, resource: str, namespaced: bool, metadata: str, spec: str, status: str, minor_version: int = 0
+    ) -> Terms | None:
         """None where the object holds a value that can't be read. With no parts, the terms of a mere existence."""
         obj = as_object(metadata, spec, status)
+        if minor_version:
+            obj[MINOR_VERSION] = minor_version
         try:
             governs = _governing_terms(resource, spec) if resource in GOVERNING and metadata else ("", "", "")
             cost, scopes, ends = self._apply_rules(resource, obj) if namespaced else ({}, (), None)

@@ -17,25 +17,29 @@ from ledger.projections.causes import (
 )
 from ledger.projections.charges import Charge
 from ledger.projections.episodes import CACHE_LAG, Episode, Flight, Suspect, Vector, Verdict, kind_of, negated, positive
+from ledger.projections.witnesses import is_by_hand
 from ledger.times import FOREVER, SECOND
 
 ADMISSION = "system:apiserver"
+TIMED_OUT = 504
 
-_CONTROL_PLANE = ("system:", "aksService", "eks:")
 _LONGEST_FLIGHT = 2 * SECOND
-_TIMED_OUT = 504
 
 
 class Comparison:
-    """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state."""
+    """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state.
+
+    `weigh` has the judge look for a dispute, or a witness.
+    """
 
     def __init__(
         self,
         settle: int,
         sure: Callable[[Account], tuple[bool, ...]],
         publish: Callable[[str, str, Verdict, int, int], None],
+        weigh: Callable[[Account], None],
     ) -> None:
-        self.settle, self.sure, self.publish = settle, sure, publish
+        self.settle, self.sure, self.publish, self.weigh = settle, sure, publish, weigh
         self.due = FOREVER
         # Pods past their deletion time, by uid.
         self.lingering: dict[str, Charge] = {}
@@ -60,6 +64,8 @@ class Comparison:
         if entry and any(unreported):
             unreported = episode.land(unreported, _window_start(entry))
         for suspect in _suspects(at, unreported, delta, old, new, entry):
+            if episode.suspects:
+                episode.excuse_catching_up(suspect, account.shape.names)
             episode.accuse(suspect)
         self.conclude(account, at)
 
@@ -103,9 +109,8 @@ class Comparison:
             if increase == delta and report and before and report.absent == before.absent:
                 self.conclude(account, at)
                 return
-        by_hand = entry.subresource == "status" and bool(entry.actor) and not entry.actor.startswith(_CONTROL_PLANE)
         kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
-        self.reconcile(account, at, entry.position, kind, recount=not by_hand and not by_admission)
+        self.reconcile(account, at, entry.position, kind, recount=not by_admission and not is_by_hand(entry))
 
     def _takes_off_plainly(self, account: Account, report: Report, before: Report, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
@@ -138,7 +143,7 @@ class Comparison:
                 continue
             for flight in episode.flights:
                 if flight.at >= _window_start(entry):
-                    if entry.code == _TIMED_OUT:
+                    if entry.code == TIMED_OUT:
                         # The write may have gone through after all.
                         episode.blind = True
                     else:
@@ -251,8 +256,9 @@ class Comparison:
 
     def publish_all(self, account: Account, episode: Episode, until: int = FOREVER, at: int = FOREVER) -> None:
         for key, verdict in episode.verdicts.items():
-            # A harm is a finding only once the miscount behind it is one.
-            if key.rpartition(" by ")[2] in episode.verdicts:
+            # A harm is a finding only once the miscount behind it is a confirmed one.
+            miscount = episode.verdicts.get(key.rpartition(" by ")[2])
+            if miscount and (miscount is verdict or miscount.confirmed):
                 self.publish(account.quota.name, key, verdict, until, at)
 
     def review(self, account: Account, at: int) -> None:
@@ -261,13 +267,15 @@ class Comparison:
             position, account.unreconciled = account.unreconciled, None
             self.reconcile(account, at, position)
         if (episode := account.episode) and (overdue := [f for f in episode.flights if self._lands_by(f) <= at]):
-            episode.flights = [flight for flight in episode.flights if self._lands_by(flight) > at]
             for flight in overdue:
                 episode.blind |= flight.by_admission and flight.exact
                 if flight.counted:
                     kind = DOUBLE_CHARGE if flight.exact else STALE_CHARGE
                     episode.accuse(Suspect(kind, UNKNOWN, flight.at, flight.amounts, [flight.position], []))
+            self.weigh(account)  # While the flights still say since when.
+            episode.flights = [flight for flight in episode.flights if self._lands_by(flight) > at]
             self.reconcile(account, at, 0, recount=False)
+        self.weigh(account)
         if (episode := account.episode) is None:
             return
         self.due = min([self.due, *map(self._lands_by, episode.flights)])
@@ -280,17 +288,21 @@ class Comparison:
                     self.due = min(self.due, matures)
         if matured and any(episode.masked(account.difference())):
             self._find(account, episode, matured)
+            episode.confirm(account.shape.names)
             self.publish_all(account, episode)
 
     def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
         for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):
             suspect.found = True
-            fresh = Verdict(suspect.kind, suspect.cause, since, 1, {}, [], [])
+            fresh = Verdict(suspect.kind, suspect.cause, since, 1, {}, [], [], confirmed=suspect.cause != UNKNOWN)
             episode.verdicts.setdefault(episode.verdict_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
         totals: dict[str, Vector] = {}
         for suspect in episode.suspects:
             if (key := episode.verdict_key(suspect)) in episode.verdicts and suspect.found:
                 totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
+        if UNKNOWN in totals and episode.verdicts[UNKNOWN].confirmed:
+            doubtful = zip(totals[UNKNOWN], episode.unwitnessed(account.shape.names), strict=True)
+            totals[UNKNOWN] = tuple([0 if doubt else amount for amount, doubt in doubtful])
         assert account.report is not None
         for key, total in totals.items():
             amounts = episode.verdicts[key].amounts

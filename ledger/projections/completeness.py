@@ -1,16 +1,16 @@
 """Whether a figure is complete, and if not, why."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from ledger.journal.observations import read_part
 from ledger.projections.charges import Charge, read_scopes
-from ledger.projections.coverage import Coverage
-from ledger.quota.costs import counted_resources, is_count
-from ledger.quota.objects import PODS, QUOTAS
+from ledger.projections.coverage import Coverage, period_around
+from ledger.quota.costs import counted_resource, counted_resources, is_count, is_extended_request
+from ledger.quota.objects import DEVICE_CLASSES, PODS, QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.scopes import DEADLINE_SCOPES, Predicate, matches, predicate
 
 # What is in doubt about an object.
@@ -19,10 +19,13 @@ COST = "cost"  # all but its `count/` name
 SIZE = "size"  # the cpu and memory that a resize can change
 SCOPES = "scopes"  # the scopes that an update can change
 LIMITS = "limits"  # a quota's spec
+EXTENDED = "extended"  # what a device claim holds under an extended resource
+DISPUTED = "disputed:"  # with a name after it: one figure of a quota, which Kubernetes counts otherwise
 REPORTED = "reported"  # a quota's status, on which no figure of ours depends
 
 ALL_KINDS = "*"
 
+_NO_NODES = "the log shows no pod finishing at this time (on GKE, turn on Data Access audit logs of type DATA_WRITE)"
 _RESIZABLE = frozenset(f"{side}{name}" for side in ("", "requests.", "limits.") for name in ("cpu", "memory"))
 _CHANGEABLE_SCOPES = DEADLINE_SCOPES | {"VolumeAttributesClass"}
 
@@ -35,6 +38,11 @@ class Concern(NamedTuple):
     scopes: str
     quota: str
     reason: str
+
+    @property
+    def disputed(self) -> str:
+        """The name of the figure, if this is a dispute."""
+        return self.aspect.removeprefix(DISPUTED) if self.aspect.startswith(DISPUTED) else ""
 
 
 class Doubt(msgspec.Struct, gc=False):
@@ -87,22 +95,44 @@ class Completeness:
         self.concerns = Counter(doubt.concern for doubt in doubts)
 
     def of_figure(self, quota: Charge, name: str, at: int) -> Shortfall | None:
-        return self.of_count(name, predicate(read_part(quota.terms.spec)), at) or self.of_quota(quota, at)
+        shortfall = self.of_entries(name, predicate(read_part(quota.terms.spec)), at) or self.of_quota(quota, at)
+        return shortfall or self._of_disputes(
+            name, lambda concern: (concern.quota, concern.disputed) == (quota.name, name)
+        )
 
     def of_count(self, name: str, required: Predicate, at: int) -> Shortfall | None:
-        """For the total under one name of the objects that match a predicate."""
+        """For the total under one name of the objects that match a predicate.
+
+        A dispute doesn't say which write is missing, so any on the same kind counts.
+        """
+        kinds = counted_resources(name)
+        shortfall = self.of_entries(name, required, at)
+        return shortfall or self._of_disputes(name, lambda concern: counted_resource(concern.disputed) in kinds)
+
+    def _of_disputes(self, name: str, touches: Callable[[Concern], bool]) -> Shortfall | None:
+        reasons = [concern.reason for concern in self.concerns if concern.disputed and touches(concern)]
+        return Shortfall(min(reasons), counted_resource(name)) if reasons else None
+
+    def of_entries(self, name: str, required: Predicate, at: int) -> Shortfall | None:
+        """The same by the entries alone, whatever Kubernetes counts."""
         for resource in counted_resources(name):
             if shortfall := self.of_kind(resource, at):
                 return shortfall
             if touching := [c.reason for c in self.concerns if c.resource == resource and _touches(c, name, required)]:
                 return Shortfall(min(touching), resource)
+        if self.concerns and not required and is_extended_request(name):
+            for concern in sorted(self.concerns):
+                if concern.resource == RESOURCE_CLAIMS:
+                    return Shortfall(concern.reason, DEVICE_CLASSES if concern.aspect == EXTENDED else RESOURCE_CLAIMS)
         return None
 
     def of_kind(self, resource: str, at: int) -> Shortfall | None:
         """Whether every object of a kind is known of, leaving aside the doubts about single ones."""
-        stretch = self.coverage.stretches(self.namespace, resource).around(at)
-        if stretch is None:
+        stretches = self.coverage.stretches(self.namespace, resource)
+        if (stretch := stretches.around(at)) is None:
             return Shortfall(self._why_uncovered(resource, at), resource)
+        if stretches.blind and period_around(stretches.blind, at):
+            return Shortfall(_NO_NODES, resource)
         for anchor in self.anchors:
             holds = resource in anchor.resources or (ALL_KINDS in anchor.resources and anchor.at <= at)
             if holds and stretch[0] <= anchor.at <= stretch[1]:
@@ -118,7 +148,8 @@ class Completeness:
         if not any(stretch[0] <= moment <= stretch[1] for moment in (quota.since, quota.opened_at)):
             return Shortfall("the quota has not been seen since a gap", quota.resource)
         for concern in sorted(self.concerns):
-            if concern.resource == quota.resource and concern.quota in ("", quota.name) and concern.aspect != REPORTED:
+            of_status = concern.aspect == REPORTED or concern.disputed
+            if concern.resource == quota.resource and concern.quota in ("", quota.name) and not of_status:
                 return Shortfall(concern.reason, quota.resource)
         return None
 
@@ -129,7 +160,7 @@ class Completeness:
         if self.coverage.horizon is None or at > self.coverage.horizon:
             return "this time is past the horizon"
         if resource == PODS and self.coverage.hides(PODS, at):
-            return "the log never shows a pod finishing (on GKE, turn on Data Access audit logs of type DATA_WRITE)"
+            return _NO_NODES
         return f"this time lies in a gap in the record of {resource}"
 
 

@@ -2,16 +2,21 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
 
 from ledger.journal.batches import Chunk, Damage, Source, Span
+from ledger.quota.objects import QUOTAS
 from ledger.times import BEGINNING, FOREVER, MINUTE, SECOND
 
 DEFAULT_JOIN = 5 * MINUTE
+# A node reports on a pod soon after it is bound, so a log that shows no node for this long after that hides them.
+NODE_SILENCE = 10 * SECOND
+WATCH_ONLY = "only a watch covers this time, so it shows no actor and no failed request"
 _SAME_DAMAGE = 2 * SECOND
 
 Period = tuple[int, int]
@@ -48,16 +53,39 @@ class Gap(NamedTuple):
     reason: str
 
 
-class Stretches:
-    """The periods without a gap, in order. A seam is a part of one that is vouched for only by joining two inputs."""
+class Changes(NamedTuple):
+    """How one coverage differs from an earlier one. A later horizon is no change.
 
-    def __init__(self, periods: list[Period], seams: list[Period], watched: list[Period]) -> None:
-        self.periods, self.seams, self.watched = periods, seams, watched
+    `reopened` holds for each namespace (None is all) the first moment that is now seen otherwise. A live source that
+    trails the horizon has `caught_up` from a moment on, which matters only to those that were waiting for it.
+    """
+
+    reopened: dict[str | None, int]
+    caught_up: int
+
+
+class Stretches:
+    """The periods without a gap, in order. A seam is a part of one that is vouched for only by joining two inputs.
+
+    A watch saw the `watched` periods, and in the `blind` ones the nodes' writes may be missing.
+    """
+
+    def __init__(
+        self,
+        periods: list[Period],
+        seams: Sequence[Period] = (),
+        watched: Sequence[Period] = (),
+        blind: Sequence[Period] = (),
+    ) -> None:
+        self.periods, self.seams, self.watched, self.blind = periods, seams, watched, blind
         self._starts = [since for since, _ in periods]
 
     def around(self, at: int) -> Period | None:
-        index = bisect_right(self._starts, at) - 1
-        return self.periods[index] if index >= 0 and at <= self.periods[index][1] else None
+        return period_around(self.periods, at)
+
+    def is_past_the_end(self, at: int) -> bool:
+        """A live source may yet vouch for such a moment."""
+        return bool(self.periods) and at > self.periods[-1][1]
 
     def unbroken_since(self, at: int) -> int:
         """How far back from `at` nothing was missed. A live source has yet to vouch for its newest entries."""
@@ -83,7 +111,10 @@ class Coverage:
         self.beginning = min((span.since for span in spans), default=None)
         self.horizon = max((span.until for span in spans), default=None)
         self._namespaces = {span.namespace for span in spans} | {None, *self._damage}
-        self._resources = {None, *(name for span in spans for name in (*(span.resources or ()), *span.hidden))}
+        self._resources = {
+            None,
+            *(name for span in spans for name in (*(span.resources or ()), *span.hidden, *span.blind)),
+        }
         self._resources |= {damage.resource for batch in self._batches for damage in batch.damage}
         self._stretches: dict[tuple[str | None, str | None], Stretches] = {}
         self._edges: dict[str | None, list[int]] = {}
@@ -101,79 +132,109 @@ class Coverage:
         """The next moment at which some kind passes into or out of a gap."""
         key = namespace if namespace in self._namespaces else None
         if key not in self._edges:
-            self._edges[key] = sorted({edge for resource in self._resources for edge in self._outline(key, resource)})
+            kinds = [self.stretches(key, resource) for resource in self._resources]
+            self._edges[key] = sorted(
+                {edge for one in kinds for edge in self._outline(one.periods) + self._outline(one.blind)}
+            )
         index = bisect_right(self._edges[key], after)
         return self._edges[key][index] if index < len(self._edges[key]) else FOREVER
 
     def hides(self, resource: str, at: int) -> bool:
         spans = (span for batch in self._batches for span in batch.spans)
-        return any(resource in span.hidden and span.since <= at <= span.until for span in spans)
+        return any(resource in span.hidden + span.blind and span.since <= at <= span.until for span in spans)
 
-    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> dict[str | None, int]:
-        """For each namespace (None is all), the first moment that is now seen otherwise. A later horizon is no change.
+    @cached_property
+    def watched_until(self) -> int:
+        spans = (span for batch in self._batches if batch.source == "watch" for span in batch.spans)
+        return max((span.until for span in spans), default=BEGINNING)
 
-        Nor is a live source's progress on kinds that trail the horizon, or each of its chunks would reopen the past.
-        """
-        changes: dict[str | None, int] = {}
+    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> Changes:
+        reopened: dict[str | None, int] = {}
+        caught_up = FOREVER
         for namespace in self._namespaces | earlier._namespaces:
             for resource in self._resources | earlier._resources:
-                old, new = earlier._outline(namespace, resource), self._outline(namespace, resource)
-                if live and len(old) == len(new) and len(old) % 2 == 0:
-                    old, new = old[:-1], new[:-1]
-                seams = {*earlier.stretches(namespace, resource).seams} ^ {*self.stretches(namespace, resource).seams}
-                past_seams = [since for since, _ in seams if earlier.horizon is not None and since < earlier.horizon]
-                if differing := [*({*old} ^ {*new}), *past_seams]:
-                    changes[namespace] = min(changes.get(namespace, FOREVER), *differing)
-        return changes
+                was, now = earlier.stretches(namespace, resource), self.stretches(namespace, resource)
+                seams = {*was.seams} ^ {*now.seams}
+                differing = [since for since, _ in seams if earlier.horizon is not None and since < earlier.horizon]
+                differing += [e - NODE_SILENCE for e in {*earlier._outline(was.blind)} ^ {*self._outline(now.blind)}]
+                for old, new in (
+                    (earlier._outline(was.periods), self._outline(now.periods)),
+                    (_ends(was.watched), _ends(now.watched)),
+                ):
+                    if live and old and len(old) == len(new) and len(old) % 2 == 0 and old[-1] < new[-1]:
+                        caught_up = min(caught_up, old.pop())
+                        new.pop()
+                    differing += {*old} ^ {*new}
+                if differing:
+                    reopened[namespace] = min(reopened.get(namespace, FOREVER), *differing)
+        return Changes(reopened, caught_up if caught_up <= (earlier.horizon or BEGINNING) else FOREVER)
 
     def adds_to(self, earlier: "Coverage") -> bool:
-        return self.horizon != earlier.horizon or bool(self.changes_from(earlier))
+        return self.horizon != earlier.horizon or bool(self.changes_from(earlier).reopened)
 
-    def gaps(self) -> Iterator[Gap]:
+    @cached_property
+    def gaps(self) -> list[Gap]:
         """The gaps between the beginning and the horizon, each under the widest namespace and kind that it has."""
+        gaps = []
         for namespace in sorted(self._namespaces, key=lambda name: name or ""):
             for resource in sorted(self._resources, key=lambda name: name or ""):
                 wider = {(None, resource), (namespace, None)} - {(namespace, resource)}
                 known = {hole for key in wider for hole in self._holes(*key)}
-                for since, until in self._holes(namespace, resource):
-                    if (since, until) not in known:
-                        yield Gap(
-                            namespace or "", resource or "", since, until, self._why(namespace, resource, since, until)
-                        )
+                gaps += [
+                    Gap(namespace or "", resource or "", *hole, self._why(namespace, resource, *hole))
+                    for hole in self._holes(namespace, resource)
+                    if hole not in known
+                ]
+        return gaps
 
     def _why(self, namespace: str | None, resource: str | None, since: int, until: int) -> str:
         for _, damage in self._damage_to(namespace, resource):
             if since <= damage.since and damage.until <= until:
                 return f"a damaged record at {damage.where}"
-        return "the log's policy hides writes" if self.hides(resource or "", since + 1) else "no input covers this time"
+        if self.hides(resource or "", since + 1):
+            return "the log's policy hides writes"
+        return WATCH_ONLY if self._watch_spans(namespace, resource, since, until) else "no input covers this time"
 
     def _holes(self, namespace: str | None, resource: str | None) -> list[Period]:
-        periods = self.stretches(namespace, resource).periods
+        stretches = self.stretches(namespace, resource)
+        periods = stretches.periods
         if self.beginning is None or self.endless or not (periods or resource):
             return []
+        for since, until in stretches.blind:
+            periods = _without(periods, since - 1, until + 1)
         bounds = [(self.beginning, self.beginning), *periods]
         holes = [(before[1], after[0]) for before, after in pairwise(bounds) if before[1] < after[0]]
-        return holes if periods and periods[-1][1] == self.horizon else [*holes, (bounds[-1][1], FOREVER)]
+        holes += [] if periods and periods[-1][1] == self.horizon else [(bounds[-1][1], FOREVER)]
+        # A watch alone leaves no gap, so a log that begins after it or trails it makes none.
+        return [
+            (since, until)
+            for since, until in holes
+            if not (
+                (since == self.beginning or until == FOREVER) and self._watch_spans(namespace, resource, since, until)
+            )
+        ]
 
-    def _outline(self, namespace: str | None, resource: str | None) -> list[int]:
-        periods = self.stretches(namespace, resource).periods
-        edges = [edge for since, until in periods for edge in (since, until + 1)]
-        return edges[:-1] if periods and periods[-1][1] in (self.horizon, FOREVER) else edges
+    def _watch_spans(self, namespace: str | None, resource: str | None, since: int, until: int) -> bool:
+        """Whether a watch ran all through a hole, and had no reason to follow this kind."""
+        period = period_around(self.stretches(namespace, QUOTAS).watched, since + 1)
+        ran = period is not None and period[1] >= min(until - 1, self.horizon or FOREVER)
+        return ran and not self.stretches(namespace, resource).watched
+
+    def _outline(self, periods: Sequence[Period]) -> list[int]:
+        return _ends(periods)[:-1] if periods and periods[-1][1] in (self.horizon, FOREVER) else _ends(periods)
 
     def _measure(self, namespace: str | None, resource: str | None) -> Stretches:
         if self.endless:
-            return Stretches([(BEGINNING, FOREVER)], [], [])
-        spans = sorted(
-            (
-                (span.since, span.until, batch)
-                for batch in self._batches
-                for span in batch.spans
-                if span.namespace in (None, namespace)
-                and (span.resources is None or resource in span.resources)
-                and resource not in span.hidden
-            ),
-            key=lambda span: span[:2],
-        )
+            return Stretches([(BEGINNING, FOREVER)])
+        own = [
+            (span, batch)
+            for batch in self._batches
+            for span in batch.spans
+            if span.namespace in (None, namespace)
+            and (span.resources is None or resource in span.resources)
+            and resource not in span.hidden
+        ]
+        spans = sorted(((span.since, span.until, batch) for span, batch in own), key=lambda span: span[:2])
         seen = _united((since, until) for since, until, _ in spans)
         bridges = list(_bridges(spans))
         seams = [(a[1], b[0]) for a, b in pairwise(seen) if any(s <= a[1] and b[0] <= u for s, u in bridges)]
@@ -181,11 +242,34 @@ class Coverage:
         for damaged, damage in self._damage_to(namespace, resource):
             if not any(_repairs(damage, *span) for span in spans if span[2] is not damaged):
                 periods = _without(periods, min(damage.since, damage.until - 1), damage.until)
-        return Stretches(periods, seams, _united((s, u) for s, u, batch in spans if batch.source == "watch"))
+        watched = _united((since, until) for since, until, batch in spans if batch.source == "watch")
+        return Stretches(periods, seams, watched, self._blind(own, resource, seams))
+
+    def _blind(self, spans: list[tuple[Span, Vouching]], resource: str | None, seams: list[Period]) -> list[Period]:
+        """Logging that an earlier file showed to be on is still on in the file that joins it."""
+        if not (leads := [(span.since, span.until) for span, _ in spans if resource in span.blind]):
+            return []
+        sighted = [(span, batch.source) for span, batch in spans if resource not in span.blind]
+        logs = _united((span.since, span.until) for span, source in sighted if source == "log")
+        ends = {until for _, until in leads}
+        joined = _united([*leads, *(seam for seam in seams if seam[0] in ends or seam[1] in dict(leads))])
+        blind = [period for period in joined if not period_around(logs, period[0])]
+        for span, _ in sighted:
+            blind = _without(blind, span.since - 1, span.until + 1)
+        return blind
 
     def _damage_to(self, namespace: str | None, resource: str | None) -> list[tuple[Vouching, Damage]]:
         candidates = (pair for key in {None, namespace} for pair in self._damage.get(key, ()))
         return [(batch, damage) for batch, damage in candidates if damage.resource in (None, resource)]
+
+
+def period_around(periods: Sequence[Period], at: int) -> Period | None:
+    index = bisect_right(periods, (at, FOREVER)) - 1
+    return periods[index] if index >= 0 and at <= periods[index][1] else None
+
+
+def _ends(periods: Sequence[Period]) -> list[int]:
+    return [edge for since, until in periods for edge in (since, until + 1)]
 
 
 def _bridges(spans: list[tuple[int, int, Vouching]]) -> Iterator[Period]:

@@ -17,8 +17,8 @@ Vector = tuple[int, ...]
 _T = TypeVar("_T")
 
 MOST_EVIDENCE = 100
-# The controller counts from caches, so a recount can lack the last moments' changes.
-CACHE_LAG = 5 * SECOND
+# The controller counts from caches, and may go by another clock, so a recount can lack the last moments' changes.
+CACHE_LAG = 6 * SECOND
 _MOST_SUSPECTS = 64
 
 
@@ -60,6 +60,7 @@ class Verdict(msgspec.Struct, array_like=True, gc=False):
     evidence: list[int]
     subjects: list[str]
     reasons: list[str] = []
+    confirmed: bool = True
 
     def cite(self, evidence: Iterable[int], subjects: Iterable[str]) -> None:
         self.evidence = _joined(self.evidence, evidence)
@@ -76,6 +77,39 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     agreed_at: int = FOREVER
     # A request is missing from the log, or its result is unknown, so an unexplained difference proves nothing.
     blind: bool = False
+    # By resource name, the unexplained amount that a witness has shown to be Kubernetes' own.
+    borne_out: dict[str, int] = {}
+
+    def unexplained(self) -> Vector:
+        return self._total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
+
+    def unwitnessed(self, names: Iterable[str]) -> Vector:
+        """What is unexplained, where the fault may be the ledger's."""
+        pairs = zip(names, self.unexplained(), strict=True)
+        return tuple([0 if self.borne_out.get(name) == amount else amount for name, amount in pairs])
+
+    def confirm(self, names: tuple[str, ...]) -> bool:
+        """Confirm the finding of unknown cause, if a witness has borne all of it out. Returns whether that is news."""
+        verdict = self.verdicts.get(UNKNOWN)
+        if verdict is None or verdict.confirmed:
+            return False
+        amounts = zip(names, self.unexplained(), self.unwitnessed(names), strict=True)
+        doubtful = [unwitnessed for name, amount, unwitnessed in amounts if amount and name in verdict.amounts]
+        verdict.confirmed = bool(doubtful) and not any(doubtful)
+        return verdict.confirmed
+
+    def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
+        """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
+        doubtful = self.unwitnessed(names)
+        for other in self.suspects:
+            if other.cause == UNKNOWN:
+                recent = not other.found and suspect.at - other.at <= CACHE_LAG
+                shown = tuple(
+                    [one if recent or doubt else 0 for one, doubt in zip(other.amounts, doubtful, strict=True)]
+                )
+                rest, suspect.amounts = _cancelled(shown, suspect.amounts)
+                other.amounts = tuple(map(add, other.amounts, map(sub, rest, shown)))
+        self.drop_empty()
 
     def masked(self, amounts: Iterable[int]) -> Vector:
         if FOREVER not in self.trusted:
@@ -122,7 +156,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         if len(self.flights) == 1 and self.flights[0].amounts == increase and self.flights[0].counted:
             self.flights = []
             return tuple(missed)
-        for flight in self.flights:
+        # A request's own flight goes first, so that one which never lands grows old.
+        for flight in sorted(self.flights, key=lambda flight: flight.at < received):
             taken = tuple(map(min, flight.amounts, increase))
             flight.amounts, increase = tuple(map(sub, flight.amounts, taken)), tuple(map(sub, increase, taken))
             if not flight.counted:
@@ -186,6 +221,9 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         self, at: int, held: list[Suspect], overdue: list[Suspect], rest: list[Suspect]
     ) -> Iterator[list[Suspect]]:
         yield held
+        # What was unexplained before is likelier to be so still than to have given way to a cause of the same size.
+        if unknown := [suspect for suspect in rest if suspect.cause == UNKNOWN]:
+            yield held + unknown
         for count, suspect in enumerate(reversed(rest), 1):
             if suspect.at < at - CACHE_LAG:
                 break

@@ -1,6 +1,7 @@
 """Findings, as they are shown."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,11 @@ from sqlalchemy import Connection, select
 
 from ledger.journal.clusters import Cluster
 from ledger.projections import causes, tables
+from ledger.projections.usage import remedy_for
+from ledger.quota.costs import counted_resource
 from ledger.times import FOREVER
+
+UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class Finding:
 
     `amounts` holds quantities for each resource: `used`, `reported` and `hard`, with `difference` for a miscount (at
     its largest) and `requested` for a harm (at its first). `evidence` holds positions, and `subjects` the objects.
+    Until it is `confirmed`, by a cause or a second witness, the fault may be in the log and not in Kubernetes.
     """
 
     id: str
@@ -35,6 +41,7 @@ class Finding:
     summary: str
     upstream: str | None
     advice: str
+    confirmed: bool = True
 
 
 def read_findings(
@@ -61,17 +68,19 @@ def read_findings(
     if until is not None:
         query = query.where(table.c.since <= until)
     rows = connection.execute(query.order_by(table.c.since, table.c.namespace, table.c.quota, table.c.kind, table.c.id))
-    return [_finding(cluster.name, row) for row in rows.mappings()]
+    return [_finding(cluster, row) for row in rows.mappings()]
 
 
-def _finding(cluster: str, row: Any) -> Finding:
+def _finding(cluster: Cluster, row: Any) -> Finding:
     cause = causes.BREACH if row["kind"] == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row["cause"]]
     amounts, evidence, subjects, reasons = (
         msgspec.json.decode(row[c]) for c in ("amounts", "evidence", "subjects", "reasons")
     )
+    confirmed = bool(row["confirmed"])
+    advice = cause.advice.format(namespace=shlex.quote(row["namespace"]), quota=shlex.quote(row["quota"]))
     return Finding(
         row["id"],
-        cluster,
+        cluster.name,
         row["namespace"],
         row["quota"] or None,
         row["kind"],
@@ -82,10 +91,17 @@ def _finding(cluster: str, row: Any) -> Finding:
         amounts,
         evidence,
         subjects,
-        f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what}.",
+        f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what if confirmed else UNCONFIRMED}.",
         cause.upstream,
-        cause.advice.format(namespace=shlex.quote(row["namespace"]), quota=shlex.quote(row["quota"])),
+        advice if confirmed else _how_to_find_out(cluster, row["until"], amounts),
+        confirmed,
     )
+
+
+def _how_to_find_out(cluster: Cluster, until: int, names: Iterable[str]) -> str:
+    if until < FOREVER:
+        return "No listing can settle this now. Run `ledger watch` beside the log, as a witness to the next difference."
+    return f"Settle it with a listing: `{remedy_for(cluster, map(counted_resource, names))}`"
 
 
 def _what_happened(row: Any, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]) -> str:
@@ -98,8 +114,15 @@ def _what_happened(row: Any, amounts: dict[str, dict[str, str]], subjects: list[
         return f"Quota {quota} refused {who}{times}, though there was room"
     if kind == causes.OVER_ADMISSION:
         return f"Quota {quota} admitted {who}, though there was no room"
-    wrong = (
-        f"{name} too {'low' if by.startswith('-') else 'high'} by {by.removeprefix('-')}"
+    if not row["confirmed"]:
+        return f"Kubernetes counted quota {quota} otherwise than the ledger ({', '.join(differences(amounts, False))})"
+    return f"Kubernetes counted quota {quota} wrongly ({', '.join(differences(amounts, True))})"
+
+
+def differences(amounts: dict[str, dict[str, str]], confirmed: bool) -> list[str]:
+    """A miscount's amounts in words, which blame Kubernetes only if it is confirmed."""
+    less, more = ("too low", "too high") if confirmed else ("lower", "higher")
+    return [
+        f"{name} {less if by.startswith('-') else more} by {by.removeprefix('-')}"
         for name, by in ((name, figures["difference"]) for name, figures in amounts.items())
-    )
-    return f"Kubernetes counted quota {quota} wrongly ({', '.join(wrong)})"
+    ]

@@ -12,12 +12,15 @@ from ledger.journal.observations import (
     read_part,
 )
 from ledger.projections import sweeps
-from ledger.projections.bodiless import apply_bodiless
-from ledger.projections.books import REFUSED, REPORTED_AS, TWIN_WINDOW, Books, Past, Version
+from ledger.projections.bodiless import apply_bodiless, is_whole
+from ledger.projections.books import CLOCK_SKEW, REFUSED, REPORTED_AS, TWIN_WINDOW, Books, Past, version_in
 from ledger.projections.charges import NO_SCOPES
+from ledger.projections.completeness import EVERYTHING
 from ledger.projections.coverage import Coverage
 from ledger.projections.lifetimes import follow
-from ledger.quota.objects import NAMESPACES, QUOTAS, controller_of
+from ledger.projections.ordering import in_true_order
+from ledger.projections.surroundings import note_device_classes
+from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS, controller_of
 from ledger.quota.refusals import parse_refusal
 from ledger.quota.scopes import SCOPED_RESOURCES
 from ledger.times import FOREVER, MINUTE
@@ -40,7 +43,7 @@ def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> 
     versions, unstored = books.versions, books.unstored.versions
     # Whatever was seen since then is sure to have no gap behind it, for each of these entries.
     unbroken = {kind: books.stretches(kind).unbroken_since(entries[-1].at) for kind in {e.resource for e in entries}}
-    for key, entry in zip(keys, entries, strict=True):
+    for key, entry in in_true_order(books, keys, entries):
         old = versions.get(key)
         # Most entries change nothing that a charge depends on: a quota's or a workload's status.
         if (
@@ -55,17 +58,17 @@ def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> 
             and old.unseen is None
             and key not in books.open_doubts
             and old.at >= unbroken[entry.resource]
+            and entry.position not in books.delayed
         ):
             if old.status != entry.status:
                 books.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
             entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
-            versions[key] = _version_in(entry)
+            versions[key] = version_in(entry)
             unstored[key, entry.at] = (entry.position, "")
         else:
             _apply(books, key, entry)
     if entries:
         books.time = entries[-1].at
-    books.hoisted.clear()
     books.begin([], coverage, Past())
 
 
@@ -74,14 +77,10 @@ def _fetch_versions(books: Books, keys: list[str], entries: list[Entry]) -> None
     wanted, created = set[str](), set[str]()
     for key, entry in zip(keys, entries, strict=True):
         if key not in books.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
-            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > books.time
+            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > books.time + CLOCK_SKEW
             (created if is_new and key not in books.charges and key not in wanted else wanted).add(key)
     books.fetch(wanted)
     books.versions.update(dict.fromkeys(created))
-
-
-def _version_in(entry: Entry) -> Version:
-    return Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
 
 
 def _apply(books: Books, key: str, entry: Entry) -> None:
@@ -89,15 +88,17 @@ def _apply(books: Books, key: str, entry: Entry) -> None:
         return
     entry.old_scopes = entry.new_scopes = ""
     if entry.type == LISTING:
+        if entry.namespace == EVERY_NAMESPACE and DEVICE_CLASSES in read_part(entry.detail)["present"]:
+            note_device_classes(books, entry)
         sweeps.apply_listing(books, entry)
         return
     if entry.outcome in ("denied", "failed"):
         _refuse(books, key, entry)
     elif entry.namespace == EVERY_NAMESPACE:
-        sweeps.delete_definitions(books, entry)
+        (note_device_classes if entry.resource == DEVICE_CLASSES else sweeps.delete_definitions)(books, entry)
         if books.namespace == CLUSTER_WIDE:
             _admit(books, key, entry)
-    elif not _has_better_twin(books, entry):
+    elif not _has_better_twin(books, key, entry):
         _admit(books, key, entry)
     if entry.resource not in SCOPED_RESOURCES:
         entry.old_scopes = entry.new_scopes = NO_SCOPES
@@ -105,7 +106,7 @@ def _apply(books: Books, key: str, entry: Entry) -> None:
         entry.old_scopes = entry.new_scopes = ""
     elif entry.type == WATCHED and entry.operation == "delete":
         entry.new_scopes = NO_SCOPES
-    elif not entry.new_scopes and entry.metadata and entry.outcome in ("admitted", ""):
+    elif not entry.new_scopes and is_whole(entry) and entry.outcome in ("admitted", ""):
         terms = books.appraise(entry.resource, True, entry.metadata, entry.spec, entry.status)
         entry.new_scopes = terms.scopes if terms else ""
 
@@ -119,9 +120,12 @@ def _admit(books: Books, key: str, entry: Entry) -> None:
         if entry.operation != "update" and key in books.charges:
             _put_delete_first(books, key, entry)
     if entry.resource == NAMESPACES and entry.operation == "create":
-        sweeps.open_namespace(books, entry, _version_in(entry))
-    if entry.metadata:
-        follow(books, key, _version_in(entry), entry)
+        sweeps.open_namespace(books, entry, version_in(entry))
+    if is_whole(entry):
+        held = books.charges.get(key)
+        follow(books, key, version_in(entry), entry)
+        if entry.type == WATCHED and entry.received and books.charges.get(key) is not held:
+            books.doubt(key, EVERYTHING, entry.received + 1, entry.at, entry, "it changed while the watch was down")
     elif entry.name or entry.operation == "create":
         apply_bodiless(books, key, entry)
 
@@ -175,18 +179,21 @@ def _hoist(books: Books, key: str, later: Entry, at: int) -> None:
     books.revised.append((at, logged_at + 1))
 
 
-def _has_better_twin(books: Books, entry: Entry) -> bool:
+def _has_better_twin(books: Books, key: str, entry: Entry) -> bool:
     """Whether another entry shows the same write, and is the one to believe."""
     if entry.type != WRITE:
         return any(
             (other.uid == entry.uid or not other.uid)
+            and (entry.type == LISTED or entry.operation == "delete" or is_whole(other))
             and (other.version == entry.version if entry.operation != "delete" else _may_finish(other, entry))
             for other in books.upcoming(entry)
         )
-    if entry.metadata or not entry.source_id:
+    if not entry.source_id:
         return False
-    window = TWIN_WINDOW if '"truncated"' in entry.detail else 0
-    return _outranked(entry, books.nearby(entry.at - window, entry.at + window))
+    if entry.metadata and ((old := books.versions.get(key)) is None or old.at != entry.at):
+        return False  # A richer copy that follows will replace it.
+    at, window = books.delayed.get(entry.position, entry.at), TWIN_WINDOW if '"truncated"' in entry.detail else 0
+    return _outranked(entry, books.nearby(at - window, at + window))
 
 
 def _may_finish(write: Entry, removal: Entry) -> bool:
@@ -198,8 +205,9 @@ def _outranked(entry: Entry, others: list[Entry]) -> bool:
     return any(_worth(other) > _worth(entry) for other in copies if other.operation == entry.operation)
 
 
-def _worth(entry: Entry) -> tuple[bool, bool, int, int]:
-    return bool(entry.metadata), '"truncated"' not in entry.detail, len(entry.detail), entry.fingerprint
+def _worth(entry: Entry) -> tuple[bool, bool, int, int, int]:
+    kept = len(entry.metadata) + len(entry.spec) + len(entry.status) + len(entry.detail)
+    return bool(entry.metadata), '"truncated"' not in entry.detail, entry.version, kept, entry.fingerprint
 
 
 def _refuse(books: Books, key: str, entry: Entry) -> None:

@@ -22,9 +22,11 @@ class Grounds(msgspec.Struct, omit_defaults=True):
     admission_hidden: bool = False
     recounts_hidden: bool = False
 
+    @property
+    def show_status(self) -> bool:
+        return not (self.admission_hidden or self.recounts_hidden)
+
     def suffice_for(self, resource: str) -> bool:
-        if self.admission_hidden or self.recounts_hidden:
-            return False
         return costs_by_content(resource) or self.kinds.get(resource, _BODILESS) > _BODILESS
 
     def weigh_write(self, resource: str, entry: Entry) -> bool:

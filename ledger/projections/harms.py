@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from ledger.journal.observations import Entry, read_part
 from ledger.projections.accounts import Account
-from ledger.projections.causes import MISSED_CHARGE, OVER_ADMISSION, WRONGFUL_DENIAL
+from ledger.projections.causes import MISSED_CHARGE, OVER_ADMISSION, UNKNOWN, WRONGFUL_DENIAL
 from ledger.projections.episodes import Episode, Vector, Verdict
 from ledger.quota.objects import controller_of
 from ledger.quota.refusals import Refusal
@@ -29,11 +29,15 @@ def note_denial(
         in_flight = sum(flight.amounts[lane] for flight in episode.flights)
         if episode.trusted[lane] == FOREVER or account.used[lane] + in_flight + requested.nanos > hard:
             return False
+        # The refusal may be dated by another clock than the counts, but it says which count it met.
+        miscount = sum(suspect.amounts[lane] for suspect in episode.suspects)
+        if name in refusal.used and refusal.used[name].nanos - miscount + requested.nanos > hard:
+            return False
         amounts[name] = _figures(account, lane, requested.nanos, hard)
     # Kubernetes names only the first quota that refuses. Another one may really have been full.
     if any(_exceeded(other, increase, already_counted=False) for other in accounts if (increase := cost(other))):
         return False
-    return _record(episode, WRONGFUL_DENIAL, [names.index(name) for name in amounts], amounts, entry)
+    return _record(account, episode, WRONGFUL_DENIAL, amounts, entry)
 
 
 def note_admission(account: Account, increase: Vector, entry: Entry) -> bool:
@@ -45,7 +49,7 @@ def note_admission(account: Account, increase: Vector, entry: Entry) -> bool:
     amounts = {
         account.shape.names[lane]: _figures(account, lane, increase[lane], hard) for lane, hard in exceeded.items()
     }
-    return bool(exceeded) and _record(episode, OVER_ADMISSION, list(exceeded), amounts, entry)
+    return bool(exceeded) and _record(account, episode, OVER_ADMISSION, amounts, entry)
 
 
 def _exceeded(account: Account, increase: Vector, *, already_counted: bool = True) -> dict[int, int]:
@@ -63,8 +67,9 @@ def _figures(account: Account, lane: int, requested: int, hard: int) -> dict[str
     return {"requested": requested, "used": account.used[lane], "reported": account.report.used[lane], "hard": hard}
 
 
-def _record(episode: Episode, kind: str, lanes: list[int], amounts: dict[str, dict[str, int]], entry: Entry) -> bool:
+def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, dict[str, int]], entry: Entry) -> bool:
     """Put the harm down to the miscount with the largest share in it."""
+    lanes, doubtful = list(map(account.shape.names.index, amounts)), episode.unwitnessed(account.shape.names)
     suspects = [s for s in episode.suspects if (s.kind == MISSED_CHARGE) == (kind == OVER_ADMISSION)]
     shares: Counter[tuple[str, str]] = Counter()
     for lane in lanes:
@@ -73,6 +78,9 @@ def _record(episode: Episode, kind: str, lanes: list[int], amounts: dict[str, di
                 shares[episode.verdict_key(suspect), suspect.cause] += abs(suspect.amounts[lane])
         if shares:
             miscount, cause = shares.most_common(1)[0][0]
+            if any(doubtful[lane] for lane in lanes):
+                # It was a harm only if the ledger's own count is right, so it waits for the same witness.
+                miscount = cause = UNKNOWN
             fresh = Verdict(kind, cause, entry.at, 0, amounts, [], [])
             verdict = episode.verdicts.setdefault(f"{kind} by {miscount}", fresh)
             verdict.count += 1

@@ -8,6 +8,7 @@ from ledger.journal.observations import LISTED, WATCHED, Entry, read_part
 from ledger.projections.books import Books, Version
 from ledger.projections.charges import GOVERNING
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
+from ledger.projections.surroundings import terms_of
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, QUOTAS, SERVICES, Object, dig
 from ledger.quota.pods import is_finished, pod_total
 from ledger.times import FOREVER, SECOND, parse_timestamp
@@ -96,7 +97,7 @@ def fill_in(books: Books, key: str, seen: Version, since: int, changes: dict[str
         later = {change for change, at in changes.items() if at > start}
         earlier = _undone(obj, later) if resource == PODS else obj
         parts = [to_text(earlier[part]) if earlier[part] or part == "metadata" else "" for part in earlier]
-        terms = books.appraise(resource, books.namespaced, *parts)
+        terms = terms_of(books, key, *parts)
         if terms and resource == LIMIT_RANGES and LIMITS in later:
             terms = terms._replace(spec="{}")
         if terms and (start == since or terms != books.charges[key].terms or resource == QUOTAS):

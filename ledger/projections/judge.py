@@ -5,25 +5,27 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from operator import add, attrgetter, itemgetter
+from operator import add, and_, attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 
 from ledger.journal.observations import WRITE, Entry
 from ledger.projections import harms
-from ledger.projections.accounts import Account, Holding, holding_of, shifts
+from ledger.projections.accounts import Account, Holding, Report, holding_of, shifts
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
 from ledger.projections.breaches import breach_after
 from ledger.projections.charges import Charge
-from ledger.projections.comparison import ADMISSION, Comparison
+from ledger.projections.comparison import ADMISSION, TIMED_OUT, Comparison
 from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
+from ledger.projections.disputes import Disputes
 from ledger.projections.episodes import Episode, Vector, Verdict
-from ledger.projections.grounds import Grounds
+from ledger.projections.marks import Inspector, Mark
+from ledger.projections.witnesses import is_by_hand
 from ledger.quota.costs import costs_by_content
 from ledger.quota.objects import LIMIT_RANGES, QUOTAS
 from ledger.quota.refusals import Refusal
-from ledger.times import FOREVER
+from ledger.times import BEGINNING, FOREVER
 
 # A late entry costs at most this many steps of work that it doesn't change.
 _STEPS_BETWEEN_MARKS = 500
@@ -31,22 +33,13 @@ _STEPS_BETWEEN_MARKS = 500
 _TIME, _SHAPE = itemgetter(0), attrgetter("shape")
 
 
-class Mark(msgspec.Struct, omit_defaults=True):
-    """All that the judge knows at one moment and can't work out from the charges."""
-
-    episodes: dict[str, Episode] = {}
-    breaches: dict[str, Verdict] = {}
-    grounds: Grounds = msgspec.field(default_factory=Grounds)
-    failed: tuple[int, int, int, str, str] | None = None
-    unanswered: dict[str, Episode] = {}
-
-
 class Judge:
     def __init__(self, books: Books, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
         """Start where the books stand, which is the mark's moment."""
         self.books, self.time = books, books.time
         self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
-        self.comparison = Comparison(settle, self._sure, self._publish)
+        self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
+        self.disputes = Disputes(books, mark.disputes, mark.failed_creates)
         self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
         self.comparison.unanswered = mark.unanswered
         self.accounts: dict[str, Account] = {}
@@ -57,6 +50,9 @@ class Judge:
         self._steps: list[Step] = []
         self._unmarked = 0
         self.marks: list[tuple[int, str]] = []
+        self.marked_at = self.reviewed_at = self.time
+        # Whether the store may hold disputes that were undecided, and have to be written afresh.
+        self.left_undecided = self.time > BEGINNING
         self.findings: dict[tuple[str, str, int], tuple[Verdict, int, int]] = {}
         for charge in books.charges.values():
             self._hold(charge, self.time)
@@ -65,7 +61,7 @@ class Judge:
                 account = self.accounts[charge.name] = Account(charge, self.holdings.items())
                 account.report = account.shape.report(version.status)
                 account.episode = mark.episodes.get(charge.name)
-                if account.episode:
+                if account.episode or charge.name in mark.disputes:
                     self.comparison.due = self.time
 
     @property
@@ -73,6 +69,12 @@ class Judge:
         """The next moment at which something is to be judged, even if no entry comes."""
         waiting = [self.comparison.due, *(queue[0][0] for queue in (self._expiries, self._steps) if queue)]
         return min(waiting)
+
+    @property
+    def pending_at(self) -> int:
+        """A source that comes to vouch for this moment, or an earlier one, may change what was concluded."""
+        unsettled = self.disputes.standing or any(a.episode or any(a.difference()) for a in self.accounts.values())
+        return FOREVER if unsettled else max(self.books.time, self.reviewed_at)
 
     def republish(self) -> None:
         """The findings that are open now, after winding back has removed their rows."""
@@ -82,15 +84,33 @@ class Judge:
         for uid, breach in self.breaches.items():
             self._publish("", uid, breach, FOREVER, FOREVER)
 
-    def run(self, horizon: int) -> None:
+    def run(self, horizon: int, inspector: Inspector | None = None) -> None:
         """Judge up to the horizon, and leave a mark there."""
-        books, comparison, started = self.books, self.comparison, self.time
-        self.completeness.coverage = books.coverage
-        steps = sorted(self._steps + books.steps, key=_TIME)
-        ready = bisect_right(steps, horizon, key=_TIME)
-        books.steps, self._steps = [], steps[ready:]
+        books, started = self.books, self.time
+        if self.completeness.coverage is not books.coverage:
+            self.completeness.coverage = books.coverage
+            for account in self.accounts.values():
+                # A live source may have caught up.
+                if account.complete and False in account.complete:
+                    account.complete = account.sure = None
+        steps, taken = sorted(self._steps + books.steps, key=_TIME), 0
         self._edge = books.coverage.next_edge(books.namespace, self.time)
-        for at, kind, first, second, entry in steps[:ready]:
+        inspections = inspector.moments(books.namespace, self.time, horizon) if inspector else []
+        for stop in inspections:
+            taken = self._take_until(stop, steps, taken)
+            assert inspector is not None
+            inspector.inspect(books.namespace, stop, self._state(stop))
+        taken = self._take_until(horizon, steps, taken)
+        books.steps, self._steps = [], steps[taken:]
+        self.time = max(self.time, min(books.time, horizon))
+        if self.time > started:
+            self._mark(self.time)
+        books.revised = [period for period in books.revised if period[1] > self.time]
+
+    def _take_until(self, stop: int, steps: list[Step], taken: int) -> int:
+        """Returns how many of the steps have then been taken."""
+        comparison, ready = self.comparison, bisect_right(steps, stop, key=_TIME)
+        for at, kind, first, second, entry in steps[taken:ready]:
             if at > self.time:
                 if comparison.due < at or self._edge <= at or (self._expiries and self._expiries[0][0] <= at):
                     self._pass_time(at - 1, at)
@@ -104,11 +124,8 @@ class Judge:
                 self._move(first, second, entry)
             else:
                 self._take_rare(kind, first, second, entry)
-        self._pass_time(horizon, horizon)
-        self.time = max(self.time, min(books.time, horizon))
-        if self.time > started:
-            self._mark(self.time)
-        books.revised = [period for period in books.revised if period[1] > self.time]
+        self._pass_time(stop, stop)
+        return ready
 
     def _pass_time(self, reviews_until: int, changes_until: int) -> None:
         """What time alone changes comes before a moment's entries, and its reviews come after them."""
@@ -125,19 +142,27 @@ class Judge:
             elif comparison.due <= reviews_until:
                 at, comparison.due = max(comparison.due, self.time), FOREVER
                 for account in self.accounts.values():
-                    if account.episode or account.unreconciled is not None:
-                        self.time = at
+                    if account.episode or account.unreconciled is not None or self._has_lasting_dispute(account):
+                        self.time = self.reviewed_at = at
                         comparison.review(account, at)
                 comparison.due = max(comparison.due, at + 1)
             else:
                 return
 
     def _mark(self, at: int) -> None:
-        if not any(since <= at < until for since, until in self.books.revised):
-            episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
-            state = Mark(episodes, self.breaches, self.grounds, self.comparison.failed, self.comparison.unanswered)
-            self.marks.append((at, msgspec.json.encode(state).decode()))
+        if at > self.marked_at and not any(since <= at < until for since, until in self.books.revised):
+            self.marks.append((at, msgspec.json.encode(self._state(at)).decode()))
+            self.marked_at = at
         self._unmarked = 0
+
+    def _state(self, at: int) -> Mark:
+        comparison, disputes = self.comparison, self.disputes
+        disputes.drop_lapsed(at)
+        episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
+        return Mark(
+            episodes, self.breaches, self.grounds, comparison.failed, comparison.unanswered, disputes.standing,
+            disputes.failed,
+        )  # fmt: skip
 
     def _report(self, name: str, status: str, entry: Entry | None) -> None:
         if (account := self.accounts.get(name)) is None or entry is None:
@@ -155,10 +180,41 @@ class Judge:
             account.sure = None
             if account.episode:
                 self.comparison.retrust(account, self.time)
+        if entry.actor != ADMISSION:
+            self._note_recount(account, before, entry)
         if account.unreconciled is None and entry.operation:
             self.comparison.reported_changed(account, self.time, before, entry)
+            self._weigh(account)
         else:
             self.comparison.postpone(account, self.time, entry.position)
+
+    def _note_recount(self, account: Account, before: Report | None, entry: Entry) -> None:
+        if account.report and is_by_hand(entry):
+            counts = enumerate(account.report.used)
+            account.by_hand = tuple([lane for lane, used in counts if before is None or before.used[lane] != used])
+        elif entry.actor:
+            self.disputes.failed.pop(account.quota.name, None)
+
+    def _weigh(self, account: Account) -> None:
+        """Unless the difference has yet to be accounted for, after which its review does this."""
+        episode, report = account.episode, account.report
+        if account.unreconciled is not None or report is None:
+            return
+        if account.sure is None:
+            self._sure(account)
+        if (
+            (episode and episode.suspects)
+            or account.quota.name in self.disputes.standing
+            or any(report.used[lane] != account.used[lane] for lane in account.bare)
+        ):
+            self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
+            if episode and episode.confirm(account.shape.names):
+                self.comparison.publish_all(account, episode)
+        account.by_hand = ()
+
+    def _has_lasting_dispute(self, account: Account) -> bool:
+        disputes = self.disputes.standing.get(account.quota.name)
+        return disputes is not None and any(dispute.lasted for dispute in disputes.values())
 
     def _move(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
         at, charge = self.time, new or old
@@ -236,6 +292,7 @@ class Judge:
                 comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
                 continue
             comparison.used_changed(account, self.time, delta, old, new, entry)
+            self._weigh(account)
             if after and entry and account.episode and harms.note_admission(account, delta, entry):
                 comparison.publish_all(account, account.episode)
 
@@ -245,7 +302,9 @@ class Judge:
         account = Account(new, self.holdings.items()) if new and new.terms.spec else None
         if previous and account and previous.quota.uid == account.quota.uid:
             account.episode = _carried_over(previous, account)
+            self.disputes.end(account.quota.name, self.time, but_for=account.shape.names)
         elif previous:
+            self.disputes.end(previous.quota.name, self.time)
             self.comparison.end(previous, self.time, self.time)
         if account:
             self.accounts[account.quota.name] = account
@@ -270,12 +329,18 @@ class Judge:
                 if resource != ALL_KINDS and not costs_by_content(resource):
                     self.grounds.weigh_listing(resource)
             self._recheck()
+            for account in self.accounts.values():
+                self._weigh(account)
 
     def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
         if entry.type == WRITE and entry.operation != "delete":
             self.comparison.request_failed(accounts, entry, cost)
+            for one in accounts:
+                if entry.operation == "create" and entry.code != TIMED_OUT:
+                    self.disputes.note_failed_create(one, entry.resource)
+                self._weigh(one)
         account = self.accounts.get(refusal.quota or "") if refusal else None
         if refusal and account and account.episode and harms.note_denial(account, refusal, entry, accounts, cost):
             self.comparison.publish_all(account, account.episode)
@@ -300,21 +365,25 @@ class Judge:
             self.comparison.retrust(account, self.time)
 
     def complete(self, account: Account) -> tuple[bool, ...]:
+        """By the entries alone, so that a dispute doesn't hide its own finding."""
         if account.complete is None:
             check, shape, at = self.completeness, account.shape, self.time
             stands = not check.of_quota(account.quota, at)
-            account.complete = tuple([stands and not check.of_count(name, shape.predicate, at) for name in shape.names])
+            account.complete = tuple(
+                [stands and not check.of_entries(name, shape.predicate, at) for name in shape.names]
+            )
         return account.complete
 
     def _sure(self, account: Account) -> tuple[bool, ...]:
         if account.sure is None:
-            report = account.report if self.completeness.knows_reported(account.quota) else None
-            account.sure = tuple(
-                complete and report is not None and lane not in report.absent and self.grounds.suffice_for(resource)
-                for lane, (complete, resource) in enumerate(
-                    zip(self.complete(account), account.shape.resources, strict=True)
-                )
-            )
+            known = self.grounds.show_status and self.completeness.knows_reported(account.quota)
+            report = account.report if known else None
+            shown = [
+                complete and report is not None and lane not in report.absent
+                for lane, complete in enumerate(self.complete(account))
+            ]
+            account.sure = tuple(map(and_, shown, map(self.grounds.suffice_for, account.shape.resources)))
+            account.bare = tuple([lane for lane, sure in enumerate(account.sure) if shown[lane] and not sure])
         return account.sure
 
     def _publish(self, quota: str, key: str, verdict: Verdict, until: int, at: int) -> None:

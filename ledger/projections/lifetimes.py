@@ -5,6 +5,7 @@ from ledger.projections import hindsight
 from ledger.projections.books import ABSENT, PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, Books, Version
 from ledger.projections.charges import GOVERNING, NO_SCOPES, Terms, read_cost
 from ledger.projections.completeness import COST, EVERYTHING, LIMITS, REPORTED
+from ledger.projections.surroundings import doubt_surroundings, reprice_claims_of, terms_of
 from ledger.quota.deletion import is_removed
 from ledger.quota.objects import ENDPOINTS, NAMESPACES, PODS, QUOTAS, SERVICES
 from ledger.quota.pods import all_containers
@@ -14,6 +15,8 @@ UNLOGGED = "an object changed with no entry to show when"
 
 # No request stays open this long, so a version that is lower after it means that etcd was restored.
 _OVERTAKEN = 10 * MINUTE
+# The controller recounts this often, so a change that is any older has shown as a difference between the counts.
+_RESYNC = 5 * MINUTE
 
 
 def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete: bool = False) -> None:
@@ -28,7 +31,7 @@ def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete:
             hindsight.doubt_early_listing(books, key, old, entry, behind=behind)
             if behind and entry.resource == QUOTAS:
                 return
-        elif outdated and (old.gone or before_delete or not _removes(new, entry)):
+        elif outdated and (old.gone or before_delete or not removes(new, entry)):
             return
         if old.gone:
             books.doubt(key, EVERYTHING, old.at, at, entry, "an object that seemed to be deleted was seen again")
@@ -37,6 +40,8 @@ def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete:
             _meet_again(books, key, old, new, start, entry)
         elif entry.type == LISTED:
             _check_listed(books, key, old, new, entry)
+        elif old.spec != new.spec and entry.type == WRITE:
+            _check_written(books, key, old, new, entry)
     else:
         if old is not None and 0 < new.version < old.version and (entry.type != WRITE or at - old.at < _OVERTAKEN):
             note_late_delete(books, old, entry)
@@ -49,7 +54,7 @@ def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete:
         elif created:
             entry.old_scopes = NO_SCOPES
     books.resolve(key, entry)
-    settle(books, key, old, new, entry, derived=before_delete, removed=not before_delete and _removes(new, entry))
+    settle(books, key, old, new, entry, derived=before_delete, removed=not before_delete and removes(new, entry))
 
 
 def settle(
@@ -57,7 +62,7 @@ def settle(
 ) -> None:
     """Make `new` the object's version from this entry on."""
     resource = key.partition("/")[0]
-    terms = books.appraise(resource, books.namespaced, new.metadata, new.spec, "" if resource == QUOTAS else new.status)
+    terms = terms_of(books, key, new.metadata, new.spec, new.status)
     charge = books.charges.get(key)
     if old is not None and charge is not None:
         entry.old_scopes = charge.terms.scopes if old.metadata else ""
@@ -77,6 +82,9 @@ def settle(
     elif resource == PODS and entry.operation == "update" and _is_resize(old, new, entry):
         books.steps.append((entry.at, RESIZED, new.uid, new.spec, entry))
     books.keep(key, new, entry, derived=derived or new.disputed is not None)
+    doubt_surroundings(books, key, new, entry)
+    if books.claims and resource == PODS:
+        reprice_claims_of(books, key.partition("/")[2], entry)
 
 
 def remove(books: Books, key: str, last: Version, entry: Entry, certainty: int, *, at: int | None = None) -> None:
@@ -96,6 +104,8 @@ def remove(books: Books, key: str, last: Version, entry: Entry, certainty: int, 
         remove(books, twin, endpoints, entry, PRESUMED, at=at)
     elif resource == NAMESPACES and at is None:
         empty_namespace(books, entry, entry.at + 1)
+    elif books.claims and resource == PODS:
+        reprice_claims_of(books, name, entry)
 
 
 def empty_namespace(books: Books, entry: Entry, by: int) -> None:
@@ -140,7 +150,7 @@ def created_after(old: Version, new: Version, entry: Entry) -> bool:
     return created_at(new, entry.at) > old.at - (SECOND if old.gone and entry.operation == "create" else 0)
 
 
-def _removes(new: Version, entry: Entry) -> bool:
+def removes(new: Version, entry: Entry) -> bool:
     if entry.operation == "delete" and (entry.type == WATCHED or not is_deleting(new)):
         return True
     stays = entry.type == LISTED or entry.operation == "create" or not is_deleting(new)
@@ -190,7 +200,7 @@ def _doubt_creation(books: Books, key: str, created: int, start: int, entry: Ent
     stretches = books.stretches(entry.resource)
     if created >= start or start <= books.last_anchor(entry.resource) < entry.at:
         books.doubt(key, EVERYTHING, max(created, start), entry.at, entry, "an object's creation is in no entry")
-    if stretches.around(created) or stretches.around(created + SECOND - 1):
+    if stretches.around(created) or stretches.around(created + SECOND - 1) or stretches.is_past_the_end(created):
         until = min(created + SECOND, entry.at)
         books.doubt(
             key, EVERYTHING, created, until, entry, "a creation time is known only to the second", scopes=scopes
@@ -224,7 +234,7 @@ def _meet_again(books: Books, key: str, old: Version, new: Version, start: int, 
 def _check_listed(books: Books, key: str, old: Version, new: Version, entry: Entry) -> None:
     """A listing that disagrees with an unbroken log shows that the log missed something."""
     held = books.charges[key].terms
-    terms = books.appraise(entry.resource, books.namespaced, new.metadata, new.spec, new.status) or held
+    terms = terms_of(books, key, new.metadata, new.spec, new.status) or held
     was, now = ((read_cost(t.cost, t.expires <= entry.at), t.scopes) for t in (held, terms))
     differs = {
         EVERYTHING: bool(old.metadata) and was != now,
@@ -240,6 +250,24 @@ def _check_listed(books: Books, key: str, old: Version, new: Version, entry: Ent
     joined = any(end > old.at and start < entry.at for start, end in books.stretches(entry.resource).seams)
     if aspects and not joined:
         new.disputed = dict.fromkeys(aspects, entry.at)
+
+
+def _check_written(books: Books, key: str, old: Version, new: Version, entry: Entry) -> None:
+    """A write that shows a spec which it can't have made shows that the log missed one."""
+    if not old.metadata or key in books.open_doubts:
+        return
+    if entry.operation != "delete" and (hindsight.named_fields(entry, "spec") or entry.operation == "create"):
+        return
+    held, shown = books.charges[key].terms, terms_of(books, key, old.metadata, new.spec, old.status)
+    if shown is None or shown == held or any(other.version < new.version for other in books.upcoming(entry)):
+        return
+    books.await_more(entry)
+    confirmed = max(old.at, books.last_anchor(key.partition("/")[0]))
+    if held.spec != shown.spec:
+        books.doubt(key, LIMITS, confirmed + 1, entry.at, entry, UNLOGGED)
+    else:
+        scopes = held.scopes if held.scopes == shown.scopes else ""
+        books.doubt(key, EVERYTHING, max(confirmed + 1, entry.at - _RESYNC), entry.at, entry, UNLOGGED, scopes=scopes)
 
 
 def _suspect_unlogged(books: Books, key: str, aspect: str, last: Version, entry: Entry, scopes: str = "") -> None:

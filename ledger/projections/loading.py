@@ -16,6 +16,7 @@ from ledger.projections import tables
 from ledger.projections.books import Past, Version
 from ledger.projections.charges import Charge, Terms
 from ledger.projections.completeness import Anchor, Doubt
+from ledger.projections.surroundings import EXTENDED_NAMES
 from ledger.times import FOREVER
 
 
@@ -169,7 +170,7 @@ class Stored(Past):
     def wind_back(self, to: int) -> None:
         """Forget all that entries after this moment brought about."""
         keys = sorted({f"{charge.resource}/{charge.name}" for charge in self.charges_closed_after(to)})
-        for some in in_slices(keys):
+        for some in in_slices([*keys, EXTENDED_NAMES]):
             self._run(_FORGET_VERSIONS, to, keys=some)
         for statement in _WIND_BACK:
             self._run(statement, to)

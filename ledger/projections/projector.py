@@ -1,10 +1,9 @@
 """Bringing the projections of the namespaces that new evidence touches up to date."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from ledger.journal.clusters import Cluster
@@ -17,10 +16,11 @@ from ledger.projections.books import Books, Past
 from ledger.projections.charges import Appraiser
 from ledger.projections.coverage import Coverage
 from ledger.projections.fold import fold, fold_order
-from ledger.projections.judge import Judge, Mark
+from ledger.projections.judge import Judge
 from ledger.projections.loading import Stored
+from ledger.projections.marks import Inspector, Mark, decode_mark
 from ledger.projections.saving import Matches, NewRows, Saver
-from ledger.quota.objects import QUOTAS
+from ledger.quota.objects import QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.rules import Rules
 from ledger.times import BEGINNING, FOREVER
 
@@ -36,14 +36,21 @@ _STATES = select(_namespaces.namespace, _namespaces.latest_at, _namespaces.seria
 _NAMED = _STATES.where(_namespaces.namespace.in_(bindparam("names", expanding=True)))
 _DUE = _STATES.where(_namespaces.due <= bindparam("horizon"))
 _CHANGED = _STATES.where(_namespaces.changed_by > bindparam("position"))
-_decode_mark = msgspec.json.Decoder(Mark).decode
+_WAITING = _STATES.where(_namespaces.pending_at >= bindparam("since"))
+
+
+def waiting_namespaces(connection: Connection, cluster: Cluster, since: int) -> Iterator[tuple[str, int]]:
+    """Those to judge again, and from when, now that a live source has caught up from a moment on."""
+    if since < FOREVER:
+        for row in connection.execute(_WAITING, {"cluster": cluster.id, "since": since}).all():
+            yield row.namespace, since
 
 
 class Projector:
     """Keeps each namespace's judge, with its books, in memory between chunks. All of that is only a cache."""
 
-    def __init__(self, cluster: Cluster, rules: Rules) -> None:
-        self.appraiser, self.reader = Appraiser(rules), EntryReader(cluster.id)
+    def __init__(self, cluster: Cluster, rules: Rules, inspector: Inspector | None = None) -> None:
+        self.appraiser, self.reader, self.inspector = Appraiser(rules), EntryReader(cluster.id), inspector
         self.judges: dict[str, Judge] = {}
         self.matches: Matches | None = None
 
@@ -141,7 +148,7 @@ class Projection:
             any_broadcast=self.any_broadcast,
         )
         judge = self.projector.judges.pop(namespace, None)
-        if judge is not None and unread == FOREVER and since > max(judge.time, judge.books.time):
+        if judge is not None and unread == FOREVER and since > max(judge.time, judge.books.open_until):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
         elif state is None and unread == FOREVER and not self.any_broadcast:
             judge = self._fold(stored, self._resume(stored, namespace, None, since), fresh, fresh, FOREVER)
@@ -171,7 +178,7 @@ class Projection:
                 break
             judge = self._resume(stored, books.namespace, _Unknown(books.serial), revised)
             entries = self._entries(stored, fresh, judge.time + 1, end)
-        judge.run(min(self.horizon, end))
+        judge.run(min(self.horizon, end), self.projector.inspector)
         self.saver.take(books, judge, self.changed_by)
         return judge
 
@@ -179,7 +186,7 @@ class Projection:
         """The namespace as it stood at its last mark before a moment, with all that came after undone."""
         books = Books(namespace, self.projector.appraiser, self.coverage, state.serial if state else 0)
         found = stored.mark_before(before) if state else None
-        books.time, mark = (found[0], _decode_mark(found[1])) if found else (BEGINNING, Mark())
+        books.time, mark = (found[0], decode_mark(found[1])) if found else (BEGINNING, Mark())
         if state and state.latest_at > books.time:
             stored.wind_back(books.time)
         if not found:
@@ -190,7 +197,9 @@ class Projection:
             books.charges[key] = charge
             if charge.name.startswith(NAMELESS):
                 books.nameless[charge.resource].append(key)
-        doubts = stored.doubts_closed_after(books.time)
+            if charge.resource == RESOURCE_CLAIMS:
+                books.index_claim(key, None, charge)
+        doubts = [doubt for doubt in stored.doubts_closed_after(books.time) if not doubt.concern.disputed]
         for doubt in doubts:
             books.open_doubts.setdefault(f"{doubt.resource}/{doubt.name}", []).append(doubt)
         books.anchors += stored.anchors_since(self.coverage.earliest_unbroken(namespace, books.time))

@@ -18,7 +18,7 @@ from ledger.journal.observations import CHUNK, Entry, Observation
 from ledger.projections import tables
 from ledger.projections.batches import coverage_of, read_batches, save_batches, save_gaps, with_chunk
 from ledger.projections.coverage import Coverage
-from ledger.projections.projector import Projection, Projector
+from ledger.projections.projector import Projection, Projector, waiting_namespaces
 from ledger.projections.rule_choice import rules_for
 from ledger.quota.rules import Rules
 from ledger.times import FOREVER, format_duration, now
@@ -191,9 +191,10 @@ class Batch:
             return
 
         changes = coverage.changes_from(cache.coverage, live=chunk.source in ("watch", "sink"))
-        if changes:
+        if coverage.gaps != cache.coverage.gaps:
             save_gaps(connection, cluster, coverage)
-        self._reopen([*changes.items(), *((entry.namespace, entry.at) for entry in revived)])
+        self._reopen(waiting_namespaces(connection, cluster, changes.caught_up))
+        self._reopen([*changes.reopened.items(), *((entry.namespace, entry.at) for entry in revived)])
         self._project(connection, cluster, coverage, fresh, position, more)
         closing = Observation(
             CHUNK, _chunk_time(chunk), detail=msgspec.json.encode(chunk).decode(), position=position, batch=number

@@ -1,6 +1,6 @@
 """Rebuilding a cluster's projections from its entries alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
@@ -10,11 +10,13 @@ from ledger.journal.batches import current_user
 from ledger.journal.clusters import Cluster, find_clusters, lock_cluster, save_cluster
 from ledger.journal.database import Database, in_slices
 from ledger.journal.observations import EVERY_NAMESPACE
-from ledger.journal.schema import journal, replays
+from ledger.journal.schema import PROJECTION_VERSION, journal, replays
+from ledger.journal.upgrades import outdated_clusters
 from ledger.projections import tables
 from ledger.projections.batches import coverage_of, rebuild_batches, save_gaps
 from ledger.projections.differences import UsageChange, holdings_in, read_holdings, usage_changes
 from ledger.projections.findings import Finding, read_findings
+from ledger.projections.marks import Inspector
 from ledger.projections.projector import PAGE, Projection, Projector
 from ledger.projections.rule_choice import rules_for
 from ledger.projections.sharing import Share, shared_out
@@ -69,6 +71,18 @@ def replay(
     return results
 
 
+def replay_outdated(
+    database: Database, offered: Rules | None = None, progress: Progress | None = None
+) -> Iterator[Replay]:
+    """Each cluster that another version counted, under its own rules. Those that need `offered` ones come last."""
+    names = outdated_clusters(database)
+    with database.reading() as connection:
+        outdated = [cluster for cluster in find_clusters(connection) if cluster.name in names]
+    known = BUILT_IN | ({offered.name: offered} if offered else {})
+    for cluster in sorted(outdated, key=lambda cluster: cluster.rules not in known):
+        yield from replay(database, cluster.name, known.get(cluster.rules), progress=progress)
+
+
 def _replay(
     database: Database,
     connection: Connection,
@@ -115,7 +129,13 @@ def _only(these: list[Finding], not_those: list[Finding]) -> list[Finding]:
 
 
 def rebuild(
-    connection: Connection, cluster: Cluster, rules: Rules, progress: Progress | None = None, *, url: str | None = None
+    connection: Connection,
+    cluster: Cluster,
+    rules: Rules,
+    progress: Progress | None = None,
+    *,
+    url: str | None = None,
+    inspector: Inspector | None = None,
 ) -> list[UsageChange]:
     """Replace all of a locked cluster's projections, and save its head.
 
@@ -126,6 +146,7 @@ def rebuild(
     save_gaps(connection, cluster, coverage)
     cluster.rules, cluster.rules_version, cluster.rebuilds = rules.name, rules.version, cluster.rebuilds + 1
     cluster.horizon, cluster.batches = coverage.horizon, max(batches, default=0)
+    cluster.projection_version = PROJECTION_VERSION
     save_cluster(connection, cluster)
 
     sizes = (
@@ -136,7 +157,7 @@ def rebuild(
     entries = dict(connection.execute(sizes).all())
     for table in (tables.matches, tables.namespaces):
         connection.execute(table.delete().where(table.c.cluster_id == cluster.id))
-    projector = Projector(cluster, rules)
+    projector = Projector(cluster, rules, inspector)
     any_voided = any(batch.retracted_at for batch in batches.values())
     projection = Projection(
         projector, connection, cluster, coverage, any_voided=any_voided, changed_by=cluster.position

@@ -23,7 +23,7 @@ from ledger.projections.judge import Judge
 from ledger.quota.objects import PODS
 from ledger.quota.quantity import UNIT, Notation, Quantity, base_units
 from ledger.quota.scopes import SCOPED_RESOURCES, Requirement, matches
-from ledger.times import FOREVER
+from ledger.times import BEGINNING, FOREVER
 
 
 def _by_key(table: Table) -> list[Any]:
@@ -32,6 +32,9 @@ def _by_key(table: Table) -> list[Any]:
 
 _CLOSE_CHARGE = tables.charges.update().where(*_by_key(tables.charges))
 _CLOSE_DOUBT = tables.doubts.update().where(*_by_key(tables.doubts))
+_DROP_UNDECIDED = tables.doubts.delete().where(
+    *_by_key(tables.doubts)[:2], tables.doubts.c.closed_at == FOREVER, tables.doubts.c.opened_at == FOREVER
+)
 _DROP_FINDING = tables.findings.delete().where(*_by_key(tables.findings))
 _DROP_NAMESPACES = tables.namespaces.delete().where(
     tables.namespaces.c.cluster_id == bindparam("cluster"),
@@ -61,6 +64,7 @@ class Saver:
 
     def take(self, books: Books, judge: Judge, changed_by: int) -> None:
         cluster, namespace, rows = self.cluster.id, books.namespace, self._rows
+        undecided = judge.disputes.undecided(judge.accounts.values())
         new, books.unstored, books.stored_serial = books.unstored, Unstored(), books.serial
         # In key order, so that each page of the table is visited once.
         versions = [
@@ -70,7 +74,7 @@ class Saver:
         rows[tables.charges] += [
             (cluster, *msgspec.structs.astuple(charge)[:-1], *charge.terms) for charge in new.charges
         ]
-        rows[tables.doubts] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in new.doubts]
+        rows[tables.doubts] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in (*new.doubts, *undecided)]
         for table, values in (
             (tables.anchors, new.anchors),
             (tables.denials, new.denials),
@@ -86,14 +90,20 @@ class Saver:
             {**place, "key_serial": d.serial, "closed_at": d.closed_at, "withdrawn": d.withdrawn}
             for d in new.closed_doubts
         ]
+        if judge.left_undecided:
+            self._changes[_DROP_UNDECIDED].append(place)
+        judge.left_undecided = bool(undecided)
         for (quota, key, _), (verdict, until, closed_at) in judge.findings.items():
             row = self._finding(namespace, quota, key, verdict, until, closed_at)
             self._changes[_DROP_FINDING].append({**place, "key_id": row[2]})
             rows[tables.findings].append(row)
         judge.marks, judge.findings = [], {}
-        figures = ",".join([_figures(account, judge) for account in judge.accounts.values()])
-        latest = max(books.time, judge.time)
-        self._namespaces[namespace] = (cluster, namespace, latest, judge.due, books.serial, changed_by, f"[{figures}]")
+        disputed = {(doubt.name, doubt.concern.disputed) for doubt in undecided if doubt.until == FOREVER}
+        figures = ",".join([_figures(account, judge, disputed) for account in judge.accounts.values()])
+        self._namespaces[namespace] = (
+            cluster, namespace, max(books.time, judge.time), judge.due, books.serial, changed_by, f"[{figures}]",
+            judge.pending_at, judge.marked_at,
+        )  # fmt: skip
         # The store now knows of the objects that have gone.
         for key in [key for key, version in books.versions.items() if version is None or version.gone]:
             del books.versions[key]
@@ -109,7 +119,7 @@ class Saver:
         self._insert({metadata.tables[name]: rows for name, rows in new.rows.items()})
 
     def note_broadcast(self, namespace: str) -> None:
-        self._namespaces[namespace] = (self.cluster.id, namespace, 0, FOREVER, 0, 0, "[]")
+        self._namespaces[namespace] = (self.cluster.id, namespace, 0, FOREVER, 0, 0, "[]", BEGINNING, BEGINNING)
 
     def _finding(
         self, namespace: str, quota: str, key: str, verdict: Verdict, until: int, closed_at: int
@@ -127,6 +137,7 @@ class Saver:
             self.cluster.id, namespace, sha256(identity.encode()).hexdigest()[:12], quota, verdict.kind, verdict.cause,
             verdict.since, until, closed_at, verdict.count, to_text(spelt), to_text(numbers),
             to_text(sorted(verdict.evidence)), to_text(verdict.subjects), to_text(verdict.reasons),
+            int(verdict.confirmed),
         )  # fmt: skip
 
     def flush(self) -> None:
@@ -189,9 +200,13 @@ def _notation(name: str, figures: dict[str, int]) -> Notation:
     return "binary" if sized and all(nanos % (1024 * UNIT) == 0 for nanos in figures.values()) else "decimal"
 
 
-def _figures(account: Account, judge: Judge) -> str:
+def _figures(account: Account, judge: Judge, disputed: set[tuple[str, str]]) -> str:
     """A quota's figures at the horizon, for the `usage` view: [quota, resource, used, hard, reported, complete]."""
-    state = (account.used, account.report, judge.complete(account))
+    complete = judge.complete(account)
+    if disputed:
+        lanes = zip(account.shape.names, complete, strict=True)
+        complete = tuple([whole and (account.quota.name, name) not in disputed for name, whole in lanes])
+    state = (account.used, account.report, complete)
     if account.figures is None or account.figures[0] != state:
         report, quota, forms = account.report, to_text(account.quota.name), account.shape.figure_forms
         reported = list(map(_number, report.used)) if report else ["null"] * len(forms)

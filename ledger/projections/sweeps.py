@@ -1,7 +1,7 @@
 """Entries that speak of many objects at once: listings, collections, and a namespace's creation."""
 
 from ledger.errors import LedgerError
-from ledger.journal.allow_list import to_text
+from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.projections.bodiless import reach
 from ledger.projections.books import TWIN_WINDOW, Books, Version
@@ -49,8 +49,11 @@ def delete_collection(books: Books, resource: str, entry: Entry, detail: Object)
         for key, item in zip(keys, detail["items"], strict=True):
             metadata, spec, status = (to_text(item[p]) if p in item else "" for p in ("metadata", "spec", "status"))
             shown = Version(entry.at, WRITE, item["uid"], item["version"], metadata, spec, status)
-            follow(books, key, shown, entry, before_delete=True)
-            if key in books.charges and books.charges[key].uid == item["uid"]:
+            if spec or status or not keeps_spec(resource):
+                follow(books, key, shown, entry, before_delete=True)
+            elif key not in books.charges:
+                _doubt_strangers(books, resource, entry)
+            if key in books.charges and books.charges[key].uid in ("", item["uid"]):
                 reach(books, key, entry, detail)
     else:
         _delete_selected(books, resource, entry, detail)

@@ -37,6 +37,7 @@ namespaces = cluster_table(
     *texts("namespace", key=True),
     *numbers("latest_at", "due", "serial", "changed_by"),
     *texts("figures"),
+    *numbers("pending_at", "marked_at"),
     Index("namespaces_due", "cluster_id", "due"),
     clustered=False,
 )
@@ -91,6 +92,7 @@ findings = cluster_table(
     *texts("quota", "kind", "cause"),
     *numbers("since", "until", "closed_at", "count"),
     *texts("amounts", "numbers", "evidence", "subjects", "reasons"),
+    *numbers("confirmed"),
     clustered=False,
 )
 

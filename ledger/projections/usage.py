@@ -11,7 +11,7 @@ from ledger.journal.observations import read_part
 from ledger.projections.batches import read_coverage
 from ledger.projections.charges import Charge, hard_limits
 from ledger.projections.standing import Standing, read_namespaces, read_standing
-from ledger.quota.objects import NAMESPACES, QUOTAS
+from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, PODS, QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.quantity import ZERO, Quantity
 from ledger.quota.scopes import predicate
 
@@ -69,6 +69,9 @@ def figures_of(standing: Standing, quotas: Iterable[Charge] | None = None) -> li
 
 def remedy_for(cluster: Cluster, resources: Iterable[str]) -> str:
     """The command that completes figures from now on, and backwards for as long as the log has no gap."""
-    kinds = shlex.quote(",".join(dict.fromkeys([NAMESPACES, QUOTAS, *sorted(resources)])))
+    wanted = set(resources)
+    if not wanted.isdisjoint((DEVICE_CLASSES, RESOURCE_CLAIMS)):
+        wanted |= {DEVICE_CLASSES, RESOURCE_CLAIMS, PODS}
+    kinds = shlex.quote(",".join(dict.fromkeys([NAMESPACES, QUOTAS, *sorted(wanted)])))
     record = f"ledger import - --cluster {shlex.quote(cluster.name)} --at 0s -A --kinds {kinds}"
     return f"kubectl get {kinds} -A -o json | {record}"

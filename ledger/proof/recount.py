@@ -21,6 +21,7 @@ from ledger.projections import tables
 from ledger.projections.replay import Progress, rebuild
 from ledger.projections.rule_choice import rules_for
 from ledger.proof.chains import Problem, is_storable
+from ledger.proof.marks import MarkInspector
 from ledger.quota.rules import BUILT_IN, Rules
 from ledger.times import BEGINNING, FOREVER, format_time
 
@@ -69,14 +70,15 @@ def recount(
         scratch.execute(schema.clusters.insert().values(vars(cluster)))
         for table in (schema.parts, schema.journal):
             _copy(ledger, cluster, table, scratch, table)
-        rebuilt = replace(cluster)
-        rebuild(scratch, rebuilt, rules, progress)
+        rebuilt, marks = replace(cluster), MarkInspector(ledger, cluster)
+        rebuild(scratch, rebuilt, rules, progress, inspector=marks)
         if cluster.horizon != rebuilt.horizon:
             yield from _differences("the cluster", [{"horizon": cluster.horizon}], [{"horizon": rebuilt.horizon}])
         yield from _figures(ledger, scratch, cluster)
         for meaning in _MEANINGS:
             yield from _rows(ledger, scratch, cluster, meaning)
         yield from _matches(ledger, scratch, cluster)
+        yield from marks.problems()
         scratch.rollback()
 
 

@@ -1,6 +1,6 @@
 """What an object costs, under the names that quotas use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ledger.quota.objects import CLAIMS, EVENTS, NAMESPACES, PODS, QUOTAS, RESOURCE_CLAIMS, SERVICES, Object, dig
 from ledger.quota.pods import is_finished, pod_total
@@ -52,6 +52,11 @@ def counted_resource(name: str) -> str:
 def counted_resources(name: str) -> tuple[str, ...]:
     """All that count toward a key: pods and claims share the implicit name of a device class."""
     return (RESOURCE_CLAIMS, PODS) if name.startswith(_IMPLICIT_DEVICES) else (counted_resource(name),)
+
+
+def is_extended_request(name: str) -> bool:
+    """Whether a DeviceClass could lend its claims to this key, as to `requests.example.com/gpu`."""
+    return name.startswith("requests.") and is_extended(name.removeprefix("requests."))
 
 
 def is_tracked(name: str) -> bool:
@@ -119,9 +124,26 @@ def _resource_claim_cost(claim: Object) -> Amounts:
             if name := option.get("deviceClassName"):
                 worst = largest(worst, {name + _DEVICES: ONE * count})
         amounts = add(amounts, worst)
-    if dig(claim, "metadata", "annotations", EXTENDED_CLAIM_ANNOTATION) == "true":
-        return amounts  # The scheduler made this claim for a pod, which already pays for what it asked for.
-    return amounts | {_IMPLICIT_DEVICES + name.removesuffix(_DEVICES): count for name, count in amounts.items()}
+    return amounts if is_made_for_pod(claim) else amounts | extended_cost(amounts, {}, {})
+
+
+def is_made_for_pod(claim: Object) -> bool:
+    """The scheduler makes such a claim for a pod that asks for devices as an extended resource."""
+    return bool(dig(claim, "metadata", "annotations", EXTENDED_CLAIM_ANNOTATION) == "true")
+
+
+def device_classes(claim_cost: Amounts) -> set[str]:
+    return {name.removesuffix(_DEVICES) for name in claim_cost if name.endswith(_DEVICES)}
+
+
+def extended_cost(claim_cost: Amounts, extended_names: Mapping[str, str], paid: Amounts) -> Amounts:
+    """A claim's devices again, under each class's implicit and extended name, less what its pod has `paid`."""
+    amounts: Amounts = {}
+    for device_class in sorted(device_classes(claim_cost)):
+        count = amounts[_IMPLICIT_DEVICES + device_class] = claim_cost[device_class + _DEVICES]
+        if extended := extended_names.get(device_class):
+            amounts = add(amounts, {f"requests.{extended}": count})
+    return {name: max(count - paid.get(name, ZERO), ZERO) for name, count in amounts.items()}
 
 
 _BY_CONTENT: dict[str, Callable[[Object], Amounts]] = {

@@ -11,7 +11,8 @@ LONGEST_MESSAGE = 16_384
 _PREFIX = r'(?:admission webhook "[^"\s]+" denied the request: )?[a-z0-9.-]+(?: "[^"\s]*")? is forbidden: '
 _NAME = r"(?P<quota>[a-z0-9.-]+)"
 _REASONS = {
-    "exceeded-quota": rf"exceeded quota: {_NAME}, requested: (?P<requested>\S+), used: \S+, limited: (?P<limited>\S+)$",
+    "exceeded-quota": rf"exceeded quota: {_NAME}, requested: (?P<requested>\S+), "
+    r"used: (?P<used>\S+), limited: (?P<limited>\S+)$",
     "must-specify": f"failed quota: {_NAME}: must specify ",
     "status-unknown": f"status unknown for quota: {_NAME}",
     "no-matching-quota": "insufficient quota to (?:match these scopes|consume): ",
@@ -21,11 +22,12 @@ _PATTERNS = {reason: re.compile(_PREFIX + pattern) for reason, pattern in _REASO
 
 
 class Refusal(NamedTuple):
-    """`requested` and `limited` hold the exceeded resources, and are empty for any other reason."""
+    """`requested`, `used` and `limited` hold the exceeded resources, and are empty for any other reason."""
 
     reason: str
     quota: str | None
     requested: Amounts
+    used: Amounts
     limited: Amounts
 
 
@@ -37,9 +39,8 @@ def parse_refusal(message: str) -> Refusal | None:
         if match := pattern.match(message):
             found = match.groupdict()
             try:
-                return Refusal(
-                    reason, found.get("quota"), _amounts(found.get("requested")), _amounts(found.get("limited"))
-                )
+                amounts = (_amounts(found.get(part)) for part in ("requested", "used", "limited"))
+                return Refusal(reason, found.get("quota"), *amounts)
             except LedgerError:
                 return None
     return None

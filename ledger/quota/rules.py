@@ -41,8 +41,8 @@ def _after_a_second_grace(resource: str, obj: Object) -> int | None:
     return None if deletion is None or grace is None else deletion + grace * SECOND
 
 
-DEFAULT = Rules("default", 1, cost, scope_set, _at_deletion_time)
-KUBERNETES = DEFAULT.derive("kubernetes", charge_ends=_after_a_second_grace)
+DEFAULT = Rules("default", 2, cost, scope_set, _at_deletion_time)
+KUBERNETES = DEFAULT.derive("kubernetes", DEFAULT.version, charge_ends=_after_a_second_grace)
 BUILT_IN = {rules.name: rules for rules in (DEFAULT, KUBERNETES)}
 
 

@@ -18,7 +18,9 @@ from ledger.projections import tables
 from ledger.projections.charges import Charge, read_cost, read_scopes
 from ledger.projections.completeness import Completeness, Shortfall
 from ledger.projections.coverage import Coverage
+from ledger.projections.disputes import may_pass
 from ledger.projections.loading import Stored, charge_from
+from ledger.projections.standing import present
 from ledger.quota.costs import counted_resource, is_count
 from ledger.quota.objects import QUOTAS, WORKLOADS
 from ledger.quota.scopes import Predicate, matches
@@ -84,7 +86,8 @@ class History:
         self.stored = Stored(connection, EntryReader(cluster.id), namespace)
         c = tables.charges.c
         self.charges = self.read_charges(c.until > period.since, c.since < period.until, c.since < c.until)
-        self.doubts = self.stored.doubts_closed_after(period.since - 1)
+        doubts = self.stored.doubts_closed_after(period.since - 1)
+        self.doubts = [doubt for doubt in doubts if not may_pass(doubt, present(cluster))]
         self.evidence = Evidence(coverage, namespace, self.stored.anchors_since(BEGINNING), self.doubts, period.since)
         self._levels: dict[tuple[str, Predicate], list[Level]] = {}
 

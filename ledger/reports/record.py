@@ -73,7 +73,7 @@ def _telling_gaps(coverage: Coverage, spans: list[Span], namespace: str | None) 
     """A watch vouches kind by kind, so one downtime would be a gap in each. It is told as one in all."""
     spans = sorted(spans, key=attrgetter("since"))
     starts, reach = [span.since for span in spans], list(accumulate((span.until for span in spans), max))
-    for gap in coverage.gaps():
+    for gap in coverage.gaps:
         if not gap.namespace and _is_followed_locally(coverage, gap, namespace):
             continue
         begun = bisect_left(starts, gap.until)
@@ -106,7 +106,7 @@ def doubt_rows(history: History) -> Iterator[Row]:
             since=max(since, min(doubt.since for doubt in doubts)),
             until=min(until, max(doubt.ends for doubt in doubts)),
             detail=f"{reason} ({counted(len({doubt.name for doubt in doubts}), 'object')})",
-            position=min(doubt.position for doubt in doubts),
+            position=min(doubt.position for doubt in doubts) or None,
         )
 
 

@@ -12,6 +12,7 @@ from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.projections.batches import coverage_of, read_batches
 from ledger.projections.causes import OVER_ADMISSION, WRONGFUL_DENIAL
+from ledger.projections.coverage import WATCH_ONLY
 from ledger.projections.findings import Finding, read_findings
 from ledger.projections.rule_choice import version_problem
 from ledger.projections.standing import present, read_namespaces
@@ -117,7 +118,7 @@ def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> N
         figures = read_figures(history, quota)
         report["quotas"] += [figure.row for figure in figures]
         report["verdicts"] += filter(None, [verdict_of(history, quota, figures)])
-        own = [finding for finding in findings if finding.quota == quota]
+        own = [finding for finding in findings if finding.quota == quota and finding.confirmed]
         if on_figure:
             for figure in figures:
                 on_figure(history, figure, [finding for finding in own if figure.row["resource"] in finding.amounts])
@@ -152,7 +153,8 @@ def _summary(
     caveats = []
     if not verdicts and not has_shared:
         caveats.append("No quota is on record in this period, so there is nothing to judge.")
-    if any(row["kind"] == "gap" and not row["resource"] for row in report["coverage"]):
+    gaps = (row for row in report["coverage"] if row["kind"] == "gap")
+    if any(not gap["resource"] and gap["detail"] != WATCH_ONLY for gap in gaps):
         caveats.append("The record covers only a part of this period, or none of it.")
     elif unlisted:
         caveats.append(f"{counted(unlisted, 'namespace')} may have had quotas that are not on record.")
@@ -168,13 +170,14 @@ def _summary(
         "since": format_time(period.since),
         "until": format_time(period.until),
         **{one: verdicts[one] for one in (HELD, EXCEEDED, UNKNOWN)},
-        "findings": len(report["findings"]),
+        "findings": sum(row["confirmed"] for row in report["findings"]),
         "caveats": caveats,
         "rules": cluster.rules,
         "rules_version": cluster.rules_version,
         "horizon": None if cluster.horizon is None else format_time(cluster.horizon),
         "position": cluster.position,
         "hash": cluster.hash.hex(),
+        "unconfirmed": sum(not row["confirmed"] for row in report["findings"]),
     }
 
 

@@ -13,7 +13,7 @@ _EVIDENCE = "complete unknown_seconds reason"
 SECTIONS = {
     "summary": _columns(
         "cluster namespace verdict since until held exceeded unknown findings caveats",
-        "rules rules_version horizon position hash command",
+        "rules rules_version horizon position hash command unconfirmed",
     ),
     "verdicts": _columns("cluster namespace quota verdict exceeded causes unknown complete reason"),
     "quotas": _columns(
@@ -25,7 +25,8 @@ SECTIONS = {
         _EVIDENCE,
     ),
     "findings": _columns(
-        "id cluster namespace quota kind cause since until count count_in_period summary advice upstream evidence"
+        "id cluster namespace quota kind cause since until count count_in_period summary advice upstream evidence",
+        "confirmed",
     ),
     "refusals": _columns(
         "cluster namespace workload actor reason quota count first_at last_at first_position last_position message"

@@ -86,7 +86,7 @@ def amount_of(name: str, quantity: str) -> str:
 
 
 def _in_period(report: Report) -> list[Row]:
-    return [row for row in report["findings"] if row["count_in_period"] != 0]
+    return [row for row in report["findings"] if row["confirmed"] and row["count_in_period"] != 0]
 
 
 def _requests(findings: list[Row]) -> str:

@@ -16,6 +16,7 @@ from ledger.projections.batches import BatchRecord, read_batches
 from ledger.projections.charges import Charge, read_cost, read_scopes
 from ledger.projections.completeness import Anchor, Completeness, Doubt
 from ledger.projections.coverage import Coverage, Stretches
+from ledger.projections.disputes import may_pass
 from ledger.projections.global_quotas import Labels, selects
 from ledger.projections.loading import charge_from
 from ledger.quota.objects import GLOBAL_QUOTAS, LIMIT_RANGES, NAMESPACES, Object
@@ -56,7 +57,7 @@ class _RecentCoverage(Coverage):
         vouched = super().stretches(namespace, resource)
         if not vouched.periods or vouched.periods[-1][1] < self.now - LONGEST_LAG:
             return vouched
-        return Stretches([(vouched.periods[-1][0], FOREVER)], [], vouched.watched)
+        return Stretches([(vouched.periods[-1][0], FOREVER)], watched=vouched.watched)
 
 
 @dataclass
@@ -144,7 +145,9 @@ class Latest:
 
     def completeness(self, namespace: str) -> Completeness:
         contents = self.contents[namespace]
-        doubts = [doubt for doubt in contents.doubts if doubt.ends > self.coverage.now]
+        now = self.coverage.now
+        # The webhook's own reservations stand for the requests in flight.
+        doubts = [doubt for doubt in contents.doubts if doubt.ends > now and not may_pass(doubt, now)]
         return Completeness(self.coverage, namespace, contents.anchors, doubts)
 
     def expiry_clock(self, namespace: str, resource: str) -> int:

@@ -67,7 +67,10 @@ class _Books(Collector):
     def _read(self, connection: Connection) -> Iterator[Metric]:
         place = ["cluster", "namespace", "quota"]
         figures = [_gauge(name, text, *place, "resource") for name, text in _FIGURES.items()]
-        findings = _gauge("open_findings", "Findings that last at the horizon.", *place, "kind", "cause")
+        findings = _gauge("open_findings", "Confirmed findings that last at the horizon.", *place, "kind", "cause")
+        unconfirmed = _gauge(
+            "unconfirmed_findings", "Those for which the log may be to blame.", *place, "kind", "cause"
+        )
         ages = _gauge("horizon_age_seconds", "How far the cluster's record is behind the clock.", "cluster")
         refusals = CounterMetricFamily(f"{_PREFIX}_refusals", "Recorded refusals.", labels=[*place, "reason"])
         found, denied = tables.findings.c, tables.denials.c
@@ -76,19 +79,18 @@ class _Books(Collector):
                 for family, value in zip(figures, values, strict=True):
                     if value is not None:
                         family.add_metric([cluster.name, namespace, quota, resource], float(value))
+            by_cause = (found.namespace, found.quota, found.kind, found.cause)
+            lasting = (found.cluster_id == cluster.id, found.until == FOREVER)
             for counts, labels, wanted in (
-                (
-                    findings,
-                    (found.namespace, found.quota, found.kind, found.cause),
-                    (found.cluster_id == cluster.id, found.until == FOREVER),
-                ),
+                (findings, by_cause, (*lasting, found.confirmed == 1)),
+                (unconfirmed, by_cause, (*lasting, found.confirmed == 0)),
                 (refusals, (denied.namespace, denied.quota, denied.reason), (denied.cluster_id == cluster.id,)),
             ):
                 for *names, count in connection.execute(select(*labels, func.count()).where(*wanted).group_by(*labels)):
                     counts.add_metric([cluster.name, *names], count)
             if cluster.horizon is not None:
                 ages.add_metric([cluster.name], (now() - cluster.horizon) / SECOND)
-        yield from (*figures, findings, refusals, ages)
+        yield from (*figures, findings, unconfirmed, refusals, ages)
 
     def _figures(self, connection: Connection, cluster: Cluster) -> Iterator[tuple[str, _Figure]]:
         spaces = tables.namespaces.c

@@ -13,6 +13,7 @@ from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_pat
 from ledger.journal.observations import WRITE, Body, Observation, decode_body, place, set_object
 from ledger.quota.objects import EVENTS, Object, dig, qualified
 from ledger.quota.refusals import parse_refusal
+from ledger.sources import responses
 from ledger.times import from_datetime
 
 TRUNCATED = "audit.k8s.io/truncated"
@@ -90,7 +91,6 @@ class Event(msgspec.Struct, gc=False):
 
 _Options: Any = as_type(DELETE_OPTIONS)
 decode_event = msgspec.json.Decoder(Event, strict=False).decode
-_decode_items = msgspec.json.Decoder(list[Body] | None, strict=False).decode
 
 
 def observe_event(event: Event) -> Observation | Ignored:
@@ -173,27 +173,15 @@ def _client(agent: str, extra: _Extra | None, impersonated: _User | None) -> str
 
 def _read_response(event: Event, result: _Result, write: Observation, detail: Object) -> None:
     body = event.responseObject
-    if not isinstance(body, Body) or body.kind == "Status":
+    if not isinstance(body, Body) or responses.is_status(body):
         # Only a delete that finished answers with a Status. A subresource answers with one whatever happened.
         if event.verb == "delete" and (result.details or isinstance(body, Body)):
             write.uid = result.details.uid if result.details else ""
             detail["finished"] = True
     elif event.verb == "deletecollection":
-        if len(body.items) or (body.kind or "").endswith("List"):
-            detail["items"] = [_item(write.resource, item) for item in _decode_items(body.items or b"null") or ()]
-    elif body.kind == "Scale":
-        detail["replicas"] = msgspec.json.decode(body.spec or b"{}", type=dict[str, int], strict=False).get(
-            "replicas", 0
-        )
-    elif body.metadata and body.kind != "Table":
-        set_object(write, body)
-
-
-def _item(resource: str, body: Body) -> Object:
-    item = Observation(WRITE, 0, resource=resource)
-    set_object(item, body)
-    parts = {part: msgspec.Raw(text) for part in ("metadata", "spec", "status") if (text := getattr(item, part))}
-    return {"name": item.name, "uid": item.uid, "version": item.version, **parts}
+        responses.read_collection(write.resource, body, detail)
+    else:
+        responses.read_object(write, body, detail)
 
 
 def _read_request(event: Event, write: Observation, detail: Object) -> None:

@@ -11,7 +11,8 @@ import msgspec
 
 from ledger.journal.batches import Damage, Source, Span
 from ledger.journal.observations import Observation
-from ledger.sources.envelopes.letters import BlindSpot
+from ledger.sources.envelopes.letters import BlindSpot, Letter
+from ledger.sources.extent import Extent
 from ledger.sources.salvage import Loss
 from ledger.times import BEGINNING, FOREVER, SECOND
 
@@ -68,8 +69,10 @@ class Timeline:
 
     def __init__(self, cluster: str | None, blind_spot: BlindSpot | None, first_size: int) -> None:
         self.cluster, self.blind_spot = cluster, blind_spot
+        # From when on the log shows what lies in its blind spot, and whether it holds the stream that would.
+        self.sighted_at, self.has_stream = FOREVER, False
         self.pending: list[Observation] = []
-        self.first, self.newest = FOREVER, BEGINNING
+        self.extent = Extent()
         self._full_at = self._size = first_size
         self._previous: int | None = None
         self._handed_until = BEGINNING
@@ -86,10 +89,12 @@ class Timeline:
         if self._losses:
             self._place_losses(at - 1 if self._previous is None else self._previous, at)
         self._previous = at
-        if at > self.newest:
-            self.newest = at
-        if at < self.first:
-            self.first = at
+        self.extent.add(at)
+
+    def weigh(self, letter: Letter) -> None:
+        self.has_stream |= letter.in_blind_stream
+        if letter.blind_spot is None and letter.at is not None:
+            self.sighted_at = min(self.sighted_at, letter.at)
 
     def lose(self, loss: Loss, where: str, at: int | None = None) -> None:
         """The lost record lay between its neighbours, or near its envelope's time."""
@@ -100,7 +105,8 @@ class Timeline:
     def end(self) -> None:
         """A loss at the very end leaves the span as it is, but no later input may be joined across it."""
         if self._previous is not None:
-            edge = self._previous + (-1 if self._previous == self.first < self.newest else 1)
+            first, newest, _ = self.extent.measure()
+            edge = self._previous + (-1 if self._previous == first < newest else 1)
             self._place_losses(edge, edge)
 
     def _place_losses(self, one: int, other: int) -> None:
@@ -113,8 +119,8 @@ class Timeline:
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
             self._spooled.append((self._spool.tell(), self._spool.write(msgspec.msgpack.encode(self.pending))))
             self.pending, self._full_at = [], CHUNK_SIZE
-        else:
-            yield self._hand_over(self.newest - _JITTER, more=True)
+        elif self.extent:
+            yield self._hand_over(self.extent.measure(more=True)[1] - _JITTER, more=True)
 
     def drain(self) -> Iterator[Parcel]:
         if self._spool:
@@ -126,8 +132,8 @@ class Timeline:
                     spool.seek(offset)
                     self.pending += msgspec.msgpack.decode(spool.read(size), type=list[Observation])
             self._spool = None
-        if self.first <= self.newest:
-            yield self._hand_over(self.newest, more=False)
+        if self.extent:
+            yield self._hand_over(FOREVER, more=False)
 
     def _runs_backwards(self) -> bool:
         steps = [later.at - earlier.at for earlier, later in pairwise(self.pending) if later.at != earlier.at]
@@ -143,8 +149,16 @@ class Timeline:
         # A small first chunk grows no faster than the next one can be parsed while it is recorded.
         self._size = min(wanted, self._size * 2)
         self._full_at = len(self.pending) + self._size
-        self._handed_until = max(self._handed_until, until, handed[-1].at if handed else until)
-        hidden = self.blind_spot.resources if self.blind_spot else ()
-        spans = [Span(self.first, self._handed_until, hidden=hidden)] if self.first <= self._handed_until else []
+        first, newest, _ = self.extent.measure(more=more)
+        self._handed_until = max(self._handed_until, min(newest, max(until, handed[-1].at if handed else until)))
+        spans = self._spans(first, self._handed_until) if first <= self._handed_until else []
         damage, self._damage = self._damage, []
         return Parcel("log", self.cluster, handed, spans, damage, more)
+
+    def _spans(self, since: int, until: int) -> list[Span]:
+        if self.blind_spot is None or self.sighted_at <= since:
+            return [Span(since, until)]
+        if self.sighted_at == FOREVER and not self.has_stream:
+            return [Span(since, until, hidden=self.blind_spot.resources)]
+        lead = Span(since, min(until, self.sighted_at), blind=self.blind_spot.resources)
+        return [lead, Span(self.sighted_at, until)] if self.sighted_at <= until else [lead]

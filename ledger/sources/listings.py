@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ledger.journal.observations import (
     CLUSTER_WIDE,
+    EVERY_NAMESPACE,
     LISTED,
     Observation,
     observe_empty_elsewhere,
@@ -12,12 +13,13 @@ from ledger.journal.observations import (
     observe_object,
 )
 from ledger.quota import objects
-from ledger.quota.objects import EVENTS, NAMESPACES, Object
+from ledger.quota.objects import DEVICE_CLASSES, EVENTS, NAMESPACES, Object
 
 # An object shows its own scope. These are for a kind that was asked for and turned out to have no objects.
 _CLUSTER_SCOPED = frozenset(
     {
         objects.DEFINITIONS,
+        DEVICE_CLASSES,
         objects.GLOBAL_QUOTAS,
         objects.PRIORITY_CLASSES,
         objects.RUNTIME_CLASSES,
@@ -52,7 +54,8 @@ def observe_objects(
 def namespaced(listed: Sequence[Observation], asked: Iterable[str]) -> set[str]:
     """The resources, listed or asked for, that are filed under a namespace. Namespaces themselves are."""
     cluster_scoped = _CLUSTER_SCOPED | {item.resource for item in listed if item.namespace == CLUSTER_WIDE}
-    return {item.resource for item in listed if item.namespace} | (set(asked) - cluster_scoped - EVENTS)
+    shown = {item.resource for item in listed if item.namespace not in (CLUSTER_WIDE, EVERY_NAMESPACE)}
+    return shown | (set(asked) - cluster_scoped - EVENTS)
 
 
 def claims_of(listed: Sequence[Observation], asked: Iterable[str] = (), namespaces: Iterable[str] = ()) -> Claims:
@@ -60,7 +63,8 @@ def claims_of(listed: Sequence[Observation], asked: Iterable[str] = (), namespac
     inside = namespaced(listed, resources)
     # A namespace that holds something exists, even if its own object was left out.
     claims = {name: inside - {NAMESPACES} for name in {*namespaces, *(item.namespace for item in listed)}}
-    claims[CLUSTER_WIDE] = resources - inside
+    claims[CLUSTER_WIDE] = resources - inside - {DEVICE_CLASSES}
+    claims[EVERY_NAMESPACE] = resources & {DEVICE_CLASSES}
     for item in listed:
         if item.resource == NAMESPACES:
             claims[item.namespace].add(NAMESPACES)
@@ -75,10 +79,10 @@ def observe_claims(
     present: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for item in listed:
         present[item.namespace, item.resource][item.name] = item.uid
-    appearing = {*claims, *(item.namespace for item in listed)} - {CLUSTER_WIDE}
+    appearing = {*claims, *(item.namespace for item in listed)} - {CLUSTER_WIDE, EVERY_NAMESPACE}
     observations = []
-    for namespace in (CLUSTER_WIDE, *sorted(appearing)):
-        resources = claims.get(namespace, set()) | (everywhere - {NAMESPACES} if namespace else set())
+    for namespace in (CLUSTER_WIDE, EVERY_NAMESPACE, *sorted(appearing)):
+        resources = claims.get(namespace, set()) | (everywhere - {NAMESPACES} if namespace in appearing else set())
         if resources:
             names = {resource: present[namespace, resource] for resource in resources}
             observations.append(observe_listing(at, namespace, names, version))

@@ -7,9 +7,10 @@ from ledger.errors import LedgerError
 from ledger.journal.observations import LONGEST_NAME, Observation
 from ledger.quota import objects
 from ledger.sources.audit import Ignored, decode_event, observe_event
-from ledger.sources.chunks import Parcel, Report, Timeline
+from ledger.sources.chunks import MOST_PROBLEMS, Parcel, Report, Timeline
 from ledger.sources.envelopes.letters import Letter
 from ledger.sources.salvage import MALFORMED, Loss, describe, salvage
+from ledger.times import FOREVER, format_time
 
 MOST_CLUSTERS = 100
 _COSTED_BY_CONTENT = frozenset(
@@ -47,6 +48,7 @@ class LogReader:
             self._report.skip("lines of other logs")
             return
         timeline = self._timeline(letter)
+        timeline.weigh(letter)
         try:
             seen = observe_event(decode_event(letter.event))
         except MALFORMED as error:
@@ -90,7 +92,7 @@ class LogReader:
     def _timeline(self, letter: Letter) -> Timeline:
         cluster = letter.cluster or None
         if timeline := self.timelines.get(cluster):
-            timeline.blind_spot = timeline.blind_spot and letter.blind_spot
+            timeline.blind_spot = timeline.blind_spot or letter.blind_spot
             return timeline
         if len(self.timelines) == MOST_CLUSTERS or len(cluster or "") > LONGEST_NAME:
             raise LedgerError(f"it names more than {MOST_CLUSTERS} clusters, or one of over {LONGEST_NAME} characters")
@@ -125,7 +127,12 @@ class LogReader:
                 f"This log shows writes of {', '.join(sorted(self._bodiless))} without the object, so their cost is"
                 " unknown. Log them at level RequestResponse, as deploy/audit-policy.yaml does."
             )
-        notes += {timeline.blind_spot.advice for timeline in self.timelines.values() if timeline.blind_spot}
-        for timeline in self.timelines.values():
+        timelines = self.timelines.values()
+        notes += {one.blind_spot.advice for one in timelines if one.blind_spot and one.sighted_at == FOREVER}
+        for timeline in timelines:
+            notes += [
+                f"An event dated {format_time(at)} lies far from all others, so the log does not vouch for that time."
+                for at in (timeline.extent.measure()[2][:MOST_PROBLEMS] if timeline.extent else ())
+            ]
             timeline.end()
             yield from timeline.drain()

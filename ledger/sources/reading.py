@@ -57,7 +57,8 @@ def first_time(stream: BinaryIO) -> int | None:
             for start in range(0, len(block), 16384):
                 reader.feed(block[start : start + 16384])
                 if reader.is_snapshot or reader.log.timelines:
-                    return min((timeline.first for timeline in reader.log.timelines.values()), default=None)
+                    extents = (timeline.extent for timeline in reader.log.timelines.values())
+                    return min((extent.measure()[0] for extent in extents if extent), default=None)
     except LedgerError:
         pass  # The import itself will say what is wrong.
     return None

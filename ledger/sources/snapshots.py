@@ -9,7 +9,7 @@ import msgspec
 
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.batches import Span
-from ledger.journal.observations import LISTED, Observation, observe_object, parse_version, read_part
+from ledger.journal.observations import EVERY_NAMESPACE, LISTED, Observation, observe_object, parse_version, read_part
 from ledger.quota import objects
 from ledger.quota.objects import EVENTS, NAMESPACES, dig, qualified, resource_of
 from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
@@ -20,7 +20,7 @@ from ledger.times import MINUTE, format_time, now, parse_timestamp
 _KNOWN = {
     *(objects.PODS, objects.SERVICES, objects.CLAIMS, objects.RESOURCE_CLAIMS, objects.QUOTAS, objects.LIMIT_RANGES),
     *(objects.ENDPOINTS, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES, NAMESPACES),
-    *(*objects.WORKLOADS.values(), "configmaps", "secrets", "serviceaccounts", "podtemplates"),
+    *(*objects.WORKLOADS.values(), objects.DEVICE_CLASSES, "configmaps", "secrets", "serviceaccounts", "podtemplates"),
 }
 _BY_PLURAL = {resource.partition(".")[0]: resource for resource in _KNOWN}
 _QUALIFIED = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+")
@@ -79,7 +79,9 @@ class SnapshotReader:
         self._open: _List | None = None
         self._whole_lists: list[_List] = []
         self._damaged_kinds: set[str] = set()
-        self._latest: int | None = None
+        # The latest time inside it, by whether that lies in the future.
+        self._latest: dict[bool, int] = {}
+        self._present = now() + MINUTE
 
     @property
     def in_list(self) -> bool:
@@ -161,7 +163,7 @@ class SnapshotReader:
             if isinstance(text, str):
                 with suppress(LedgerError):  # A custom resource may put anything in a condition.
                     at = parse_timestamp(text)
-                    self._latest = at if self._latest is None else max(self._latest, at)
+                    self._latest[at > self._present] = max(at, self._latest.get(at > self._present, at))
 
     def finish(self, at: int | None, kinds: tuple[str, ...], all_namespaces: bool) -> Iterator[Parcel]:
         if not self._listed and not (all_namespaces and any(kinds or whole.kinds for whole in self._whole_lists)):
@@ -186,7 +188,7 @@ class SnapshotReader:
             yield Parcel("snapshot", None, observations[start:end], [Span(at, at)], more=end < len(observations))
 
     def _date(self, at: int | None) -> int:
-        notes, latest = self._report.notes, self._latest
+        notes, latest = self._report.notes, self._latest.get(False, self._latest.get(True))
         if at is None:
             if latest is None:
                 raise LedgerError("it holds no time, so say with --at when it was taken")
@@ -194,7 +196,7 @@ class SnapshotReader:
             return latest
         if latest is not None and at < latest:
             notes.append(f"--at is earlier than {format_time(latest)}, a time inside it: was it really taken then?")
-        elif at > now() + MINUTE:
+        elif at > self._present:
             notes.append("--at is in the future: was it really taken then?")
         return at
 
@@ -213,7 +215,7 @@ class SnapshotReader:
 
     def _say_what_is_vouched(self, claims: Claims, everywhere: set[str]) -> None:
         if resources := everywhere.union(*claims.values()):
-            count = sum(1 for namespace, listed in claims.items() if namespace and listed)
+            count = sum(1 for namespace, listed in claims.items() if namespace not in ("", EVERY_NAMESPACE) and listed)
             where = "all namespaces" if everywhere else f"{count:,} namespace{'s' * (count != 1)}"
             self._report.notes.append(f"Vouches for {', '.join(sorted(resources))} in {where}.")
         else:

@@ -36,7 +36,8 @@ def upgrade() -> None:
     _table("reservations", "#serial", "namespace resource name uid #version scopes cost #expires")
     connection = op.get_bind()
     sqlite = connection.dialect.name == "sqlite"
-    for statement in (*(_sqlite_guards() + _SQLITE_STATISTICS if sqlite else _postgresql_guards()), *_views(sqlite)):
+    views = statements_in("0001_views.sql", sqlite)
+    for statement in (*(_sqlite_guards() + _SQLITE_STATISTICS if sqlite else _postgresql_guards()), *views):
         connection.execution_options(no_parameters=True).exec_driver_sql(statement)
     connection.execution_options(no_parameters=False)
 
@@ -135,9 +136,9 @@ def _postgresql_guards() -> list[str]:
     return guards
 
 
-def _views(sqlite: bool) -> list[str]:
+def statements_in(name: str, sqlite: bool) -> list[str]:
     """The views are written once, with `@macro(argument)` wherever the two databases differ."""
-    text = Path(__file__).with_name("0001_views.sql").read_text(encoding="utf-8")
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
     macros = {name: forms[not sqlite] for name, forms in _MACROS.items()}
     text = re.sub(r"@(\w+)\(([^()]*)\)", lambda m: macros[m[1]].format(*m[2].split(", ")), text)
     text = text.replace("GREATEST(", "max(").replace("LEAST(", "min(") if sqlite else text

@@ -17,7 +17,7 @@ _NO_DATA_ACCESS = BlindSpot(
 _HTTP_CODES = {1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 11: 400, 14: 503, 16: 401}
 # GKE does not log the query. Only a namespace's teardown is known to have none, so others get one that can't be parsed.
 _UNKNOWN_SELECTOR = "(not logged)"
-_CONTROL_PLANE = ("system:kube-", "system:serviceaccount:kube-system:")
+_NODES = ("system:node:", "kubelet")
 _NAMESPACE_CONTROLLERS = ("system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager")
 
 
@@ -127,12 +127,10 @@ def unwrap(record: bytes) -> list[Letter]:
         **bodies,
     }
     # The scheduler and the controllers write a pod's status too, which proves nothing about the nodes' writes.
-    shows_nodes = entry.logName.endswith("data_access") or (
-        ".pods.status." in payload.methodName and not actor.startswith(_CONTROL_PLANE)
-    )
+    shows_nodes = ".pods.status." in payload.methodName and verb in ("patch", "update") and actor.startswith(_NODES)
     cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
     blind_spot = None if shows_nodes else _NO_DATA_ACCESS
-    return [Letter(msgspec.json.encode(event), cluster, at, blind_spot)]
+    return [Letter(msgspec.json.encode(event), cluster, at, blind_spot, entry.logName.endswith("data_access"))]
 
 
 def _target(resource_name: str) -> dict[str, str] | None:

@@ -17,13 +17,15 @@ class BlindSpot(NamedTuple):
 class Letter(NamedTuple):
     """`event` is an audit Event's JSON, perhaps cut by the cloud, or None for a line of some other log.
 
-    `at` is the envelope's own time. A blind spot holds for a cluster only if all of its letters have it.
+    `at` is the envelope's own time. A blind spot lasts until the cluster's first letter that doesn't have it.
+    `in_blind_stream` says that the export includes the log stream to which the missing writes would go.
     """
 
     event: bytes | None
     cluster: str | None = None
     at: int | None = None
     blind_spot: BlindSpot | None = None
+    in_blind_stream: bool = False
 
 
 def audit_text(message: str, stream: str) -> bytes | None:

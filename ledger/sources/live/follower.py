@@ -31,9 +31,10 @@ log = logging.getLogger(__name__)
 
 
 class Progress(NamedTuple):
-    """Every change up to `version` has been passed on, and all those from `since` to `until` at their own time.
+    """Every change up to `version` has been passed on, and all those from `since` to `until` with their times.
 
-    `since` is None while nothing is vouched for. `refused` means that the server answered, and said no.
+    A change that waited for us to listen again bears the whole wait as its time. `since` is None while nothing is
+    vouched for. `refused` means that the server answered, and said no.
     """
 
     version: str = ""
@@ -145,7 +146,8 @@ class Follower(threading.Thread):
             raise ClusterError(f"the watch sent a line that cannot be read: {error}") from None
         late = 0 < parse_version(version) <= self._missed_up_to
         if change.type not in _OPERATIONS:
-            self._vouch(version, at)
+            if parse_version(version) >= self._missed_up_to or not late:
+                self._vouch(version, at)
             return
         try:
             fields = {"operation": _OPERATIONS[change.type], "outcome": "admitted"}
@@ -154,7 +156,9 @@ class Follower(threading.Thread):
             self._advance(Progress(version))  # Step over it, and leave a gap.
             raise
         if late:
-            self._advance(Progress(version), observation)
+            if observation and observation.type == WATCHED and self._progress.since is not None:
+                observation.received = self._progress.until
+            self._advance(self._progress._replace(version=version, refused=False), observation)
         else:
             self._vouch(version, at, observation)
 

@@ -10,7 +10,7 @@ import msgspec
 from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import Observation, read_part
 from ledger.quota import objects
-from ledger.quota.costs import counted_resource
+from ledger.quota.costs import counted_resource, is_extended_request
 from ledger.quota.objects import dig
 from ledger.sources.live.api import JSON, Api, ClusterError
 
@@ -28,6 +28,7 @@ _NAMESPACED = (
     *objects.WORKLOADS.values(),
 )
 _CLUSTER_SCOPED = (objects.NAMESPACES, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES)
+_DISCOVERED_CLUSTER_SCOPED = (objects.GLOBAL_QUOTAS, objects.DEVICE_CLASSES)
 _SENSITIVE = ("secrets", "configmaps")
 # Each namespace costs a connection. Beyond this many, one for the whole cluster is kinder to the API server.
 _MOST_SEPARATE_NAMESPACES = 20
@@ -64,7 +65,10 @@ def counted_by(quota: Observation) -> frozenset[Target]:
     """What counts toward a ResourceQuota, or toward a GlobalResourceQuota, which may reach any namespace."""
     spec = read_part(quota.spec)
     names = dig(spec, "quota", "hard") if quota.resource == objects.GLOBAL_QUOTAS else spec.get("hard")
-    return frozenset(Target(counted_resource(name), quota.namespace or None) for name in names or ())
+    resources = {counted_resource(name) for name in names or ()}
+    if any(map(is_extended_request, names or ())):
+        resources |= {objects.RESOURCE_CLAIMS, objects.DEVICE_CLASSES}
+    return frozenset(Target(resource, quota.namespace or None) for resource in resources)
 
 
 def targets_for(counted: Iterable[Target], namespace: str | None) -> set[Target]:
@@ -76,7 +80,8 @@ def targets_for(counted: Iterable[Target], namespace: str | None) -> set[Target]
     targets = set()
     for resource, namespaces in places.items():
         separately = resource in _SENSITIVE and None not in namespaces and len(namespaces) <= _MOST_SEPARATE_NAMESPACES
-        targets |= {Target(resource, place) for place in (namespaces if separately else [namespace])}
+        whole = None if resource in _DISCOVERED_CLUSTER_SCOPED else namespace
+        targets |= {Target(resource, place) for place in (namespaces if separately else [whole])}
     return targets
 
 
@@ -119,7 +124,7 @@ def _discover(api: Api, resource: str) -> str | None:
     if not _RESOURCE.fullmatch(resource):  # Whoever may edit a quota chose this text, and it becomes part of a URL.
         return None
     plural, _, group = resource.partition(".")
-    wanted = _Resource(plural, namespaced=resource != objects.GLOBAL_QUOTAS)
+    wanted = _Resource(plural, namespaced=resource not in _DISCOVERED_CLUSTER_SCOPED)
     return next((path for path in _versions(api, group) if wanted in (_describe(api, path).resources or ())), None)
 
 

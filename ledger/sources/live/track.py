@@ -1,7 +1,7 @@
 """What the writer knows of one kind's watch: how far it may be vouched for, and when to list it."""
 
 from ledger.journal.batches import Damage
-from ledger.journal.observations import Observation
+from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Observation
 from ledger.sources.live.follower import SILENCE, Progress
 from ledger.sources.live.kinds import FAILED_CREATES, QUOTA_KINDS, Target, counted_by
 from ledger.sources.live.listing import Listing
@@ -112,7 +112,8 @@ class Track:
         namespaces, self._disputed = sorted({namespace for namespace, _ in self._disputed.values()}), {}
         self._known, self._last_listed = {}, None  # That makes a gap, so a listing in full must follow.
         where = "the watch, which lost a change"
-        return [Damage(since, until, where, self.target.resource, namespace or None) for namespace in namespaces]
+        places = (None if namespace in (CLUSTER_WIDE, EVERY_NAMESPACE) else namespace for namespace in namespaces)
+        return [Damage(since, until, where, self.target.resource, place) for place in places]
 
     def is_healthy(self, at: int) -> bool:
         """Whether the common time should wait for this kind."""

@@ -1,0 +1,153 @@
+"""Figures that Kubernetes counts otherwise for no known cause.
+
+Audit logs lose writes without a trace, so the ledger suspects itself first: such a figure is incomplete until the
+counts agree again, or a witness bears it out.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from ledger.projections.accounts import Account
+from ledger.projections.books import CLOCK_SKEW, Books
+from ledger.projections.completeness import DISPUTED, Doubt
+from ledger.projections.witnesses import is_witnessed
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import UNIT
+from ledger.times import FOREVER, SECOND
+
+# Lagging caches and clocks that disagree make the counts differ all the time, but for less long than this.
+LASTING = CLOCK_SKEW + SECOND // 2
+
+_REASON = "Kubernetes counts {} otherwise for no known cause, so the log may have lost a write"
+
+
+def may_pass(doubt: Doubt, now: int) -> bool:
+    """Whether this is a dispute that is still too young to be kept, as one for a request in flight is."""
+    return doubt.opened_at == doubt.until == FOREVER and now - doubt.since < LASTING
+
+
+class Dispute(msgspec.Struct, array_like=True, gc=False):
+    """Its `weight` is the time for which the counts had differed, less that for which they had agreed, at `turned_at`.
+
+    So it outlives the moments in which a busy quota's counts agree by chance, and passing differences never add up.
+    """
+
+    since: int
+    turned_at: int
+    weight: int = 0
+    differs: bool = True
+    lasted: bool = False
+
+    @property
+    def lapses(self) -> int:
+        return FOREVER if self.differs else self.turned_at + self.weight
+
+    def turn(self, at: int) -> None:
+        passed = at - self.turned_at
+        self.weight = min(self.weight + passed, LASTING) if self.differs else self.weight - passed
+        self.turned_at, self.differs, self.lasted = at, not self.differs, self.lasted or self.weight == LASTING
+
+
+class Disputes:
+    """Both are by quota and resource name. `failed` counts the failed creates that a bare count may still hold."""
+
+    def __init__(
+        self, books: Books, standing: dict[str, dict[str, Dispute]], failed: dict[str, dict[str, int]]
+    ) -> None:
+        self.books, self.standing, self.failed = books, standing, failed
+
+    def weigh(self, account: Account, at: int) -> int:
+        """Look at a quota's counts as they now stand. Returns when to look again."""
+        quota, names = account.quota.name, account.shape.names
+        disputes = self.standing.pop(quota, {})
+        self._drop_lapsed(quota, disputes, at)
+        for lane, differs in self._differing(account, at, disputes):
+            dispute = disputes.get(names[lane])
+            if dispute is None and differs:
+                since = min([at, *(flight.at for flight in account.unlanded(lane))])
+                disputes[names[lane]] = Dispute(since, since)
+            elif dispute is not None and dispute.differs != differs:
+                dispute.turn(at)
+        if disputes:
+            self.standing[quota] = disputes
+        return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
+
+    def _differing(self, account: Account, at: int, disputes: dict[str, Dispute]) -> Iterator[tuple[int, bool]]:
+        """The figures of which that can be said. A witness withdraws a dispute, as if it had never been."""
+        episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
+        unexplained = episode.unexplained() if episode else account.shape.zero
+        failed = self.failed.get(account.quota.name, {})
+        for lane, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
+            amount, dispute = unexplained[lane], disputes.get(name)
+            if lane in account.bare:
+                amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
+            elif not (account.sure and account.sure[lane]) and (difference or account.report is None):
+                continue
+            if amount:
+                written = lane in by_hand and not (dispute and dispute.differs and dispute.since < at - LASTING)
+                if written or is_witnessed(self.books, name, at, too_high=amount > 0):
+                    disputes.pop(name, None)
+                    if episode and lane not in account.bare:
+                        episode.borne_out[name] = amount
+                    continue
+            yield lane, bool(amount and difference) and not (episode and episode.borne_out.get(name) == amount)
+
+    def note_failed_create(self, account: Account, resource: str) -> None:
+        """A bare count has no episode to hold the cause of its difference."""
+        for lane in account.bare:
+            if account.shape.resources[lane] == resource and (excess := account.difference()[lane] // UNIT) > 0:
+                failed, name = self.failed.setdefault(account.quota.name, {}), account.shape.names[lane]
+                failed[name] = min(failed.get(name, 0) + 1, excess)
+
+    def end(self, quota: str, at: int, *, but_for: Iterable[str] = ()) -> None:
+        """A quota, or some of its limits, went."""
+        disputes = self.standing.get(quota, {})
+        for name in disputes.keys() - set(but_for):
+            if (dispute := disputes.pop(name)).differs:
+                dispute.turn(at)
+            self._keep(quota, name, dispute, at)
+        if not disputes:
+            self.standing.pop(quota, None)
+        self.failed.pop(quota, None)
+
+    def drop_lapsed(self, at: int) -> None:
+        for quota, disputes in list(self.standing.items()):
+            self._drop_lapsed(quota, disputes, at)
+            if not disputes:
+                del self.standing[quota]
+
+    def _drop_lapsed(self, quota: str, disputes: dict[str, Dispute], at: int) -> None:
+        for name in [name for name, dispute in disputes.items() if dispute.lapses <= at]:
+            self._keep(quota, name, disputes[name], disputes.pop(name).lapses)
+
+    def _keep(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> None:
+        if dispute.lasted:
+            self.books.unstored.doubts.append(self._doubt(quota, name, dispute.since, dispute.turned_at, decided_at))
+
+    def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
+        """The doubts as of now, which later entries may end or withdraw. A request in flight may never be logged."""
+        doubts = []
+        for account in accounts:
+            disputes = self.standing.get(quota := account.quota.name, {})
+            for lane, name in enumerate(account.shape.names if disputes or account.episode else ()):
+                dispute = disputes.get(name)
+                starts = [
+                    flight.at
+                    for flight in account.unlanded(lane)
+                    if not is_witnessed(self.books, name, flight.at, too_high=False)
+                ]
+                if dispute and dispute.differs:
+                    starts = [dispute.since]
+                elif dispute and dispute.lasted:
+                    doubts.append(self._doubt(quota, name, dispute.since, dispute.turned_at, FOREVER))
+                if starts:
+                    doubts.append(self._doubt(quota, name, min(starts), FOREVER, FOREVER))
+        return doubts
+
+    def _doubt(self, quota: str, name: str, since: int, until: int, decided_at: int) -> Doubt:
+        self.books.serial += 1
+        return Doubt(
+            self.books.namespace, self.books.serial, QUOTAS, quota, DISPUTED + name, "", _REASON.format(name), since,
+            until, decided_at, decided_at, 0, 0,
+        )  # fmt: skip

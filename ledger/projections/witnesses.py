@@ -1,0 +1,32 @@
+"""Second witnesses: a listing or a watch shows the objects themselves, and so bears out a count made from a log."""
+
+from bisect import bisect_left
+from itertools import takewhile
+from operator import attrgetter
+
+from ledger.journal.observations import Entry, read_part
+from ledger.projections.books import Books
+from ledger.projections.coverage import period_around
+from ledger.quota.costs import counted_resources, is_extended_request
+from ledger.quota.objects import RESOURCE_CLAIMS
+
+_CONTROL_PLANE = ("system:", "aksService", "eks:")
+
+
+def is_witnessed(books: Books, name: str, at: int, *, too_high: bool) -> bool:
+    """Whether all that is counted under a name was listed or watched at this moment."""
+    kinds = [*counted_resources(name), *([RESOURCE_CLAIMS] if too_high and is_extended_request(name) else [])]
+    later = books.anchors[bisect_left(books.anchors, at, key=attrgetter("at")) :]
+    listed = {kind for anchor in takewhile(lambda anchor: anchor.at == at, later) for kind in anchor.resources}
+    return all(kind in listed or period_around(books.stretches(kind).watched, at) for kind in kinds)
+
+
+def is_by_hand(status_write: Entry) -> bool:
+    """The program says more than the user: a controller may run under any name, and a person as `system:admin`."""
+    if status_write.subresource != "status" or not status_write.actor:
+        return False
+    if "kube-controller-manager/" in status_write.client:
+        return False
+    if status_write.actor.startswith(_CONTROL_PLANE):
+        return str(read_part(status_write.client).get("userAgent")).startswith("kubectl")
+    return True
