@@ -127,7 +127,7 @@ class Comparison:
     def _take_off(self, account: Account, episode: Episode, flight: Flight, entry: Entry) -> None:
         if episode.suspects:
             since = _window_start(entry) if entry.type == WRITE else flight.at - CACHE_LAG
-            flight.amounts = episode.excuse_early_landings(flight.amounts, since)
+            flight.amounts = episode.excuse_early_landings(flight, since, entry.version)
         if any(flight.amounts):
             episode.flights.append(flight)
             if self.failed and self.failed[0] <= entry.received <= self.failed[1] and entry.type == WRITE:
@@ -336,7 +336,10 @@ def _suspects(
             cause = cause_of(Change(at, old, new, entry, too_high))
             evidence = [entry.position if entry else charge.opened_by]
             subject = f"{charge.resource}/{charge.name}"
-            yield Suspect(kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid)
+            version = entry.version if entry else 0
+            yield Suspect(
+                kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid, version=version
+            )
 
 
 def _window_start(entry: Entry) -> int:

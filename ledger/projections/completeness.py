@@ -25,6 +25,7 @@ REPORTED = "reported"  # a quota's status, on which no figure of ours depends
 
 ALL_KINDS = "*"
 
+OR_CLAIMS = ", or device claims may count under that name"
 _NO_NODES = "the log shows no pod finishing at this time (on GKE, turn on Data Access audit logs of type DATA_WRITE)"
 _RESIZABLE = frozenset(f"{side}{name}" for side in ("", "requests.", "limits.") for name in ("cpu", "memory"))
 _CHANGEABLE_SCOPES = DEADLINE_SCOPES | {"VolumeAttributesClass"}
@@ -111,7 +112,10 @@ class Completeness:
 
     def _of_disputes(self, name: str, touches: Callable[[Concern], bool]) -> Shortfall | None:
         reasons = [concern.reason for concern in self.concerns if concern.disputed and touches(concern)]
-        return Shortfall(min(reasons), counted_resource(name)) if reasons else None
+        if not reasons:
+            return None
+        reason = max(reasons, key=lambda reason: (reason.endswith(OR_CLAIMS), reason))
+        return Shortfall(reason, RESOURCE_CLAIMS if reason.endswith(OR_CLAIMS) else counted_resource(name))
 
     def of_entries(self, name: str, required: Predicate, at: int) -> Shortfall | None:
         """The same by the entries alone, whatever Kubernetes counts."""

@@ -10,7 +10,8 @@ import msgspec
 
 from ledger.projections.accounts import Account
 from ledger.projections.books import CLOCK_SKEW, Books
-from ledger.projections.completeness import DISPUTED, Doubt
+from ledger.projections.completeness import DISPUTED, OR_CLAIMS, Doubt
+from ledger.projections.grounds import Grounds
 from ledger.projections.witnesses import is_witnessed
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import UNIT
@@ -38,6 +39,7 @@ class Dispute(msgspec.Struct, array_like=True, gc=False):
     weight: int = 0
     differs: bool = True
     lasted: bool = False
+    may_be_claims: bool = False
 
     @property
     def lapses(self) -> int:
@@ -53,9 +55,9 @@ class Disputes:
     """Both are by quota and resource name. `failed` counts the failed creates that a bare count may still hold."""
 
     def __init__(
-        self, books: Books, standing: dict[str, dict[str, Dispute]], failed: dict[str, dict[str, int]]
+        self, books: Books, grounds: Grounds, standing: dict[str, dict[str, Dispute]], failed: dict[str, dict[str, int]]
     ) -> None:
-        self.books, self.standing, self.failed = books, standing, failed
+        self.books, self.grounds, self.standing, self.failed = books, grounds, standing, failed
 
     def weigh(self, account: Account, at: int) -> int:
         """Look at a quota's counts as they now stand. Returns when to look again."""
@@ -66,7 +68,7 @@ class Disputes:
             dispute = disputes.get(names[lane])
             if dispute is None and differs:
                 since = min([at, *(flight.at for flight in account.unlanded(lane))])
-                disputes[names[lane]] = Dispute(since, since)
+                disputes[names[lane]] = Dispute(since, since, may_be_claims=self._may_be_claims(account, lane))
             elif dispute is not None and dispute.differs != differs:
                 dispute.turn(at)
         if disputes:
@@ -86,12 +88,15 @@ class Disputes:
                 continue
             if amount:
                 written = lane in by_hand and not (dispute and dispute.differs and dispute.since < at - LASTING)
-                if written or is_witnessed(self.books, name, at, too_high=amount > 0):
+                if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
                     disputes.pop(name, None)
                     if episode and lane not in account.bare:
                         episode.borne_out[name] = amount
                     continue
             yield lane, bool(amount and difference) and not (episode and episode.borne_out.get(name) == amount)
+
+    def _may_be_claims(self, account: Account, lane: int) -> bool:
+        return self.grounds.may_count_claims(account.shape.names[lane]) and account.difference()[lane] > 0
 
     def note_failed_create(self, account: Account, resource: str) -> None:
         """A bare count has no episode to hold the cause of its difference."""
@@ -123,7 +128,7 @@ class Disputes:
 
     def _keep(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> None:
         if dispute.lasted:
-            self.books.unstored.doubts.append(self._doubt(quota, name, dispute.since, dispute.turned_at, decided_at))
+            self.books.unstored.doubts.append(self._doubt(quota, name, dispute, decided_at))
 
     def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
         """The doubts as of now, which later entries may end or withdraw. A request in flight may never be logged."""
@@ -132,22 +137,19 @@ class Disputes:
             disputes = self.standing.get(quota := account.quota.name, {})
             for lane, name in enumerate(account.shape.names if disputes or account.episode else ()):
                 dispute = disputes.get(name)
+                if dispute and (dispute.differs or dispute.lasted):
+                    doubts.append(self._doubt(quota, name, dispute, FOREVER))
                 starts = [
-                    flight.at
-                    for flight in account.unlanded(lane)
-                    if not is_witnessed(self.books, name, flight.at, too_high=False)
+                    flight.at for flight in account.unlanded(lane) if not is_witnessed(self.books, name, flight.at)
                 ]
-                if dispute and dispute.differs:
-                    starts = [dispute.since]
-                elif dispute and dispute.lasted:
-                    doubts.append(self._doubt(quota, name, dispute.since, dispute.turned_at, FOREVER))
-                if starts:
-                    doubts.append(self._doubt(quota, name, min(starts), FOREVER, FOREVER))
+                if starts and account.difference()[lane] and not (dispute and dispute.differs):
+                    doubts.append(self._doubt(quota, name, Dispute(min(starts), min(starts)), FOREVER))
         return doubts
 
-    def _doubt(self, quota: str, name: str, since: int, until: int, decided_at: int) -> Doubt:
+    def _doubt(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> Doubt:
         self.books.serial += 1
+        reason = _REASON.format(name) + OR_CLAIMS * dispute.may_be_claims
         return Doubt(
-            self.books.namespace, self.books.serial, QUOTAS, quota, DISPUTED + name, "", _REASON.format(name), since,
-            until, decided_at, decided_at, 0, 0,
+            self.books.namespace, self.books.serial, QUOTAS, quota, DISPUTED + name, "", reason, dispute.since,
+            FOREVER if dispute.differs else dispute.turned_at, decided_at, decided_at, 0, 0,
         )  # fmt: skip

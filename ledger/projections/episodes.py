@@ -33,6 +33,8 @@ class Suspect(msgspec.Struct, array_like=True, gc=False):
     subjects: list[str]
     uid: str = ""
     found: bool = False
+    # The resourceVersion that the change left, if it is known.
+    version: int = 0
 
 
 class Flight(msgspec.Struct, array_like=True, gc=False):
@@ -172,10 +174,13 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             self.drop_empty()
         return tuple(map(add, missed, increase))
 
-    def excuse_early_landings(self, increase: Vector, since: int) -> Vector:
-        """Two streams, or two goroutines, can show an object before the status write that admitted it."""
+    def excuse_early_landings(self, flight: Flight, since: int, version: int) -> Vector:
+        """Two streams, clocks or goroutines can show an object before the status write that admitted it."""
+        increase = flight.amounts
         for suspect in self.suspects:
-            if suspect.kind == MISSED_CHARGE and suspect.at >= since and not suspect.found:
+            by_version = flight.by_admission and version and suspect.version
+            landed_since = suspect.version > version if by_version else suspect.at >= since
+            if suspect.kind == MISSED_CHARGE and landed_since and not suspect.found:
                 suspect.amounts, increase = _cancelled(suspect.amounts, increase)
                 self.drop_empty()
         return increase

@@ -1,7 +1,6 @@
 """Findings, as they are shown."""
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,7 @@ from sqlalchemy import Connection, select
 
 from ledger.journal.clusters import Cluster
 from ledger.projections import causes, tables
-from ledger.projections.usage import remedy_for
-from ledger.quota.costs import counted_resource
+from ledger.projections.usage import read_usage
 from ledger.times import FOREVER
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
@@ -68,10 +66,10 @@ def read_findings(
     if until is not None:
         query = query.where(table.c.since <= until)
     rows = connection.execute(query.order_by(table.c.since, table.c.namespace, table.c.quota, table.c.kind, table.c.id))
-    return [_finding(cluster, row) for row in rows.mappings()]
+    return [_finding(connection, cluster, row) for row in rows.mappings().all()]
 
 
-def _finding(cluster: Cluster, row: Any) -> Finding:
+def _finding(connection: Connection, cluster: Cluster, row: Any) -> Finding:
     cause = causes.BREACH if row["kind"] == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row["cause"]]
     amounts, evidence, subjects, reasons = (
         msgspec.json.decode(row[c]) for c in ("amounts", "evidence", "subjects", "reasons")
@@ -93,15 +91,16 @@ def _finding(cluster: Cluster, row: Any) -> Finding:
         subjects,
         f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what if confirmed else UNCONFIRMED}.",
         cause.upstream,
-        advice if confirmed else _how_to_find_out(cluster, row["until"], amounts),
+        advice if confirmed else _how_to_find_out(connection, cluster, row),
         confirmed,
     )
 
 
-def _how_to_find_out(cluster: Cluster, until: int, names: Iterable[str]) -> str:
-    if until < FOREVER:
-        return "No listing can settle this now. Run `ledger watch` beside the log, as a witness to the next difference."
-    return f"Settle it with a listing: `{remedy_for(cluster, map(counted_resource, names))}`"
+def _how_to_find_out(connection: Connection, cluster: Cluster, row: Any) -> str:
+    figures = read_usage(connection, cluster, row["namespace"]) if row["until"] == FOREVER else []
+    if remedy := next((figure.remedy for figure in figures if figure.quota == row["quota"] and figure.remedy), None):
+        return f"Settle it with a listing: `{remedy}`"
+    return "No listing can settle this now. Run `ledger watch` beside the log, as a witness to the next difference."
 
 
 def _what_happened(row: Any, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]) -> str:

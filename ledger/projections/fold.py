@@ -211,7 +211,7 @@ def _worth(entry: Entry) -> tuple[bool, bool, int, int, int]:
 
 
 def _refuse(books: Books, key: str, entry: Entry) -> None:
-    charge = books.charges.get(key)
+    charge, logged_at = books.charges.get(key), books.delayed.get(entry.position, entry.at)
     entry.old_scopes = entry.new_scopes = (
         NO_SCOPES if entry.operation == "create" else charge.terms.scopes if charge else ""
     )
@@ -222,7 +222,7 @@ def _refuse(books: Books, key: str, entry: Entry) -> None:
         since = entry.at - MINUTE
         if books.unstored.last_denial >= since or books.past.denied_since(since):
             return
-    elif entry.source_id and _outranked(entry, books.nearby(entry.at, entry.at)):
+    elif entry.source_id and _outranked(entry, books.nearby(logged_at, logged_at)):
         return
     detail = read_part(entry.detail)
     if "collection" in detail and entry.code >= 500:
@@ -231,10 +231,10 @@ def _refuse(books: Books, key: str, entry: Entry) -> None:
     books.steps.append((entry.at, REFUSED, refusal, None, entry))
     if entry.outcome == "denied":
         if entry.type == WRITE and refusal:
-            books.unstored.last_denial = entry.at
+            books.unstored.last_denial = max(books.unstored.last_denial, logged_at)
         workload = controller_of(read_part(entry.metadata)) or (charge.terms.owner if charge else "")
         books.unstored.denials.append((
-            entry.at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
+            logged_at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
             refusal.reason if refusal else "other", refusal.quota or "" if refusal else "",
             detail.get("message", "").replace("\0", ""),
         ))  # fmt: skip

@@ -8,7 +8,7 @@ import msgspec
 from ledger.journal.observations import WRITE, Entry
 from ledger.projections.charges import Charge
 from ledger.projections.comparison import ADMISSION
-from ledger.quota.costs import costs_by_content
+from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, costs_by_content, is_extended_request
 
 # How well a kind that is only counted is known. Bodiless records hide dry runs and names, so they prove no miscount.
 _BODILESS, _LISTED, _LOGGED_WHOLE = 0, 1, 2
@@ -21,6 +21,12 @@ class Grounds(msgspec.Struct, omit_defaults=True):
     admission_seen: bool = False
     admission_hidden: bool = False
     recounts_hidden: bool = False
+    # Of the control plane that last wrote a status, or 0.
+    minor_version: int = 0
+
+    def may_count_claims(self, name: str) -> bool:
+        """Whether Kubernetes may be counting device claims under this name too."""
+        return is_extended_request(name) and not 0 < self.minor_version < EXTENDED_CLAIMS_SINCE
 
     @property
     def show_status(self) -> bool:

@@ -21,6 +21,7 @@ from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
 from ledger.projections.disputes import Disputes
 from ledger.projections.episodes import Episode, Vector, Verdict
 from ledger.projections.marks import Inspector, Mark
+from ledger.projections.surroundings import minor_version_of
 from ledger.projections.witnesses import is_by_hand
 from ledger.quota.costs import costs_by_content
 from ledger.quota.objects import LIMIT_RANGES, QUOTAS
@@ -39,7 +40,7 @@ class Judge:
         self.books, self.time = books, books.time
         self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
         self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
-        self.disputes = Disputes(books, mark.disputes, mark.failed_creates)
+        self.disputes = Disputes(books, mark.grounds, mark.disputes, mark.failed_creates)
         self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
         self.comparison.unanswered = mark.unanswered
         self.accounts: dict[str, Account] = {}
@@ -170,6 +171,7 @@ class Judge:
         before, report = account.report, account.shape.report(status)
         account.report = report
         grounds = self.grounds
+        grounds.minor_version = minor_version_of(entry.client) or grounds.minor_version
         in_question = before is None or grounds.recounts_hidden or not grounds.admission_seen
         if in_question and grounds.weigh_status(account.quota, entry, is_first=before is None):
             self._recheck()

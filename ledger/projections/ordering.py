@@ -77,13 +77,18 @@ class _Queue:
         if entry.type == WRITE:
             near = list(takewhile(lambda other: other.at <= entry.at + CLOCK_SKEW, self.overdue))
             yield from (other for other in reversed(near) if precedence.follows_by_version(entry, other))
-            if not entry.version and entry.outcome != "denied":
+            if entry.outcome == "denied":
+                # A client's requests reach one server, as a rule, so its refusal stays behind its own writes.
+                held = reversed(self.held.values())
+                yield from (other for _, other, _ in held if other.actor == entry.actor and other.at < entry.at)
+            elif not entry.version:
                 yield from self._same_clock(key, entry)
         yield from precedence.required_by_the_books(self.books, key, entry)
 
     def _same_clock(self, key: str, entry: Entry) -> Iterator[Entry]:
         """With no version to go by, a request stays behind its object's last write and admission's write for it."""
-        if (last := self._last_held.get(key)) and last.at < entry.at:
+        last = self._last_held.get(key)
+        if last and last.at < entry.at and (last.uid == entry.uid or not (last.uid and entry.uid)):
             yield last
         if entry.operation != "delete":
             for _, other, _ in self.held.values():

@@ -102,11 +102,15 @@ def _is_behind(old: Version, entry: Entry) -> bool:
     )
 
 
-def _later(books: Books, entry: Entry, resource: str = "", name: str = "") -> list[Entry]:
-    """Writes to one object that began after this one had ended, latest first. Some may be waiting already."""
-    at = entry.at
-    near = books.writes_to(resource or entry.resource, name if resource else entry.name, at, at + CLOCK_SKEW)
-    return [other for other in reversed(near) if other.received > at]
+def _dated_later(books: Books, entry: Entry, resource: str, name: str) -> list[Entry]:
+    """Writes to one object that another clock could have dated after this one, latest first."""
+    return books.writes_to(resource, name, entry.at + 1, entry.at + CLOCK_SKEW)[::-1]
+
+
+def _later(books: Books, entry: Entry, *, collections: bool = False) -> list[Entry]:
+    """Those to the entry's own object, or to its whole kind, that began after it had ended."""
+    near = _dated_later(books, entry, entry.resource, "" if collections else entry.name)
+    return [other for other in near if other.received > entry.at]
 
 
 def _creates_of_its_object(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
@@ -131,7 +135,7 @@ def _deletes_that_free_its_name(books: Books, key: str, entry: Entry) -> Iterato
     if old is None or old.type != WRITE or old.uid == entry.uid != "":
         return
     books.await_more(entry)
-    for other in reversed([*_later(books, entry, entry.resource), *_later(books, entry)]):
+    for other in reversed([*_later(books, entry, collections=True), *_later(books, entry)]):
         frees = other.operation == "delete" or (old.deleting and not other.version)
         if frees and (not other.uid or (other.uid == old.uid if old.uid else other.uid != entry.uid)):
             yield other
@@ -148,22 +152,25 @@ def _deletes_that_it_shows(books: Books, old: Version, entry: Entry) -> Iterator
     """An update can't begin a deletion."""
     if entry.operation == "update" and _DELETING in entry.metadata and not (old.deleting or _DELETING in old.metadata):
         books.await_more(entry)
-        later = [*_later(books, entry), *_later(books, entry, entry.resource)]
+        later = [*_later(books, entry), *_later(books, entry, collections=True)]
         yield from (other for other in later if other.operation == "delete" and not other.version)
 
 
 def _writes_that_a_collection_shows(books: Books, entry: Entry) -> Iterator[Entry]:
+    """Its victims' versions up to the one that it shows, and any answer that shows one of them undeleted."""
     for item in read_part(entry.detail).get("items") or ():
         old = books.version(f"{entry.resource}/{item['name']}")
         if old is None or old.version < item["version"]:
             books.await_more(entry)
-            later = _later(books, entry, entry.resource, item["name"])
-            yield from (other for other in later if 0 < other.version <= item["version"])
+        for other in _dated_later(books, entry, entry.resource, item["name"]):
+            undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
+            if 0 < other.version <= item["version"] or (undeleted and other.operation == "update"):
+                yield other
 
 
 def _writes_that_lack_it(books: Books, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
-    """For a write with no body: the answers that show its object as it was before."""
-    later = _later(books, entry)
+    """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
+    later = _dated_later(books, entry, entry.resource, entry.name)
     if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
         books.await_more(entry)
         yield from (other for other in later if other.subresource == "binding")

@@ -1,6 +1,7 @@
 """What an object's cost depends on beside the object: device classes, a claim's pod, the version of Kubernetes."""
 
 import re
+from functools import lru_cache
 
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTING, WATCHED, Entry, read_part
@@ -8,7 +9,7 @@ from ledger.projections.books import Books, Version
 from ledger.projections.charges import Terms, costing_more, read_cost
 from ledger.projections.completeness import COST, EXTENDED, SIZE
 from ledger.projections.coverage import NODE_SILENCE, period_around
-from ledger.quota.costs import device_classes, extended_cost, is_made_for_pod
+from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, device_classes, extended_cost, is_made_for_pod
 from ledger.quota.objects import DEVICE_CLASSES, PODS, QUOTAS, RESOURCE_CLAIMS, dig
 from ledger.quota.pods import WHOLE_POD_SUMS, is_finished
 from ledger.quota.quantity import Amounts
@@ -43,6 +44,8 @@ def doubt_surroundings(books: Books, key: str, version: Version, entry: Entry) -
     if charge.resource == RESOURCE_CLAIMS:
         known = _extended_names(books)
         unknown = _ALL_LISTED not in known and not device_classes(read_cost(charge.terms.cost)) <= known.keys()
+        # Where the version isn't known, Kubernetes' own count shows whether the class adds to it.
+        unknown = unknown and _minor_version(books) >= EXTENDED_CLAIMS_SINCE
         _doubt_while(unknown, books, key, EXTENDED, since, entry, _UNKNOWN_CLASS)
     elif charge.resource == PODS:
         unknown = _depends_on_version(books, version.metadata, version.spec, version.status)
@@ -116,8 +119,14 @@ def _depends_on_version(books: Books, metadata: str, spec: str, status: str) -> 
 
 def _minor_version(books: Books) -> int:
     """By the programs that last wrote the quotas, or 0."""
-    found = (_CONTROL_PLANE.search(quota.client) for _, quota in books.live(QUOTAS.__eq__))
-    return max((int(match[1]) for match in found if match), default=0)
+    return max((minor_version_of(quota.client) for _, quota in books.live(QUOTAS.__eq__)), default=0)
+
+
+@lru_cache(maxsize=64)
+def minor_version_of(client: str) -> int:
+    """0 unless the client is a part of the control plane."""
+    match = _CONTROL_PLANE.search(client)
+    return int(match[1]) if match else 0
 
 
 def _runs_unseen(books: Books, pod: Version, at: int) -> bool:

@@ -7,15 +7,15 @@ from operator import attrgetter
 from ledger.journal.observations import Entry, read_part
 from ledger.projections.books import Books
 from ledger.projections.coverage import period_around
-from ledger.quota.costs import counted_resources, is_extended_request
-from ledger.quota.objects import RESOURCE_CLAIMS
+from ledger.quota.costs import counted_resources
+from ledger.quota.objects import DEVICE_CLASSES, RESOURCE_CLAIMS
 
 _CONTROL_PLANE = ("system:", "aksService", "eks:")
 
 
-def is_witnessed(books: Books, name: str, at: int, *, too_high: bool) -> bool:
+def is_witnessed(books: Books, name: str, at: int, *, with_claims: bool = False) -> bool:
     """Whether all that is counted under a name was listed or watched at this moment."""
-    kinds = [*counted_resources(name), *([RESOURCE_CLAIMS] if too_high and is_extended_request(name) else [])]
+    kinds = [*counted_resources(name), *([RESOURCE_CLAIMS, DEVICE_CLASSES] if with_claims else [])]
     later = books.anchors[bisect_left(books.anchors, at, key=attrgetter("at")) :]
     listed = {kind for anchor in takewhile(lambda anchor: anchor.at == at, later) for kind in anchor.resources}
     return all(kind in listed or period_around(books.stretches(kind).watched, at) for kind in kinds)

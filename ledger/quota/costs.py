@@ -15,6 +15,8 @@ _STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 _IMPLICIT_DEVICES = "requests.deviceclass.resource.kubernetes.io/"
 _ALL_DEVICES = 32
+# The first minor version in which a device claim can count under an extended resource.
+EXTENDED_CLAIMS_SINCE = 35
 
 
 def cost(resource: str, obj: Object) -> Amounts:

@@ -101,7 +101,7 @@ def test_the_database_never_gets_its_rules_run(ledger, tmp_path, monkeypatch):
 def test_a_newer_version_of_the_rules_asks_for_a_replay(ledger, tmp_path, monkeypatch):
     db = tmp_path / "l.db"
     succeed(db, "import", log_of("incidents-1.34"))
-    monkeypatch.setitem(rules.BUILT_IN, "default", replace(rules.DEFAULT, version=2))
+    monkeypatch.setitem(rules.BUILT_IN, "default", replace(rules.DEFAULT, version=rules.DEFAULT.version + 1))
     assert "run `ledger replay --rules default`" in succeed(db, "usage").stderr
     assert ledger("import", log_of("incidents-1.30"), "--db", db).exit_code == 2
     succeed(db, "replay")

@@ -27,8 +27,8 @@ def stamp(at, *, whole=False):
     return moment.isoformat().replace("+00:00", "Z")
 
 
-def recount(objects, namespace, quota, at):
-    """In milli-units."""
+def recount(objects, namespace, quota, at, *, twice=False):
+    """In milli-units. Kubernetes itself counts a pod's grace period `twice`."""
     used = dict.fromkeys(QUOTAS[quota]["hard"], 0)
     for (where, resource, _), obj in objects.items():
         spec, costs = obj.get("spec", {}), {}
@@ -37,7 +37,8 @@ def recount(objects, namespace, quota, at):
         if resource == "pods":
             costs["count/pods"] = 1000
             ends = obj["metadata"].get("deletionTimestamp")
-            if obj["status"]["phase"] != "Succeeded" and not (ends and ends <= stamp(at, whole=True)):
+            extra = twice * obj["metadata"].get("deletionGracePeriodSeconds", 0) * SECOND
+            if obj["status"]["phase"] != "Succeeded" and not (ends and ends <= stamp(at - extra, whole=True)):
                 costs |= {"pods": 1000, "requests.cpu": int(spec["containers"][0]["resources"]["requests"]["cpu"][:-1])}
         elif resource == "services":
             costs["services.nodeports"] = 1000 * len(spec["ports"])
@@ -175,26 +176,26 @@ class History:
         return sorted(key for key in self.objects if key[:2] == (namespace, resource))
 
     def _change_pod(self, namespace):
-        if not (pods := self._live(namespace, "pods")):
-            return
-        key = self.random.choice(pods)
+        if pods := self._live(namespace, "pods"):
+            actions = ["bind", "bind", "resize", "deadline", "finish", "evict", "delete", "force", "release"]
+            self._write_pod(self.random.choice(pods), self.random.choice(actions))
+
+    def _write_pod(self, key, action, containers=None):
         pod, since = self._next(self.objects[key]), self.now + 1
         spec, metadata = pod["spec"], pod["metadata"]
-        action = self.random.choice(
-            ["bind", "bind", "resize", "deadline", "finish", "evict", "delete", "force", "release"]
-        )
         if action == "bind" and "nodeName" not in spec and "deletionTimestamp" not in metadata:
             spec["nodeName"] = "node-1"
             self._request("create", *key, 201, sub="binding", sent={"metadata": {}, "target": {"name": "node-1"}})
         elif action in ("resize", "deadline") and (action == "resize" or "activeDeadlineSeconds" not in spec):
             patch = (
-                {"containers": self._pod()["spec"]["containers"]}
+                {"containers": containers or self._pod()["spec"]["containers"]}
                 if action == "resize"
                 else {"activeDeadlineSeconds": 9}
             )
             spec |= patch
             metadata["generation"] += 1
-            self._admit(self.objects | {key: pod}, namespace)
+            self._admit(self.objects | {key: pod}, key[0])
+            pod = self._next(pod)
             self._request(
                 "patch", *key, 200, sub="resize" * (action == "resize"), sent={"spec": patch}, answer=pod, since=since
             )
@@ -249,13 +250,16 @@ class History:
         if key not in self.objects:
             self._create(*key, {"spec": spec} if resource == "services" else {})
         elif resource == "services" and self.random.random() < 0.5:
-            service, since = self._next(self.objects[key]) | {"spec": spec}, self.now + 1
-            self._admit(self.objects | {key: service}, namespace)
-            self._request("update", *key, 200, answer=service, since=since)
-            self._store(key, service)
+            self._update_service(key, spec)
         else:
             self._request("delete", *key, 200)
             self._store(key, self._next(self.objects[key]), removed=True)
+
+    def _update_service(self, key, spec):
+        service, since = self.objects[key] | {"spec": spec}, self.now + 1
+        self._admit(self.objects | {key: service}, key[0])
+        self._request("update", *key, 200, answer=(service := self._next(service)), since=since)
+        self._store(key, service)
 
     def _rare(self, namespace):
         if self.random.random() < 0.4 and not any(
@@ -265,6 +269,9 @@ class History:
             self.incidents.append((self.now, namespace))
             self._wait(16 * SECOND)
             return
+        self._delete_collection(namespace)
+
+    def _delete_collection(self, namespace):
         self._avoid_a_new_second()
         victims = [
             key for key in self._live(namespace, "pods") if self.objects[key]["metadata"]["labels"]["app"] == "a"

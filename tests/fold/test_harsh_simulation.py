@@ -1,0 +1,93 @@
+"""Drawn histories with every cause of a miscount, logged on several clocks, in part, and with events lost.
+
+A failure's seed is in its test's name. LEDGER_TEST_SEEDS=200 draws more.
+"""
+
+import json
+import os
+import random
+
+import pytest
+
+from ledger.journal.clusters import find_clusters
+from ledger.journal.database import Database
+from ledger.journal.observations import Observation
+from ledger.projections.findings import read_findings
+from ledger.projections.usage import read_usage
+from ledger.proof.verification import verify
+from ledger.sources.audit import decode_event, observe_event
+from tests.support import hardships
+from tests.support.feeding import Input, record_calmly, record_wildly, views, watch
+from tests.support.miscounts import FaultyHistory
+from tests.support.simulation import CONTROLLER, SECOND, START
+
+SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 6)))
+SKEW = 5 * SECOND
+
+
+def logged(history, draw):
+    """Clients that change only metadata, or delete, often ask for no more than that."""
+    for _, line in history.events:
+        event = json.loads(line)
+        plain = event["verb"].startswith("delete") or list(event.get("requestObject", ())) == ["metadata"]
+        yield hardships.answered_in_part(event, draw) if plain and draw.random() < 0.4 else event
+
+
+def with_losses(events, history, draw):
+    """A miscount that stands hides a lost write, and a lost recount looks like one. Nothing could tell those apart."""
+    for (at, _), event in zip(history.events, events, strict=True):
+        resource = event["objectRef"]["resource"]
+        spared = resource in ("namespaces", "nodes") or event["user"]["username"] in (CONTROLLER, "mallory")
+        spared |= resource == "resourcequotas" and event["verb"] == "create"
+        if spared or any(one.since - SECOND <= at <= one.until for one in history.miscounts) or draw.random() > 0.08:
+            yield event
+        elif draw.random() < 0.3:
+            yield hardships.answered_in_part(event, draw)
+
+
+def inputs_of(events, history, draw):
+    widest = draw.choice([0, 0.02, 1, 2.5])
+    for log in hardships.on_servers(list(events), draw.sample([-widest, 0, widest], 3)):
+        seen = [observe_event(decode_event(line)) for line in hardships.as_lines(log)]
+        writes = [one for one in seen if isinstance(one, Observation)]
+        yield Input("log", START - SKEW, history.now + SKEW, writes)
+
+
+def assert_nothing_false(database, history, *, whole):
+    with database.reading() as connection:
+        (cluster,) = find_clusters(connection)
+        for at in history.rests:
+            right = history.usage_at(at)
+            figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(connection, cluster, at=at)}
+            complete = {key: figure.used.nanos // 10**6 for key, figure in figures.items() if figure.complete}
+            assert complete == (right if whole else {key: right[key] for key in complete}), at
+        findings = [finding for finding in read_findings(connection, cluster) if finding.confirmed]
+    for finding in findings:
+        near = [
+            (at, name)
+            for at, *place, name in history.differences
+            if place == [finding.namespace, finding.quota] and finding.since - SKEW <= at <= finding.since + 3 * SKEW
+        ]
+        assert finding.amounts.keys() & {name for _, name in near}, finding
+        assert near[-1][0] - near[0][0] > 3 * SECOND, finding
+        staged = [one for one in history.miscounts if one.since - 2 * SKEW <= finding.since <= one.until]
+        assert finding.cause in {"double-grace", *(one.cause for one in staged)}, finding
+    for one in history.miscounts if whole else ():
+        own = [finding for finding in findings if (finding.namespace, finding.cause) == one[:2]]
+        assert any(f.since < one.until and (f.until or one.until) > one.since for f in own), one
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("evidence", ["whole", "lossy", "lossy-and-watched"])
+def test_no_complete_figure_is_wrong_and_no_confirmed_finding_false(evidence, seed):
+    draw, history = random.Random(seed), FaultyHistory(seed, managed=bool(seed % 2))
+    events = logged(history, draw)
+    inputs = list(inputs_of(events if evidence == "whole" else with_losses(events, history, draw), history, draw))
+    if evidence == "lossy-and-watched":
+        inputs.append(watch(history, draw.randrange(START + SECOND, history.now), history.now, 150))
+    with Database.in_memory() as calm, Database.in_memory() as wild:
+        record_calmly(calm, inputs)
+        assert_nothing_false(calm, history, whole=evidence == "whole")
+        record_wildly(wild, inputs, draw)
+        assert views(wild) == views(calm)
+        assert [problem for chain in verify(wild, projections=True).chains for problem in chain.problems] == []
