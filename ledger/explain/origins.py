@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from ledger.explain.answers import Actor, Origin
 from ledger.explain.dossier import LONGEST_CHAIN, Dossier, key
 from ledger.explain.names import key_of, shown
-from ledger.journal.observations import LISTED, LISTING, Entry, read_part
-from ledger.projections.books import Version
+from ledger.journal.observations import LISTED, LISTING, WATCHED, WRITE, Entry, read_part
+from ledger.projections.bodiless import is_whole
+from ledger.projections.books import TWIN_WINDOW, Version
 from ledger.quota.objects import AUTOSCALERS, Object, dig
 from ledger.times import SECOND
 
@@ -80,8 +81,21 @@ def edits(dossier: Dossier, subject: str, until: int) -> Iterator[tuple[Entry, s
     for index, entry in enumerate(writes):
         if entry.type in (LISTED, LISTING) or (entry.received or entry.at) > until:
             continue
+        if index + 1 < len(writes) and _only_adds_the_body(entry, writes[index + 1]):
+            continue
         if action := what_changed(dossier, entry, subject, writes[index + 1 :]):
             yield entry, action
+
+
+def _only_adds_the_body(copy: Entry, write: Entry) -> bool:
+    """The write names who made it, and a watch's copy does not."""
+    if copy.type != WATCHED or write.type != WRITE or is_whole(write) or copy.at - write.at > TWIN_WINDOW:
+        return False
+    return (
+        write.version == copy.version
+        if write.version
+        else (write.operation == "create") == (copy.operation == "create")
+    )
 
 
 def what_changed(dossier: Dossier, entry: Entry, subject: str, earlier: list[Entry]) -> str | None:

@@ -101,6 +101,8 @@ class Books:
         self.steps: list[Step] = []
         # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
         self.revised: list[tuple[int, int]] = []
+        # A kind, and a period in which the books lag a listing of it, until the log shows the same write.
+        self.lagging: list[tuple[str, int, int]] = []
         self.folding: list[Entry] = []
         # Entries that are folded before their own time, and those that are folded after it, with that time.
         self.hoisted: set[int] = set()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ledger.journal.observations import Entry
+from ledger.journal.observations import WRITE, Entry
 from ledger.projections.books import CLOCK_SKEW
 from ledger.projections.charges import Charge
 from ledger.quota.objects import PODS
@@ -65,6 +65,14 @@ def _may_have_missed_it(change: Change) -> bool:
     if old is None or entry is None or entry.name or entry.operation != "delete" or '"items"' in entry.detail:
         return False
     return old.since > entry.received - CLOCK_SKEW
+
+
+def _shows_a_lost_write(change: Change) -> bool:
+    """Only a write of its status finishes a pod."""
+    new, entry = change.new, change.entry
+    if new is None or entry is None or entry.type != WRITE or entry.subresource == "status":
+        return False
+    return change.holds_pod(change.old) and not change.holds_pod(new) and change.at < new.terms.expires
 
 
 def _deleted(change: Change) -> bool:
@@ -150,7 +158,7 @@ BREACH = Cause(
 
 
 def cause_of(change: Change) -> str:
-    if _may_have_missed_it(change):
+    if _may_have_missed_it(change) or _shows_a_lost_write(change):
         return UNKNOWN
     for cause in CAUSES.values():
         if cause.detects(change):

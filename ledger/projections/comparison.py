@@ -1,7 +1,7 @@
 """Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
 
 from collections.abc import Callable, Iterator
-from operator import add, sub
+from operator import add, mul, sub
 
 from ledger.journal.observations import WRITE, Entry
 from ledger.projections.accounts import Account, Report, holding_of
@@ -109,8 +109,11 @@ class Comparison:
             if increase == delta and report and before and report.absent == before.absent:
                 self.conclude(account, at)
                 return
+        recount = not by_admission and not is_by_hand(entry)
         kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
-        self.reconcile(account, at, entry.position, kind, recount=not by_admission and not is_by_hand(entry))
+        self.reconcile(account, at, entry.position, kind, recount=recount)
+        if recount and account.episode and any(account.episode.unexplained()):
+            account.episode.puzzled = (at, entry.version)
 
     def _takes_off_plainly(self, account: Account, report: Report, before: Report, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
@@ -286,10 +289,22 @@ class Comparison:
                     matured.append((matures - self.settle, suspect))
                 else:
                     self.due = min(self.due, matures)
-        if matured and any(episode.masked(account.difference())):
+        difference = episode.masked(account.difference())
+        # Amounts of no known cause may make up for each other.
+        matured = [pair for pair in matured if pair[1].cause != UNKNOWN or any(map(mul, pair[1].amounts, difference))]
+        if matured and any(difference):
+            self._end_if_unfounded(account, episode, min(since for since, _ in matured), at)
             self._find(account, episode, matured)
             episode.confirm(account.shape.names)
             self.publish_all(account, episode)
+
+    def _end_if_unfounded(self, account: Account, episode: Episode, until: int, at: int) -> None:
+        """An unconfirmed finding whose own figures agree again must not be confirmed by another difference."""
+        if (verdict := episode.verdicts.get(UNKNOWN)) and not verdict.confirmed:
+            amounts = zip(account.shape.names, episode.unexplained(), episode.trusted, strict=True)
+            if not any(amount or since == FOREVER for name, amount, since in amounts if name in verdict.amounts):
+                self.publish(account.quota.name, UNKNOWN, verdict, max(until, verdict.since + self.settle), at)
+                episode.verdicts = {key: one for key, one in episode.verdicts.items() if one.cause != UNKNOWN}
 
     def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
         for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):

@@ -45,6 +45,9 @@ class Dispute(msgspec.Struct, array_like=True, gc=False):
     def lapses(self) -> int:
         return FOREVER if self.differs else self.turned_at + self.weight
 
+    def lasts(self, at: int) -> bool:
+        return self.lasted or (self.differs and self.weight + at - self.turned_at >= LASTING)
+
     def turn(self, at: int) -> None:
         passed = at - self.turned_at
         self.weight = min(self.weight + passed, LASTING) if self.differs else self.weight - passed
@@ -64,8 +67,14 @@ class Disputes:
         quota, names = account.quota.name, account.shape.names
         disputes = self.standing.pop(quota, {})
         self._drop_lapsed(quota, disputes, at)
-        for lane, differs in self._differing(account, at, disputes):
+        lanes, kinds = dict(self._differing(account, at, disputes)), account.shape.resources
+        lasting = {
+            kinds[lane] for lane in lanes if lanes[lane] and (one := disputes.get(names[lane])) and one.lasts(at)
+        }
+        for lane, differs in lanes.items():
             dispute = disputes.get(names[lane])
+            # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
+            differs = differs or (dispute is not None and dispute.lasts(at) and kinds[lane] in lasting)
             if dispute is None and differs:
                 since = min([at, *(flight.at for flight in account.unlanded(lane))])
                 disputes[names[lane]] = Dispute(since, since, may_be_claims=self._may_be_claims(account, lane))
@@ -76,7 +85,7 @@ class Disputes:
         return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
 
     def _differing(self, account: Account, at: int, disputes: dict[str, Dispute]) -> Iterator[tuple[int, bool]]:
-        """The figures of which that can be said. A witness withdraws a dispute, as if it had never been."""
+        """The figures of which that can be said. A witness settles a dispute at once."""
         episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
         unexplained = episode.unexplained() if episode else account.shape.zero
         failed = self.failed.get(account.quota.name, {})
@@ -87,13 +96,17 @@ class Disputes:
             elif not (account.sure and account.sure[lane]) and (difference or account.report is None):
                 continue
             if amount:
-                written = lane in by_hand and not (dispute and dispute.differs and dispute.since < at - LASTING)
+                written = lane in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
                 if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
-                    disputes.pop(name, None)
+                    self._end(account.quota.name, name, disputes.pop(name, None), at)
                     if episode and lane not in account.bare:
                         episode.borne_out[name] = amount
                     continue
-            yield lane, bool(amount and difference) and not (episode and episode.borne_out.get(name) == amount)
+            # A known miscount may happen to make up for what is in dispute.
+            yield (
+                lane,
+                bool(amount and (difference or dispute)) and not (episode and episode.borne_out.get(name) == amount),
+            )
 
     def _may_be_claims(self, account: Account, lane: int) -> bool:
         return self.grounds.may_count_claims(account.shape.names[lane]) and account.difference()[lane] > 0
@@ -109,9 +122,7 @@ class Disputes:
         """A quota, or some of its limits, went."""
         disputes = self.standing.get(quota, {})
         for name in disputes.keys() - set(but_for):
-            if (dispute := disputes.pop(name)).differs:
-                dispute.turn(at)
-            self._keep(quota, name, dispute, at)
+            self._end(quota, name, disputes.pop(name), at)
         if not disputes:
             self.standing.pop(quota, None)
         self.failed.pop(quota, None)
@@ -124,14 +135,16 @@ class Disputes:
 
     def _drop_lapsed(self, quota: str, disputes: dict[str, Dispute], at: int) -> None:
         for name in [name for name, dispute in disputes.items() if dispute.lapses <= at]:
-            self._keep(quota, name, disputes[name], disputes.pop(name).lapses)
+            self._end(quota, name, disputes[name], disputes.pop(name).lapses)
 
-    def _keep(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> None:
-        if dispute.lasted:
-            self.books.unstored.doubts.append(self._doubt(quota, name, dispute, decided_at))
+    def _end(self, quota: str, name: str, dispute: Dispute | None, at: int) -> None:
+        if dispute and dispute.differs:
+            dispute.turn(at)
+        if dispute and dispute.lasted:
+            self.books.unstored.doubts.append(self._doubt(quota, name, dispute, at))
 
     def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
-        """The doubts as of now, which later entries may end or withdraw. A request in flight may never be logged."""
+        """The doubts as of now, which later entries may end or drop. A request in flight may never be logged."""
         doubts = []
         for account in accounts:
             disputes = self.standing.get(quota := account.quota.name, {})

@@ -81,6 +81,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     blind: bool = False
     # By resource name, the unexplained amount that a witness has shown to be Kubernetes' own.
     borne_out: dict[str, int] = {}
+    # The time and the version of the last recount that left something unexplained.
+    puzzled: tuple[int, int] | None = None
 
     def unexplained(self) -> Vector:
         return self._total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
@@ -96,21 +98,27 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         if verdict is None or verdict.confirmed:
             return False
         amounts = zip(names, self.unexplained(), self.unwitnessed(names), strict=True)
-        doubtful = [unwitnessed for name, amount, unwitnessed in amounts if amount and name in verdict.amounts]
-        verdict.confirmed = bool(doubtful) and not any(doubtful)
+        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if amount and name in verdict.amounts}
+        if doubtful and not any(doubtful.values()):
+            verdict.confirmed, verdict.amounts = True, {name: verdict.amounts[name] for name in doubtful}
         return verdict.confirmed
 
     def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
         """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
-        doubtful = self.unwitnessed(names)
-        for other in self.suspects:
-            if other.cause == UNKNOWN:
-                recent = not other.found and suspect.at - other.at <= CACHE_LAG
-                shown = tuple(
-                    [one if recent or doubt else 0 for one, doubt in zip(other.amounts, doubtful, strict=True)]
-                )
-                rest, suspect.amounts = _cancelled(shown, suspect.amounts)
-                other.amounts = tuple(map(add, other.amounts, map(sub, rest, shown)))
+        unknown = [other for other in self.suspects if other.cause == UNKNOWN]
+        if (
+            unknown
+            and self.puzzled
+            and suspect.at - self.puzzled[0] <= CACHE_LAG
+            and suspect.version <= self.puzzled[1]
+        ):
+            suspect.cause = UNKNOWN
+        recent = [other for other in unknown if not other.found and suspect.at - other.at <= CACHE_LAG]
+        older = unknown if suspect.cause != DOUBLE_GRACE else []
+        for shown, others in ((self._total(recent), recent), (self.unwitnessed(names), older)):
+            if others and not any(_cancelled(shown, suspect.amounts)[1]):
+                for other in others:
+                    other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
         self.drop_empty()
 
     def masked(self, amounts: Iterable[int]) -> Vector:

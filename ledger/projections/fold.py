@@ -182,12 +182,11 @@ def _hoist(books: Books, key: str, later: Entry, at: int) -> None:
 def _has_better_twin(books: Books, key: str, entry: Entry) -> bool:
     """Whether another entry shows the same write, and is the one to believe."""
     if entry.type != WRITE:
-        return any(
-            (other.uid == entry.uid or not other.uid)
-            and (entry.type == LISTED or entry.operation == "delete" or is_whole(other))
-            and (other.version == entry.version if entry.operation != "delete" else _may_finish(other, entry))
-            for other in books.upcoming(entry)
-        )
+        twin = next((other for other in books.upcoming(entry) if _shows_the_same(other, entry)), None)
+        if twin and entry.type == LISTED:
+            books.lagging.append((entry.resource, entry.at, twin.at))
+            books.revised.append((entry.at, twin.at))
+        return twin is not None
     if not entry.source_id:
         return False
     if entry.metadata and ((old := books.versions.get(key)) is None or old.at != entry.at):
@@ -196,8 +195,12 @@ def _has_better_twin(books: Books, key: str, entry: Entry) -> bool:
     return _outranked(entry, books.nearby(at - window, at + window))
 
 
-def _may_finish(write: Entry, removal: Entry) -> bool:
-    return write.version == removal.version or bool(read_part(write.detail).get("finished"))
+def _shows_the_same(write: Entry, seen: Entry) -> bool:
+    if write.uid not in ("", seen.uid):
+        return False
+    if seen.operation == "delete":
+        return write.version == seen.version or bool(read_part(write.detail).get("finished"))
+    return write.version == seen.version and (seen.type == LISTED or is_whole(write))
 
 
 def _outranked(entry: Entry, others: list[Entry]) -> bool:

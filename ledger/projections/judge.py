@@ -107,6 +107,7 @@ class Judge:
         if self.time > started:
             self._mark(self.time)
         books.revised = [period for period in books.revised if period[1] > self.time]
+        books.lagging = [period for period in books.lagging if period[2] > self.time]
 
     def _take_until(self, stop: int, steps: list[Step], taken: int) -> int:
         """Returns how many of the steps have then been taken."""

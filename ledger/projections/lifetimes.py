@@ -168,6 +168,7 @@ def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool
             lagging = entry.at - old.at < TWIN_WINDOW and not contradicts
             return old.gone == PROVED or lagging or entry.operation == "delete"
         fresh = old.at >= books.stretches(entry.resource).unbroken_since(entry.at) and old.unseen is None
+        fresh = fresh and f"{entry.resource}/{entry.name}" not in books.open_doubts
         return 0 < new.version < old.version or (0 < new.version == old.version and fresh and entry.type == WATCHED)
     if (
         old.type != WRITE

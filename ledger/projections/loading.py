@@ -13,7 +13,7 @@ from ledger.journal.entries import ENTRY_ROWS, EntryReader
 from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, WRITE, Entry
 from ledger.journal.schema import journal
 from ledger.projections import tables
-from ledger.projections.books import Past, Version
+from ledger.projections.books import Past, Version, version_in
 from ledger.projections.charges import Charge, Terms
 from ledger.projections.completeness import Anchor, Doubt
 from ledger.projections.surroundings import EXTENDED_NAMES
@@ -149,7 +149,7 @@ class Stored(Past):
         plain = {position: key for key, position, state in rows if state == ""}
         entries = self.reader.at_positions(self.connection, [p for p in plain if p not in self.unwritten])
         for e in (*entries, *(self.unwritten[position] for position in plain if position in self.unwritten)):
-            found[plain[e.position]] = Version(e.at, e.type, e.uid, e.version, e.metadata, e.spec, e.status)
+            found[plain[e.position]] = version_in(e)
         return found
 
     def entries(self, since: int, until: int) -> list[Entry]:

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from ledger.journal.observations import WRITE, Entry
+from ledger.journal.observations import WATCHED, WRITE, Entry
 from ledger.projections import precedence
 from ledger.projections.books import CLOCK_SKEW, TWIN_WINDOW, Books
 from ledger.quota.objects import NAMESPACES, QUOTAS
@@ -46,6 +46,8 @@ class _Queue:
         self.held: dict[int, tuple[str, Entry, Entry]] = {}
         self._behind: dict[int, list[tuple[str, Entry]]] = defaultdict(list)
         self._last_held: dict[str, Entry] = {}
+        # What a watch's copy adds to a write is put down to that write, which alone names who made it.
+        self._originals: dict[int, int] = {}
         self._now = 0
 
     def offer(self, key: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
@@ -57,6 +59,8 @@ class _Queue:
             if first := next((other for other in self._earlier(key, entry) if self._may_wait(entry, other)), None):
                 self.held[entry.position], self._last_held[key] = (key, entry, first), entry
                 self._behind[first.position].append((key, entry))
+                if entry.type == WATCHED and first.version in (0, entry.version):
+                    self._originals.setdefault(entry.position, first.position)
                 continue
             yield from self._at_present(key, entry)
             ready += sorted(self._behind.pop(entry.position, ()), key=lambda pair: pair[1].at)
@@ -67,9 +71,10 @@ class _Queue:
         if entry.at == self._now:
             yield key, entry
             return
-        self.books.delayed[entry.position] = entry.at
+        position = self._originals.pop(entry.position, entry.position)
+        self.books.delayed.setdefault(position, entry.at)
         self.books.revised.append((entry.at, self._now))
-        yield key, (moved := replace(entry, at=self._now))
+        yield key, (moved := replace(entry, at=self._now, position=position))
         entry.old_scopes, entry.new_scopes = moved.old_scopes, moved.new_scopes
 
     def _earlier(self, key: str, entry: Entry) -> Iterator[Entry]:

@@ -4,6 +4,7 @@ Requests that overlap prove nothing about clocks. The fold itself sees to those.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
@@ -170,7 +171,8 @@ def _writes_that_a_collection_shows(books: Books, entry: Entry) -> Iterator[Entr
 
 def _writes_that_lack_it(books: Books, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
     """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
-    later = _dated_later(books, entry, entry.resource, entry.name)
+    near = reversed(_dated_later(books, entry, entry.resource, entry.name))
+    later = list(takewhile(lambda other: other.operation != "create", near))[::-1]
     if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
         books.await_more(entry)
         yield from (other for other in later if other.subresource == "binding")
@@ -201,7 +203,9 @@ def _audited_copies(books: Books, old: Version | None, seen: Entry) -> Iterator[
     if old is None or old.gone:
         old = Version(0, WRITE, gone=1)
     for other in reversed(books.upcoming(seen)):
-        if 0 < other.version <= seen.version or (not other.version and _is_copy(other, old, seen)):
+        # A delete that finishes at once makes two versions, and answers with the second.
+        unversioned = not other.version or other.operation == "delete"
+        if 0 < other.version <= seen.version or (unversioned and _is_copy(other, old, seen)):
             yield other
     if _begins_to_delete(old, seen):
         collections = books.writes_to(seen.resource, "", seen.at, seen.at + TWIN_WINDOW)
@@ -219,4 +223,8 @@ def _is_copy(write: Entry, old: Version, seen: Entry) -> bool:
 
 
 def _begins_to_delete(old: Version, seen: Entry) -> bool:
-    return not old.gone and (seen.operation == "delete" or _DELETING in seen.metadata) and _DELETING not in old.metadata
+    """Or cuts the grace period short."""
+    if old.gone or (seen.operation != "delete" and _DELETING not in seen.metadata):
+        return False
+    grace = [read_part(one.metadata).get("deletionGracePeriodSeconds") for one in (old, seen)]
+    return _DELETING not in old.metadata or grace[0] != grace[1]

@@ -16,6 +16,8 @@ _CONTROL_PLANE = ("system:", "aksService", "eks:")
 def is_witnessed(books: Books, name: str, at: int, *, with_claims: bool = False) -> bool:
     """Whether all that is counted under a name was listed or watched at this moment."""
     kinds = [*counted_resources(name), *([RESOURCE_CLAIMS, DEVICE_CLASSES] if with_claims else [])]
+    if any(kind in kinds and since <= at < until for kind, since, until in books.lagging):
+        return False
     later = books.anchors[bisect_left(books.anchors, at, key=attrgetter("at")) :]
     listed = {kind for anchor in takewhile(lambda anchor: anchor.at == at, later) for kind in anchor.resources}
     return all(kind in listed or period_around(books.stretches(kind).watched, at) for kind in kinds)

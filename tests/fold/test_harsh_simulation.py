@@ -19,7 +19,7 @@ from ledger.sources.audit import decode_event, observe_event
 from tests.support import hardships
 from tests.support.feeding import Input, record_calmly, record_wildly, views, watch
 from tests.support.miscounts import FaultyHistory
-from tests.support.simulation import CONTROLLER, SECOND, START
+from tests.support.simulation import SECOND, START
 
 SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 6)))
 SKEW = 5 * SECOND
@@ -34,20 +34,28 @@ def logged(history, draw):
 
 
 def with_losses(events, history, draw):
-    """A miscount that stands hides a lost write, and a lost recount looks like one. Nothing could tell those apart."""
-    for (at, _), event in zip(history.events, events, strict=True):
-        resource = event["objectRef"]["resource"]
-        spared = resource in ("namespaces", "nodes") or event["user"]["username"] in (CONTROLLER, "mallory")
-        spared |= resource == "resourcequotas" and event["verb"] == "create"
-        if spared or any(one.since - SECOND <= at <= one.until for one in history.miscounts) or draw.random() > 0.08:
+    """Some losses are left out, since what remains is a log that a faultless record of another history would equal.
+
+    A miscount that stands hides a lost write. A lost write of a quota's status looks like a miscount with a known
+    cause, unless it admitted a create. And if that create is lost as well, nothing shows either of them.
+    """
+    events, untraced = list(events), None
+    for index, (at, _) in enumerate(history.events):
+        event, resource = events[index], events[index]["objectRef"]["resource"]
+        request = next(one for one in events[index:] if one["user"]["username"] != "system:apiserver")
+        spared = resource in ("namespaces", "resourcequotas") if request is event else request["verb"] != "create"
+        spared |= any(one.staged_at <= at <= one.until + SECOND // 100 for one in history.miscounts)
+        if spared or event is untraced or draw.random() > 0.08:
             yield event
+        elif request is not event:
+            untraced = request
         elif draw.random() < 0.3:
             yield hardships.answered_in_part(event, draw)
 
 
 def inputs_of(events, history, draw):
     widest = draw.choice([0, 0.02, 1, 2.5])
-    for log in hardships.on_servers(list(events), draw.sample([-widest, 0, widest], 3)):
+    for log in hardships.on_servers(events, draw.sample([-widest, 0, widest], 3)):
         seen = [observe_event(decode_event(line)) for line in hardships.as_lines(log)]
         writes = [one for one in seen if isinstance(one, Observation)]
         yield Input("log", START - SKEW, history.now + SKEW, writes)
@@ -60,6 +68,12 @@ def assert_nothing_false(database, history, *, whole):
             right = history.usage_at(at)
             figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(connection, cluster, at=at)}
             complete = {key: figure.used.nanos // 10**6 for key, figure in figures.items() if figure.complete}
+            if not whole:
+                # Where a lost write and a miscount are of one size, the two counts agree and both are wrong.
+                wrong = {tuple(key) for when, *key in history.differences if abs(when - at) < SECOND}
+                complete = {
+                    k: used for k, used in complete.items() if k not in wrong or figures[k].used != figures[k].reported
+                }
             assert complete == (right if whole else {key: right[key] for key in complete}), at
         findings = [finding for finding in read_findings(connection, cluster) if finding.confirmed]
     for finding in findings:
@@ -71,7 +85,7 @@ def assert_nothing_false(database, history, *, whole):
         assert finding.amounts.keys() & {name for _, name in near}, finding
         assert near[-1][0] - near[0][0] > 3 * SECOND, finding
         staged = [one for one in history.miscounts if one.since - 2 * SKEW <= finding.since <= one.until]
-        assert finding.cause in {"double-grace", *(one.cause for one in staged)}, finding
+        assert finding.cause in {"double-grace", *(one.cause for one in staged), *["unknown"] * (not whole)}, finding
     for one in history.miscounts if whole else ():
         own = [finding for finding in findings if (finding.namespace, finding.cause) == one[:2]]
         assert any(f.since < one.until and (f.until or one.until) > one.since for f in own), one
@@ -82,7 +96,8 @@ def assert_nothing_false(database, history, *, whole):
 def test_no_complete_figure_is_wrong_and_no_confirmed_finding_false(evidence, seed):
     draw, history = random.Random(seed), FaultyHistory(seed, managed=bool(seed % 2))
     events = logged(history, draw)
-    inputs = list(inputs_of(events if evidence == "whole" else with_losses(events, history, draw), history, draw))
+    events = list(events if evidence == "whole" else with_losses(events, history, draw))
+    inputs = list(inputs_of(events, history, draw))
     if evidence == "lossy-and-watched":
         inputs.append(watch(history, draw.randrange(START + SECOND, history.now), history.now, 150))
     with Database.in_memory() as calm, Database.in_memory() as wild:

@@ -1,6 +1,6 @@
 """A real Kubernetes control plane on loopback: etcd, kube-apiserver and kube-controller-manager.
 
-There is no kubelet or scheduler: a test binds pods and writes their status itself.
+There is no kubelet, and a scheduler only on request: a test binds pods and writes their status itself.
 The programs come from conda-forge, and are cached for each version.
 """
 
@@ -21,7 +21,8 @@ from tests.support import eventually, free_port, unavailable
 NEWEST, OLDEST = "1.34.3", "1.30.3"
 NODE = "system:node:node-1"
 CONTROLLER_MANAGER = "system:kube-controller-manager"
-SUPERUSERS = ("admin", "team-a-ci", "team-b-ci", NODE, CONTROLLER_MANAGER)
+SCHEDULER = "system:kube-scheduler"
+SUPERUSERS = ("admin", "team-a-ci", "team-b-ci", NODE, CONTROLLER_MANAGER, SCHEDULER)
 CONTROLLERS = "resourcequota,namespace,garbagecollector,replicaset,deployment,job,pvc-protection"
 
 _NOISE = ["events.k8s.io", "coordination.k8s.io", "flowcontrol.apiserver.k8s.io", "rbac.authorization.k8s.io"]
@@ -56,24 +57,48 @@ MANAGED_POLICY = _policy(
 
 def binaries(version):
     """The folder that holds one version's programs, installed on first use."""
-    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / f"kube-{version}"
+    packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
+    return _installed(f"kube-{version}", packages, ["etcd", "kube-apiserver", "kubectl"])
+
+
+def helm():
+    return _installed("kube-helm", ["kubernetes-helm"], ["helm"]) / "helm"
+
+
+def _installed(folder, packages, programs):
+    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / folder
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
-        if not all((prefix / "bin" / name).exists() for name in ("etcd", "kube-apiserver", "kubectl")):
+        if not all((prefix / "bin" / name).exists() for name in programs):
             if not shutil.which("micromamba"):
-                unavailable(f"Kubernetes {version} is not in {prefix}, and there is no micromamba to install it")
-            packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
+                unavailable(f"{packages[0]} is not in {prefix}, and there is no micromamba to install it")
             command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
-                unavailable(f"Kubernetes {version} could not be installed: {done.stderr[-300:]}")
+                unavailable(f"{packages[0]} could not be installed: {done.stderr[-300:]}")
     return prefix / "bin"
+
+
+def posting_to(url, folder):
+    """The API server's flags for sending its audit events to a sink."""
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "sink",
+        "clusters": [{"name": "sink", "cluster": {"server": url}}],
+        "contexts": [{"name": "sink", "context": {"cluster": "sink"}}],
+    }
+    (path := Path(folder) / "sink.kubeconfig").write_text(json.dumps(config))
+    return [f"--audit-webhook-config-file={path}", "--audit-webhook-batch-max-wait=1s"]
 
 
 class ControlPlane:
     """A context manager. `users` are further names to accept, which have only the rights that RBAC gives them."""
 
-    def __init__(self, version=NEWEST, gates="", resync="5m", policy=POLICY, api_flags=(), users=()):
+    def __init__(
+        self, version=NEWEST, gates="", resync="5m", policy=POLICY, api_flags=(), users=(), controllers=CONTROLLERS
+    ):
+        self.controllers = controllers
         self.bin, self.gates, self.resync, self.policy = binaries(version), gates, resync, policy
         self.api_flags, self.users, self.processes = list(api_flags), list(users), {}
         self.port, self.etcd = free_port(), f"http://127.0.0.1:{free_port()}"
@@ -164,12 +189,16 @@ class ControlPlane:
             f"--kubeconfig={self.kubeconfig_for(CONTROLLER_MANAGER)}",
             "--leader-elect=false",
             "--secure-port=0",
-            f"--controllers={CONTROLLERS}",
+            f"--controllers={self.controllers}",
             f"--resource-quota-sync-period={self.resync}",
             "--use-service-account-credentials",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         )
+
+    def start_scheduler(self):
+        kubeconfig = f"--kubeconfig={self.kubeconfig_for(SCHEDULER)}"
+        self._spawn("kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0")
 
     def compact(self):
         """Make etcd forget its history. The API server's watch cache keeps its own until the server restarts."""

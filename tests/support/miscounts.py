@@ -10,6 +10,7 @@ STANDING = 26 * SECOND
 class Miscount(NamedTuple):
     namespace: str
     cause: str
+    staged_at: int
     since: int
     until: int
 
@@ -75,6 +76,7 @@ class FaultyHistory(History):
 
         self._recount_all()
         self.stalled = None if cause == "double-grace" else (namespace, cause)
+        staged_at = self.now
         self._STAGINGS[cause](self, key)
         since = self.now
         if cause != "scope-transition":
@@ -82,7 +84,7 @@ class FaultyHistory(History):
             self._create_pod(namespace)
         self._rest()
         self._wait(max(since + STANDING - self.now, 0))
-        self.miscounts.append(Miscount(namespace, cause, since, self.now))
+        self.miscounts.append(Miscount(namespace, cause, staged_at, since, self.now))
         self.stalled = None
         self._write_pod(key, "force")
 

@@ -1,0 +1,4 @@
+replicas: 2
+cpu: 20m
+serviceType: ClusterIP
+volume: true
