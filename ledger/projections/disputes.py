@@ -99,7 +99,7 @@ class Disputes:
                 written = lane in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
                 if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
                     self._end(account.quota.name, name, disputes.pop(name, None), at)
-                    if episode and lane not in account.bare:
+                    if episode and lane not in account.bare and amount * difference > 0:
                         episode.borne_out[name] = amount
                     continue
             # A known miscount may happen to make up for what is in dispute.

@@ -5,13 +5,13 @@ less `used` equals the sum of its suspects and its requests in flight, on each r
 """
 
 from collections.abc import Iterable, Iterator
-from operator import add, neg, sub
+from operator import add, mul, neg, sub
 from typing import TypeVar
 
 import msgspec
 
 from ledger.projections.causes import DOUBLE_CHARGE, DOUBLE_GRACE, FAILED_WRITE, MISSED_CHARGE, STALE_CHARGE, UNKNOWN
-from ledger.times import FOREVER, SECOND
+from ledger.times import BEGINNING, FOREVER, SECOND
 
 Vector = tuple[int, ...]
 _T = TypeVar("_T")
@@ -106,11 +106,11 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
         """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
         unknown = [other for other in self.suspects if other.cause == UNKNOWN]
+        at, version = self.puzzled or (BEGINNING, 0)
         if (
-            unknown
-            and self.puzzled
-            and suspect.at - self.puzzled[0] <= CACHE_LAG
-            and suspect.version <= self.puzzled[1]
+            suspect.at - at <= CACHE_LAG
+            and suspect.version <= version
+            and any(map(mul, self._total(unknown), suspect.amounts))
         ):
             suspect.cause = UNKNOWN
         recent = [other for other in unknown if not other.found and suspect.at - other.at <= CACHE_LAG]

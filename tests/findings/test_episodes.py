@@ -70,7 +70,7 @@ def test_a_cause_is_named_only_for_the_amount_that_it_accounts_for():
     story, web = with_one_pod()
     story.write(10, "delete", "pods", deleting(web, 10, 0))
     story.report(12, {"cpu": "3"})
-    assert [cause for _, cause, *_ in story.findings()] == ["unknown"]
+    assert [cause for _, cause, *_ in story.findings()] == ["unknown?"]
 
 
 def test_an_admitted_request_that_is_missing_from_the_log_is_no_fault_of_kubernetes():
@@ -141,7 +141,7 @@ def test_a_policy_that_leaves_out_admissions_writes_is_no_fault_of_kubernetes():
 def test_a_create_that_admission_missed_is_found_where_its_other_writes_are_logged():
     story, _ = with_one_pod()
     story.create(10, "pods", "second", pod())
-    assert story.findings() == [("missed-charge", "unknown", 10, None)]
+    assert story.findings() == [("missed-charge", "unknown?", 10, None)]
 
 
 def test_a_policy_that_leaves_out_the_controllers_writes_is_no_fault_of_kubernetes():

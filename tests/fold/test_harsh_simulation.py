@@ -68,13 +68,12 @@ def assert_nothing_false(database, history, *, whole):
             right = history.usage_at(at)
             figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(connection, cluster, at=at)}
             complete = {key: figure.used.nanos // 10**6 for key, figure in figures.items() if figure.complete}
-            if not whole:
-                # Where a lost write and a miscount are of one size, the two counts agree and both are wrong.
-                wrong = {tuple(key) for when, *key in history.differences if abs(when - at) < SECOND}
-                complete = {
-                    k: used for k, used in complete.items() if k not in wrong or figures[k].used != figures[k].reported
-                }
-            assert complete == (right if whole else {key: right[key] for key in complete}), at
+            for key, used in complete.items():
+                # Two losses, or a loss and a miscount, can be of one size. Then the counts agree, and nothing shows it.
+                assert used == right[key] or (not whole and figures[key].used == figures[key].reported), at
+            # Of an eviction and a node's write, both with no body, only the clocks say which came first.
+            reasons = {figures[key].reason for key in right.keys() - complete.keys()}
+            assert not whole or reasons <= {"an object that seemed to be deleted was seen again"}, at
         findings = [finding for finding in read_findings(connection, cluster) if finding.confirmed]
     for finding in findings:
         near = [

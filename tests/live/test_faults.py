@@ -63,7 +63,7 @@ def horizon(database):
         return max((cluster.horizon or 0 for cluster in find_clusters(connection)), default=0)
 
 
-def test_a_downtime_is_vouched_for_only_in_the_kinds_that_did_not_change(watch, namespace, db):
+def test_a_downtime_is_doubted_only_in_the_objects_that_changed(watch, namespace, db):
     with watch():
         pass
     namespace.add_pod("brief")
@@ -72,11 +72,9 @@ def test_a_downtime_is_vouched_for_only_in_the_kinds_that_did_not_change(watch, 
     with watch():
         pass
 
-    query = f"select object_resource from gaps where since < '{meanwhile}' and until > '{meanwhile}'"
-    blind = {gap["object_resource"] for gap in rows("sql", "--db", db, query)}
-    assert {"pods", "resourcequotas"} <= blind
-    assert "services" not in blind
-    assert figures(db, namespace, "--at", meanwhile)[PODS] is None
+    query = f"select object_resource, object_name from gaps where since < '{meanwhile}' and until > '{meanwhile}'"
+    assert ("pods", "brief") in {tuple(gap.values()) for gap in rows("sql", "--db", db, query)}
+    assert figures(db, namespace, "--at", meanwhile) == {PODS: None, SERVICES: ZERO}
     first, *_, last = rows("log", "--db", db, "--name", "brief")
     assert (first["operation"], last["operation"], last["new_scopes"]) == ("create", "delete", [])
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ledger.sources import chunks
+from tests.proof.intruder import execute
 from tests.support.objects import pod, quota
 from tests.support.recordings import ask, lines_of, snapshot_of, succeed
 
@@ -37,3 +38,20 @@ def test_the_sandbox_goes_on_after_a_restore(db, tmp_path):
         write(either, "apply", pod("b", {"cpu": "500m"}), 40)
         assert [row["used"] for row in ask(either, "usage")] == ["500m"]
         succeed(either, "verify", "--projections")
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE marks SET state = '{}'",
+        "UPDATE marks SET state = 'null'",
+        "UPDATE marks SET state = replace(state, 'failed-write', 'resize')",
+        "UPDATE marks SET at = at + 100000000",
+        "DELETE FROM marks",
+    ],
+)
+def test_open_episodes_cannot_be_removed_from_the_marks_unnoticed(database_url, ledger, tampering):
+    succeed(database_url, "import", "-", stdin=b"".join(lines_of("incidents-1.30")[:80]))
+    succeed(database_url, "verify", "--projections")
+    execute(database_url, tampering)
+    assert ledger("verify", "--projections", "--db", database_url).exit_code == 1

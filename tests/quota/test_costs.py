@@ -82,9 +82,9 @@ def test_pod_level_resources_replace_the_sum_for_what_they_name():
     assert (costs["cpu"], costs["memory"]) == ("3", "1Gi")
 
 
-def test_pod_level_resources_resize_as_a_container_does():
+def test_quota_never_reads_a_pods_own_status_resources():
     status = {"status": {"resources": {"requests": {"cpu": "4"}}, "allocatedResources": {"cpu": "3"}}}
-    assert spelt(PODS, pod(resources={"requests": {"cpu": "2"}}) | status)["cpu"] == "4"
+    assert spelt(PODS, pod(resources={"requests": {"cpu": "2"}}) | status)["cpu"] == "2"
     assert spelt(PODS, pod(requests={"cpu": "2"}) | status)["cpu"] == "2"
 
 

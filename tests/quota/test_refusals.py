@@ -21,7 +21,8 @@ def test_every_recorded_refusal_is_recognised():
 )
 def test_an_exceeded_quota_gives_its_amounts(prefix):
     requested, limited = parse_amounts({"cpu": 2, "memory": "1Gi"}), parse_amounts({"cpu": 2, "memory": "1M"})
-    assert parse_refusal(prefix + EXCEEDED) == ("exceeded-quota", "q", requested, limited)
+    used = parse_amounts({"cpu": 1, "memory": 0})
+    assert parse_refusal(prefix + EXCEEDED) == ("exceeded-quota", "q", requested, used, limited)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_an_exceeded_quota_gives_its_amounts(prefix):
     ],
 )
 def test_the_other_reasons(text, reason, quota):
-    assert parse_refusal(FORBIDDEN + text) == (reason, quota, {}, {})
+    assert parse_refusal(FORBIDDEN + text) == (reason, quota, {}, {}, {})
 
 
 @pytest.mark.parametrize(

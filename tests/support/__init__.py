@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RECORDINGS = ROOT / "tests" / "recordings"
+INPUTS = ROOT / "tests" / "inputs"
 
 
 def unavailable(reason):

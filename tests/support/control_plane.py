@@ -232,11 +232,15 @@ class ControlPlane:
         context = ssl.create_default_context(cafile=self.dir / "certs/apiserver.crt")
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=60)
 
-    def call(self, method, path, body=None, user="admin", content_type=None, conn=None):
+    def call(self, method, path, body=None, user="admin", content_type=None, conn=None, accept="*/*"):
         """The status code and the decoded body. A PATCH is a strategic merge patch unless told otherwise."""
         connection = conn or self.connect()
         default_type = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer token-{user}", "Content-Type": content_type or default_type}
+        headers = {
+            "Authorization": f"Bearer token-{user}",
+            "Content-Type": content_type or default_type,
+            "Accept": accept,
+        }
         try:
             connection.request(
                 method, path, None if body is None else json.dumps(body), headers | {"User-Agent": "lab"}
@@ -246,7 +250,7 @@ class ControlPlane:
         finally:
             if conn is None:
                 connection.close()
-        return response.status, json.loads(raw) if raw[:1] == b"{" else raw.decode()
+        return response.status, json.loads(raw) if raw[:1] == b"{" else raw.decode(errors="replace")
 
     def must(self, method, path, body=None, **options):
         """The decoded body of a call that has to succeed."""

@@ -11,6 +11,13 @@ def as_lines(events):
     return [json.dumps(event).encode() + b"\n" for event in events]
 
 
+def write_logs(folder, logs):
+    paths = [folder / f"server-{number}.log" for number in range(len(logs))]
+    for path, events in zip(paths, logs, strict=True):
+        path.write_bytes(b"".join(as_lines(events)))
+    return paths
+
+
 def shifted(event, seconds):
     moved = (datetime.fromisoformat(event[key]) + timedelta(seconds=seconds) for key in _TIMES)
     return event | {key: at.strftime("%Y-%m-%dT%H:%M:%S.%fZ") for key, at in zip(_TIMES, moved, strict=True)}
@@ -58,9 +65,9 @@ def as_table(*objects):
 def answered_in_part(event, draw):
     """As for a client that asked for the metadata alone, or for a Table."""
     answer = event.get("responseObject")
-    if answer is None:
+    if answer is None or answer.get("kind") == "Status":
         return event
     if "items" in answer:
-        listed = {"kind": "PartialObjectMetadataList", "items": list(map(metadata_of, answer["items"]))}
-        return event | {"responseObject": draw.choice([listed, as_table(*answer["items"])])}
+        listed = {"kind": "PartialObjectMetadataList", "items": list(map(metadata_of, answer["items"] or ()))}
+        return event | {"responseObject": draw.choice([listed, as_table(*answer["items"] or ())])}
     return event | {"responseObject": draw.choice([metadata_of, as_table])(answer)}

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections import defaultdict
 from functools import cache
 
 from ledger.quota.quantity import parse_quantity
@@ -25,6 +26,10 @@ def lines_of(recording):
     return tuple(gzip.decompress(log_of(recording).read_bytes()).splitlines(keepends=True))
 
 
+def events_of(recording):
+    return [json.loads(line) for line in lines_of(recording)]
+
+
 @cache
 def expected(recording):
     return json.loads((RECORDINGS / recording / "expected.json").read_text())
@@ -45,6 +50,14 @@ def ask(db, *args):
     return succeed(db, *args, "-o", "json").json
 
 
+def report_of(db, *args):
+    """A report's rows, by section."""
+    sections = defaultdict(list)
+    for row in ask(db, "report", *args):
+        sections[row["section"]].append(row)
+    return sections
+
+
 def amounts(rows):
     """Usage rows as exact numbers, since equal quantities may be spelt differently."""
     return {
@@ -53,11 +66,12 @@ def amounts(rows):
     }
 
 
-def assert_checkpoints(db, recording):
+def assert_checkpoints(db, recording, *, complete=False):
     for checkpoint in expected(recording)["checkpoints"]:
         rows = ask(db, "usage", "--at", checkpoint["at"])
         assert len(rows) == len(checkpoint["usage"])
         assert amounts(rows) == amounts(checkpoint["usage"])
+        assert not complete or all(row["complete"] for row in rows)
 
 
 def named(findings):
@@ -65,7 +79,9 @@ def named(findings):
 
 
 def assert_findings(db, recording):
-    assert named(ask(db, "findings")) == named(expected(recording).get("findings", []))
+    findings = ask(db, "findings")
+    assert named(findings) == named(expected(recording).get("findings", []))
+    assert all(finding["confirmed"] for finding in findings)
 
 
 def lasting(findings):

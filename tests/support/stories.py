@@ -38,6 +38,7 @@ class Story:
 
     def __init__(self, hard, since=0, **spec):
         self.since, self.seen, self.listings, self.version = since, [], [], 0
+        self.watches = []
         self.namespace = self.create(0, "namespaces", "ns", {"spec": {"finalizers": ["kubernetes"]}})
         self.quota = self.create(0.1, "resourcequotas", "q", {"spec": {"hard": dict.fromkeys(hard, "4"), **spec}})
 
@@ -59,9 +60,11 @@ class Story:
         self.request(at, verb, resource, obj["metadata"]["name"], responseObject=obj, **more)
         return obj
 
-    def report(self, at, used, user=CONTROLLER):
+    def report(self, at, used, user=CONTROLLER, agent=""):
         status = {"hard": self.quota["spec"]["hard"], "used": used}
-        self.quota = self.write(at, "update", "resourcequotas/status", self.quota | {"status": status}, user=user)
+        self.quota = self.write(
+            at, "update", "resourcequotas/status", self.quota | {"status": status}, user=user, agent=agent
+        )
 
     def request(self, at, verb, resource, name, code=200, *, user="alice", agent="", took=0.01, result=None, **more):
         resource, _, subresource = resource.partition("/")
@@ -83,6 +86,11 @@ class Story:
     def watched(self, at, operation, resource, obj):
         self.seen.append(observe_object(WATCHED, moment(at), resource, obj, operation=operation, outcome="admitted"))
 
+    def watch_from(self, at, resource, *objects):
+        """A watch lists, and then vouches to the end."""
+        self.snapshot(at, resource, *objects)
+        self.watches.append(Span(moment(at), moment(100), ("resourcequotas", resource)))
+
     def snapshot(self, at, resource, *objects):
         pairs = [("resourcequotas", self.quota), *((resource, obj) for obj in objects)]
         self.listings.append((moment(at), observe_objects(moment(at), pairs, resources=[resource])))
@@ -97,11 +105,16 @@ class Story:
         return self._answer(read)
 
     def findings(self):
+        """The cause has a question mark where the finding is unconfirmed."""
+
         def seconds(at):
             return None if at is None else (at - START) / SECOND
 
         return self._answer(
-            lambda *where: [(f.kind, f.cause, seconds(f.since), seconds(f.until)) for f in read_findings(*where)]
+            lambda *where: [
+                (f.kind, f.cause + "?" * (not f.confirmed), seconds(f.since), seconds(f.until))
+                for f in read_findings(*where)
+            ]
         )
 
     def _answer(self, read):
@@ -119,6 +132,9 @@ class Story:
                 for at, listed in self.listings:
                     with recorder.batch("snapshot", "story") as batch:
                         batch.record([replace(one) for one in listed], [Span(at, at)])
+                for span in self.watches:
+                    with recorder.batch("watch", "story") as batch:
+                        batch.record([], [span])
                 with database.reading() as connection:
                     answers.append(read(connection, find_clusters(connection)[0]))
         assert answers[0] == answers[1] == answers[2]

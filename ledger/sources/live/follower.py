@@ -67,8 +67,8 @@ class Follower(threading.Thread):
         self._api, self._progress, self._deliver = api, start, deliver
         self._endpoint: Endpoint | None = None
         self._connected = False
-        # Changes up to this version were made while we were not listening.
-        self._missed_up_to = 0
+        # Changes up to this version were made while we were not listening, which was from this time on.
+        self._missed_up_to = self._missed_since = 0
         self._failures = 0
 
     def run(self) -> None:
@@ -130,6 +130,8 @@ class Follower(threading.Thread):
     def _catch_up(self, endpoint: Endpoint) -> None:
         asked = now()
         current = current_version(self._api, endpoint)
+        if parse_version(self._progress.version) >= self._missed_up_to:
+            self._missed_since = self._progress.until
         self._missed_up_to = parse_version(current)
         # A cursor from the future is another cluster's, or from before etcd was restored.
         if not 0 < parse_version(self._progress.version) <= self._missed_up_to:
@@ -157,7 +159,7 @@ class Follower(threading.Thread):
             raise
         if late:
             if observation and observation.type == WATCHED and self._progress.since is not None:
-                observation.received = self._progress.until
+                observation.received = max(self._missed_since, self._progress.since)
             self._advance(self._progress._replace(version=version, refused=False), observation)
         else:
             self._vouch(version, at, observation)

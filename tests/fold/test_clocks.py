@@ -1,0 +1,67 @@
+"""Several API servers, whose clocks may disagree, and events that are dated far from all others."""
+
+from itertools import permutations
+
+import pytest
+
+from ledger.times import DAY, SECOND, format_time, now, parse_time
+from tests.findings.test_episodes import with_one_pod
+from tests.support import hardships
+from tests.support.recordings import INCIDENTS, ask, assert_findings, events_of, lasting, log_of, succeed
+from tests.support.stories import pod
+
+
+@pytest.mark.parametrize("early", [0.02, 5])
+def test_a_binding_dated_before_its_pods_create_costs_no_finding_and_no_figure(early):
+    story, web = with_one_pod()
+    story.request(50 - early, "create", "pods/binding", "late", 201, requestObject={"target": {"name": "node-1"}})
+    story.write(10, "patch", "pods/resize", web | pod("500m"))
+    story.report(40, {"cpu": "500m"})
+    story.report(49.998, {"cpu": "1500m"}, "system:apiserver")
+    story.create(50, "pods", "late", pod())
+    assert story.used("cpu", 5, 44, 49.99, 50) == ["1", "500m", "500m", "1500m"]
+    assert story.findings() == [("stale-charge", "resize", 10, 40)]
+
+
+@pytest.mark.parametrize("recording", INCIDENTS)
+def test_three_servers_files_in_any_order_give_the_result_of_one_log(database_url, tmp_path, recording):
+    logs = hardships.write_logs(tmp_path, hardships.on_servers(events_of(recording), [0, 0, 0]))
+    succeed(database_url, "import", log_of(recording), "--cluster", "merged")
+    merged = ask(database_url, "findings")
+    for number, order in enumerate(permutations(logs)):
+        for log in order:
+            succeed(database_url, "import", log, "--cluster", number)
+        found = lasting(ask(database_url, "findings", "--cluster", number))
+        assert sorted(map(_anywhere, found)) == sorted(map(_anywhere, lasting(merged)))
+    succeed(database_url, "verify", "--projections")
+
+
+def _anywhere(finding):
+    return str(finding | {"id": None, "cluster": None})
+
+
+@pytest.mark.parametrize("recording", INCIDENTS)
+def test_clocks_five_seconds_apart_lose_no_finding_and_add_none(tmp_path, recording):
+    logs = hardships.write_logs(tmp_path, hardships.on_servers(events_of(recording), [-2.5, 0, 2.5]))
+    succeed(tmp_path / "ledger.db", "import", *logs)
+    assert_findings(tmp_path / "ledger.db", recording)
+
+
+@pytest.mark.parametrize("verb", ["get", "create"])
+@pytest.mark.parametrize("place", [0, 50, None], ids=["first", "middle", "last"])
+@pytest.mark.parametrize("ahead", ["weeks", "of-now"])
+def test_a_stray_event_vouches_for_nothing(database_url, tmp_path, verb, place, ahead):
+    events = events_of("incidents-1.30")
+    last = max(event["stageTimestamp"] for event in events)
+    seconds = 21 * DAY // SECOND if ahead == "weeks" else (now() - parse_time(last)) // SECOND + 3600
+    stray = hardships.shifted(events[-1], seconds) | {"auditID": "stray", "verb": verb}
+    stray |= {"objectRef": {"resource": "configmaps", "namespace": "ml", "name": "stray"}, "responseObject": None}
+    events.insert(len(events) if place is None else place, stray)
+    imported = succeed(database_url, "import", *hardships.write_logs(tmp_path, [events]))
+
+    assert "does not vouch for that time" in imported.stdout + imported.stderr
+    assert {parse_time(row["horizon"]) for row in ask(database_url, "sql", "SELECT horizon FROM usage")} == {
+        parse_time(last)
+    }
+    assert not any(row["complete"] for row in ask(database_url, "usage", "--at", format_time(parse_time(last) + DAY)))
+    assert_findings(database_url, "incidents-1.30")

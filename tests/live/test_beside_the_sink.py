@@ -1,0 +1,73 @@
+"""`watch` and `serve` recording one cluster together, as deploy/base runs them."""
+
+import json
+
+from ledger import Ledger
+from ledger.times import SECOND, format_time, now
+from tests.live.cluster import Namespace, rows, shipped_kubeconfig, wait_for_agreement, watching
+from tests.server.servers import Server
+from tests.support import eventually
+from tests.support.control_plane import ControlPlane, posting_to
+from tests.support.objects import workload
+from tests.support.recordings import report_of, succeed
+
+
+def wait_until_recorded(db, at):
+    def horizon():
+        with Ledger(db) as ledger:
+            return ledger.horizons().get("lab") or 0
+
+    eventually(lambda: horizon() > at, pause=0.5)
+
+
+def test_the_books_are_intact_and_whole_and_name_every_actor(database_url, tmp_path):
+    with (
+        Server(tmp_path, database_url, "--delay", "4s") as sink,
+        ControlPlane(api_flags=posting_to(f"{sink.url}/audit/lab", tmp_path)) as plane,
+        watching(tmp_path / "log", "--db", database_url, "--kubeconfig", shipped_kubeconfig(plane)),
+    ):
+        eventually(lambda: '"recording"' in (tmp_path / "log").read_text())
+        namespace = Namespace(plane, {"pods": "50"})
+        plane.kubectl("create", "-n", namespace.name, "-f", "-", stdin=json.dumps(workload()), check=True)
+        for replicas in (3, 2, 6, 1, 4):
+            plane.kubectl("scale", "-n", namespace.name, "deployment/web", f"--replicas={replicas}", check=True)
+        namespace.fail_a_write(namespace.add_pod("twice")["metadata"]["name"])
+        wait_until_recorded(database_url, now() + 12 * SECOND)
+
+        succeed(database_url, "verify", "--projections")
+        assert rows("sql", "--db", database_url, "SELECT * FROM gaps") == []
+        report = report_of(database_url, "-n", namespace.name)
+        assert [row["verdict"] for row in report["summary"]] == ["held"]
+        assert [row for row in report["coverage"] if row["kind"] == "gap"] == []
+        assert [(row["cause"], row["confirmed"]) for row in report["findings"]] == [("failed-write", True)]
+
+    (story,) = rows("explain", "--db", database_url, "-n", namespace.name, "deployment/web")
+    scales = [
+        event for event in story["events"] if event["subject"] == "deployment/web" and "scaled" in event["action"]
+    ]
+    assert [event["actor"]["username"] for event in scales] == ["admin"] * 5
+    here = f"namespace = '{namespace.name}' AND outcome = 'admitted'"
+    query = f"SELECT DISTINCT type FROM entries WHERE {here} AND "
+    assert rows("sql", "--db", database_url, query + "NOT duplicate") == [{"type": "write"}]
+    assert rows("sql", "--db", database_url, query + "duplicate") == [{"type": "watched"}]
+    posters = "SELECT DISTINCT e.type FROM postings p JOIN entries e ON e.position = p.position"
+    assert rows("sql", "--db", database_url, posters) == [{"type": "write"}]
+
+
+def test_a_restart_costs_only_the_namespace_that_changed_its_verdict(database_url, tmp_path):
+    with ControlPlane() as plane:
+        quiet, busy = Namespace(plane, {"pods": "5"}), Namespace(plane, {"pods": "5"})
+        flags = (tmp_path / "log", "--db", database_url, "--kubeconfig", plane.kubeconfig)
+        succeed(database_url, "db", "upgrade")
+        with watching(*flags) as process:
+            wait_until_recorded(database_url, now())
+            since = now()
+            wait_until_recorded(database_url, since)
+            process.terminate()
+            process.wait()
+        busy.add_pod("meanwhile")
+        with watching(*flags):
+            wait_for_agreement(database_url, quiet, busy)
+            wait_until_recorded(database_url, now())
+    verdicts = report_of(database_url, "--since", format_time(since))["verdicts"]
+    assert {row["namespace"]: row["verdict"] for row in verdicts} == {quiet.name: "held", busy.name: "unknown"}
