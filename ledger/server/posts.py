@@ -48,5 +48,5 @@ def read_post(body: bytes) -> Post | None:
     parcels = list(reader.finish())
     if not parcels:
         raise LedgerError(f"the list holds no audit event that can be read: {report.problems[0]}")
-    (parcel,) = parcels
-    return Post(parcel.observations, (parcel.spans[0].since, parcel.spans[0].until), parcel.damage, report.problems)
+    (parcel,), (timeline,) = parcels, reader.timelines.values()
+    return Post(parcel.observations, timeline.extent.measure()[:2], parcel.damage, report.problems)

@@ -151,7 +151,11 @@ class Timeline:
         self._full_at = len(self.pending) + self._size
         first, newest, _ = self.extent.measure(more=more)
         self._handed_until = max(self._handed_until, min(newest, max(until, handed[-1].at if handed else until)))
-        spans = self._spans(first, self._handed_until) if first <= self._handed_until else []
+        spans = (
+            self._spans(first, self._handed_until)
+            if first <= self._handed_until and not self.extent.is_all_stray
+            else []
+        )
         damage, self._damage = self._damage, []
         return Parcel("log", self.cluster, handed, spans, damage, more)
 

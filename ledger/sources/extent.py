@@ -37,6 +37,12 @@ class Extent:
             bucket[0] = at
         bucket[2] += 1
 
+    @property
+    def is_all_stray(self) -> bool:
+        """A lone event that is dated in the future."""
+        buckets = self._buckets.values()
+        return sum(events for *_, events in buckets) <= _LONE and all(first > now() + MINUTE for first, *_ in buckets)
+
     def measure(self, *, more: bool = False) -> tuple[int, int, list[int]]:
         """The first and last time, and those of the strays. While there is `more`, any lone end may yet be one."""
         groups, strays = self._groups(), []

@@ -130,6 +130,8 @@ class LogReader:
         timelines = self.timelines.values()
         notes += {one.blind_spot.advice for one in timelines if one.blind_spot and one.sighted_at == FOREVER}
         for timeline in timelines:
+            if timeline.extent and timeline.extent.is_all_stray:
+                notes.append("Its only event is dated in the future, so it vouches for no time.")
             notes += [
                 f"An event dated {format_time(at)} lies far from all others, so the log does not vouch for that time."
                 for at in (timeline.extent.measure()[2][:MOST_PROBLEMS] if timeline.extent else ())

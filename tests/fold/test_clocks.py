@@ -65,3 +65,11 @@ def test_a_stray_event_vouches_for_nothing(database_url, tmp_path, verb, place, 
     }
     assert not any(row["complete"] for row in ask(database_url, "usage", "--at", format_time(parse_time(last) + DAY)))
     assert_findings(database_url, "incidents-1.30")
+
+
+def test_a_file_that_holds_only_a_stray_event_leaves_the_horizon_alone(tmp_path):
+    succeed(db := tmp_path / "ledger.db", "import", log_of("incidents-1.30"))
+    before = ask(db, "sql", "SELECT * FROM usage ORDER BY 2, 3, 4")
+    stray = hardships.shifted(events_of("incidents-1.30")[-1], 9000 * DAY // SECOND) | {"auditID": "stray"}
+    assert "dated in the future" in succeed(db, "import", *hardships.write_logs(tmp_path, [[stray]])).stderr
+    assert ask(db, "sql", "SELECT * FROM usage ORDER BY 2, 3, 4") == before
