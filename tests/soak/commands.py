@@ -93,6 +93,9 @@ class Team:
     def move_in(self):
         definition = _object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", _WIDGETS)
         self.plane.kubectl("create", "-f", "-", stdin=json.dumps(definition), check=True)
+        # It would take the controllers half a minute to discover the new kind.
+        self.plane.stop("kube-controller-manager")
+        self.plane.start_controllers()
         for namespace in NAMESPACES:
             self._open(namespace)
 

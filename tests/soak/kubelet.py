@@ -1,5 +1,6 @@
 """What a node writes to the API server, for a control plane that has none. It runs nothing."""
 
+from functools import partial
 from threading import Event, Thread
 
 from ledger.times import format_time, now
@@ -14,25 +15,27 @@ class StandInKubelet(Thread):
 
     def __init__(self, plane):
         super().__init__(daemon=True)
-        self.plane, self._stopping = plane, Event()
+        self._connection, self._stopping = plane.connect(), Event()
+        self._call = partial(plane.call, user=NODE, conn=self._connection)
 
     def __enter__(self):
-        self.plane.must("POST", "/api/v1/nodes", {"metadata": {"name": NAME}}, user=NODE)
+        self._call("POST", "/api/v1/nodes", {"metadata": {"name": NAME}})
         self.start()
         return self
 
     def __exit__(self, *_):
         self._stopping.set()
         self.join()
+        self._connection.close()
 
     def run(self):
         rounds = 0
-        while not self._stopping.wait(0.4):
-            if rounds % 20 == 0:
+        while not self._stopping.wait(0.7):
+            if rounds % 12 == 0:
                 ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": format_time(now())}
                 status = {"capacity": _CAPACITY, "allocatable": _CAPACITY, "conditions": [ready]}
-                self.plane.call("PATCH", f"/api/v1/nodes/{NAME}/status", {"status": status}, user=NODE)
-            for pod in self.plane.must("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={NAME}", user=NODE)["items"]:
+                self._call("PATCH", f"/api/v1/nodes/{NAME}/status", {"status": status})
+            for pod in self._call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={NAME}")[1]["items"]:
                 self._sync(pod)
             rounds += 1
 
@@ -44,7 +47,7 @@ class StandInKubelet(Thread):
         if phase in ("Succeeded", "Failed"):
             if metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-                self.plane.call("DELETE", path, options, user=NODE)
+                self._call("DELETE", path, options)
         elif "deletionTimestamp" in metadata or (phase == "Running" and pod["spec"]["restartPolicy"] == "Never"):
             status = {"phase": "Succeeded"}
         elif sizes != [one.get("resources") for one in pod["status"].get("containerStatuses", ())]:
@@ -55,9 +58,7 @@ class StandInKubelet(Thread):
                 "containerStatuses": running,
             }
         if status:
-            self.plane.call(
-                "PATCH", f"{path}/status", {"metadata": {"uid": metadata["uid"]}, "status": status}, user=NODE
-            )
+            self._call("PATCH", f"{path}/status", {"metadata": {"uid": metadata["uid"]}, "status": status})
 
 
 def _running(container):

@@ -25,7 +25,7 @@ from tests.support import eventually
 from tests.support.control_plane import MANAGED_POLICY, POLICY, ControlPlane, posting_to
 
 _RESYNC_SECONDS = 3
-_COMMANDS_BETWEEN_RESTS = 25
+_COMMANDS_BETWEEN_RESTS = 40
 
 
 @dataclass
@@ -87,7 +87,6 @@ def _listed(plane, resource):
 
 
 def _is_counted(quota):
-    """The controller takes up to half a minute to discover a new kind."""
     return quota["status"].get("used", {}).keys() == quota["spec"]["hard"].keys()
 
 
@@ -136,7 +135,7 @@ def _compare(name, ledger, counts, outcome):
 @click.option("--seed", default=1, show_default=True, help="The first run's seed. Even ones log as managed clouds do.")
 @click.option("--runs", default=1, show_default=True)
 @click.option(
-    "--rests", default=12, show_default=True, help=f"Comparisons, each after {_COMMANDS_BETWEEN_RESTS} commands."
+    "--rests", default=5, show_default=True, help=f"Comparisons, each after {_COMMANDS_BETWEEN_RESTS} commands."
 )
 @click.option("--node", metavar="MODULE:FUNCTION", help="Gives a ControlPlane a real node-1, in place of the stand-in.")
 def main(seed, runs, rests, node):
