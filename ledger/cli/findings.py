@@ -70,7 +70,7 @@ def command(
     if findings and not look.confirmed:
         note("Unconfirmed: a snapshot shows one moment, and the counts differ briefly all the time. Use --live.")
     elif unconfirmed:
-        note("Unconfirmed: nothing shows whether Kubernetes miscounted there, or the log lost a write.")
+        note("Unconfirmed: the fault may be a write that the log lost, and not in Kubernetes.")
     if not findings:
         filtered = namespace or any(value not in (None, False) for value in filters.values())
         note(

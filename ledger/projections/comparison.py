@@ -21,9 +21,9 @@ from ledger.projections.witnesses import is_by_hand
 from ledger.times import FOREVER, SECOND
 
 ADMISSION = "system:apiserver"
-TIMED_OUT = 504
 
 _LONGEST_FLIGHT = 2 * SECOND
+_TIMED_OUT = 504
 
 
 class Comparison:
@@ -146,7 +146,7 @@ class Comparison:
                 continue
             for flight in episode.flights:
                 if flight.at >= _window_start(entry):
-                    if entry.code == TIMED_OUT:
+                    if entry.code == _TIMED_OUT:
                         # The write may have gone through after all.
                         episode.blind = True
                     else:
@@ -295,7 +295,7 @@ class Comparison:
         if matured and any(difference):
             self._end_if_unfounded(account, episode, min(since for since, _ in matured), at)
             self._find(account, episode, matured)
-            episode.confirm(account.shape.names)
+            self.weigh(account)
             self.publish_all(account, episode)
 
     def _end_if_unfounded(self, account: Account, episode: Episode, until: int, at: int) -> None:

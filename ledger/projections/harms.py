@@ -79,8 +79,10 @@ def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, di
         if shares:
             miscount, cause = shares.most_common(1)[0][0]
             if any(doubtful[lane] for lane in lanes):
-                # It was a harm only if the ledger's own count is right, so it waits for the same witness.
+                # It was a harm only if the ledger's own count is right, so it waits for a witness that is yet to come.
                 miscount = cause = UNKNOWN
+                if UNKNOWN in episode.verdicts and episode.verdicts[UNKNOWN].confirmed:
+                    return False
             fresh = Verdict(kind, cause, entry.at, 0, amounts, [], [])
             verdict = episode.verdicts.setdefault(f"{kind} by {miscount}", fresh)
             verdict.count += 1

@@ -16,13 +16,14 @@ from ledger.projections.accounts import Account, Holding, Report, holding_of, sh
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
 from ledger.projections.breaches import breach_after
 from ledger.projections.charges import Charge
-from ledger.projections.comparison import ADMISSION, TIMED_OUT, Comparison
+from ledger.projections.comparison import ADMISSION, Comparison
 from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
+from ledger.projections.coverage import period_around
 from ledger.projections.disputes import Disputes
 from ledger.projections.episodes import Episode, Vector, Verdict
 from ledger.projections.marks import Inspector, Mark
 from ledger.projections.surroundings import minor_version_of
-from ledger.projections.witnesses import is_by_hand
+from ledger.projections.witnesses import is_by_hand, is_witnessed
 from ledger.quota.costs import costs_by_content
 from ledger.quota.objects import LIMIT_RANGES, QUOTAS
 from ledger.quota.refusals import Refusal
@@ -30,6 +31,7 @@ from ledger.times import BEGINNING, FOREVER
 
 # A late entry costs at most this many steps of work that it doesn't change.
 _STEPS_BETWEEN_MARKS = 500
+_SERVER_ERROR = 500
 
 _TIME, _SHAPE = itemgetter(0), attrgetter("shape")
 
@@ -42,7 +44,7 @@ class Judge:
         self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
         self.disputes = Disputes(books, mark.grounds, mark.disputes, mark.failed_creates)
         self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
-        self.comparison.unanswered = mark.unanswered
+        self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
         self.accounts: dict[str, Account] = {}
         self.limit_ranges: dict[str, Charge] = {}
         self.holdings: Counter[Holding] = Counter()
@@ -163,7 +165,7 @@ class Judge:
         episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
         return Mark(
             episodes, self.breaches, self.grounds, comparison.failed, comparison.unanswered, disputes.standing,
-            disputes.failed,
+            disputes.failed, self.outrun,
         )  # fmt: skip
 
     def _report(self, name: str, status: str, entry: Entry | None) -> None:
@@ -171,6 +173,7 @@ class Judge:
             return
         before, report = account.report, account.shape.report(status)
         account.report = report
+        self.outrun.discard(name)
         grounds = self.grounds
         grounds.minor_version = minor_version_of(entry.client) or grounds.minor_version
         in_question = before is None or grounds.recounts_hidden or not grounds.admission_seen
@@ -211,7 +214,8 @@ class Judge:
             or any(report.used[lane] != account.used[lane] for lane in account.bare)
         ):
             self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
-            if episode and episode.confirm(account.shape.names):
+            stale = account.quota.name in self.outrun and not is_witnessed(self.books, QUOTAS, self.time)
+            if episode and not stale and episode.confirm(account.shape.names):
                 self.comparison.publish_all(account, episode)
         account.by_hand = ()
 
@@ -291,6 +295,8 @@ class Judge:
                 and self.grounds.weigh_charged_create()
             ):
                 self._recheck()
+            if inferred:
+                self.outrun.add(account.quota.name)
             if inferred or account.unreconciled is not None:
                 comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
                 continue
@@ -328,6 +334,8 @@ class Judge:
             if first not in concerns or concerns[first] == second:
                 self._recheck()
         elif kind == ANCHORED:
+            if QUOTAS in first:
+                self.outrun.clear()
             for resource in first:
                 if resource != ALL_KINDS and not costs_by_content(resource):
                     self.grounds.weigh_listing(resource)
@@ -338,10 +346,12 @@ class Judge:
     def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
-        if entry.type == WRITE and entry.operation != "delete":
+        # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.
+        watched = period_around(self.books.stretches(entry.resource).watched, entry.at)
+        if entry.type == WRITE and entry.operation != "delete" and (entry.code < _SERVER_ERROR or watched):
             self.comparison.request_failed(accounts, entry, cost)
             for one in accounts:
-                if entry.operation == "create" and entry.code != TIMED_OUT:
+                if entry.operation == "create":
                     self.disputes.note_failed_create(one, entry.resource)
                 self._weigh(one)
         account = self.accounts.get(refusal.quota or "") if refusal else None

@@ -19,6 +19,8 @@ class Mark(msgspec.Struct, omit_defaults=True):
     unanswered: dict[str, Episode] = {}
     disputes: dict[str, dict[str, Dispute]] = {}
     failed_creates: dict[str, dict[str, int]] = {}
+    # The quotas whose count a listing has corrected since their status was last seen.
+    outrun: set[str] = set()
 
 
 class Inspector(Protocol):

@@ -21,6 +21,7 @@ def in_true_order(books: Books, keys: list[str], entries: list[Entry]) -> Iterat
     queue = _Queue(books, precedence.dated_too_late(keys, entries))
     # Until then, an entry may belong before one that an earlier call has folded.
     folded, reach, held, overdue = books.time, books.time + TWIN_WINDOW, queue.held, queue.overdue
+    books.revised += [(late.at - CLOCK_SKEW, late.at) for late in overdue if late.at - CLOCK_SKEW <= folded]
     for pair in zip(keys, entries, strict=True):
         key, entry = pair
         if entry.at <= reach and (since := precedence.reopens(books, key, entry, folded)) <= folded:

@@ -17,6 +17,7 @@ from ledger.sources import responses
 from ledger.times import from_datetime
 
 TRUNCATED = "audit.k8s.io/truncated"
+EARLY_STAGES = "stages with no result"
 
 _OPERATIONS = {
     "create": "create",
@@ -100,7 +101,7 @@ def observe_event(event: Event) -> Observation | Ignored:
         raise LedgerError("the event's stageTimestamp is before 1970")
     operation, target, result = _OPERATIONS.get(event.verb), event.objectRef, event.responseStatus
     if event.stage not in ("ResponseComplete", "Panic"):
-        return Ignored(at, "stages with no result")
+        return Ignored(at, EARLY_STAGES)
     if operation is None:
         return Ignored(at, "reads")
     if target is None or target.subresource in _CONNECTIONS or target.apiGroup in _REVIEW_GROUPS:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ledger.times import DAY, MINUTE, now
 
 _BUCKET = 5 * MINUTE
-# The stages of one request.
+# So few requests, far from all others, are strays.
 _LONE = 2
 # Several lone events are strays only beside this many times more events. Otherwise the log is merely sparse.
 _DENSE = 20
@@ -28,14 +28,15 @@ class Extent:
     def __bool__(self) -> bool:
         return bool(self._buckets)
 
-    def add(self, at: int) -> None:
+    def add(self, at: int, ended: bool) -> None:
+        """A request counts once, in the stage at which it has `ended`."""
         if (bucket := self._buckets.get(at // _BUCKET)) is None:
             bucket = self._buckets[at // _BUCKET] = [at, at, 0]
         if at > bucket[1]:
             bucket[1] = at
         elif at < bucket[0]:
             bucket[0] = at
-        bucket[2] += 1
+        bucket[2] += ended
 
     @property
     def is_all_stray(self) -> bool:
@@ -49,7 +50,8 @@ class Extent:
         for end in (-1, 0):
             dropped, total = 0, sum(group.events for group in groups)
             while len(groups) > 1 and groups[end].events <= _LONE:
-                if dropped and not more and (dropped + groups[end].events) * _DENSE > total:
+                in_future = groups[0].first <= now() < groups[end].first
+                if dropped and not (more or in_future) and (dropped + groups[end].events) * _DENSE > total:
                     break
                 dropped += groups[end].events
                 strays.append(groups.pop(end).first)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ledger.errors import LedgerError
 from ledger.journal.observations import LONGEST_NAME, Observation
 from ledger.quota import objects
-from ledger.sources.audit import Ignored, decode_event, observe_event
+from ledger.sources.audit import EARLY_STAGES, Ignored, decode_event, observe_event
 from ledger.sources.chunks import MOST_PROBLEMS, Parcel, Report, Timeline
 from ledger.sources.envelopes.letters import Letter
 from ledger.sources.salvage import MALFORMED, Loss, describe, salvage
@@ -102,7 +102,7 @@ class LogReader:
         return timeline
 
     def _add(self, timeline: Timeline, seen: Observation | Ignored) -> None:
-        timeline.saw(seen.at)
+        timeline.saw(seen.at, ended=not (isinstance(seen, Ignored) and seen.reason == EARLY_STAGES))
         if isinstance(seen, Ignored):
             self._report.skip(seen.reason)
             return

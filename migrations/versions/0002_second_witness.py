@@ -25,6 +25,7 @@ def upgrade() -> None:
         if not sqlite:
             # So that a server of the older version, if one still runs, fails to write.
             op.alter_column(table, column, server_default=None)
+    op.execute("UPDATE stored_findings SET confirmed = 1 WHERE cause <> 'unknown'")
     # Replacing a view keeps its grants, and the views that users have built on it.
     replacement = r"DROP VIEW \1;\nCREATE VIEW \1" if sqlite else r"CREATE OR REPLACE VIEW \1"
     for view in context.script.get_revision("0001").module.statements_in("0002_views.sql", sqlite):

@@ -14,7 +14,8 @@ SELECT k.name AS cluster, j.position, @time(j.at) AS at,
        CASE j.type
        WHEN 'write' THEN j.source_id <> '' AND EXISTS (
            SELECT 1 FROM journal o
-           WHERE o.cluster_id = j.cluster_id AND o.namespace = j.namespace AND o.at = j.at AND o.position > j.position
+           WHERE o.cluster_id = j.cluster_id AND o.namespace = j.namespace AND o.at = j.at
+             AND (o.spec <> 0, o.metadata <> 0, o.position) > (j.spec <> 0, j.metadata <> 0, j.position)
              AND o.source_id = j.source_id AND o.resource = j.resource AND o.operation = j.operation
              AND NOT EXISTS (SELECT 1 FROM voided v WHERE v.cluster_id = o.cluster_id AND v.position = o.position))
        WHEN 'watched' THEN EXISTS (

@@ -145,3 +145,32 @@ def test_a_lost_apply_is_shown_but_blames_nobody(database_url, ledger, tmp_path)
         assert [(labels["namespace"], count) for labels, count in server.samples("unconfirmed_findings")] == [
             ("changed", 1)
         ]
+
+
+def test_a_listing_that_corrects_the_count_proves_nothing_of_an_older_status():
+    story, web = with_one_pod()
+    late = story.make(101, "late", pod())
+    for at in (130, 190):
+        story.snapshot(at, "pods", web, late, with_quota=False)
+    assert story.used("cpu", 190) == ["2"]
+    assert [cause for _, cause, *_ in story.findings()] == ["unknown?"]
+
+
+def test_a_confirmed_miscount_lends_no_harm_to_what_is_disputed_later():
+    story, web = with_one_pod()
+    story.report(10, {"cpu": "2"})
+    story.snapshot(30, "pods", web)
+    story.report(40, {"cpu": "4"}, ADMISSION)
+    refuse(story, 60, "2", "4")
+    assert (story.used("cpu", 60), story.findings()) == (["1?"], [("double-charge", "unknown", 10, None)])
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_create_that_met_a_server_error_may_have_been_stored(watched):
+    story, web = with_one_pod()
+    if watched:
+        story.watch_from(5, "pods", web)
+    story.report(9.998, {"cpu": "2"}, ADMISSION)
+    story.request(10, "create", "pods", "second", 500, requestObject=pod())
+    assert story.used("cpu", 50) == ["1" if watched else "1?"]
+    assert story.findings() == [("double-charge", "failed-write", 9.998, None)] * watched

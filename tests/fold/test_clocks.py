@@ -73,3 +73,21 @@ def test_a_file_that_holds_only_a_stray_event_leaves_the_horizon_alone(tmp_path)
     stray = hardships.shifted(events_of("incidents-1.30")[-1], 9000 * DAY // SECOND) | {"auditID": "stray"}
     assert "dated in the future" in succeed(db, "import", *hardships.write_logs(tmp_path, [[stray]])).stderr
     assert ask(db, "sql", "SELECT * FROM usage ORDER BY 2, 3, 4") == before
+
+
+def test_the_three_stages_of_one_stray_request_are_one_stray(tmp_path):
+    events = events_of("incidents-1.30")
+    stray = hardships.shifted(events[-1], 21 * DAY // SECOND) | {"auditID": "stray", "verb": "watch"}
+    stages = [stray | {"stage": stage} for stage in ("RequestReceived", "ResponseStarted", "ResponseComplete")]
+    succeed(db := tmp_path / "ledger.db", "import", *hardships.write_logs(tmp_path, [events + stages]))
+    assert ask(db, "sql", "SELECT DISTINCT horizon FROM usage") == [
+        {"horizon": max(e["stageTimestamp"] for e in events)}
+    ]
+
+
+def test_a_log_of_three_clocks_is_intact_however_it_is_cut(tmp_path):
+    logs = hardships.on_servers(events_of("everyday"), [-2.5, 0, 2.5])
+    lines = hardships.as_lines(sorted((e for log in logs for e in log), key=lambda event: event["stageTimestamp"]))
+    for start in range(0, len(lines), 17):
+        succeed(tmp_path / "ledger.db", "import", "-", stdin=b"".join(lines[max(start - 1, 0) : start + 17]))
+    succeed(tmp_path / "ledger.db", "verify", "--projections")

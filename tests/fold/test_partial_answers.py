@@ -108,3 +108,15 @@ def test_no_answer_of_a_real_server_makes_a_complete_figure_wrong(control_plane,
                 or may_be_unknown
                 or (row["used"], row["complete"]) == (right[row["resource"]], True)
             )
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_poorer_copy_is_the_duplicate_whichever_came_first(database_url, tmp_path, step):
+    events = events_of("incidents-1.34")
+    for log in hardships.write_logs(tmp_path, [events, list(map(hardships.without_answer, events))])[::step]:
+        succeed(database_url, "import", log)
+    creates = "SELECT count(*) AS n, count(spec) AS whole FROM entries WHERE resource = 'pods' AND code = 201"
+    (every,), (once,) = (
+        ask(database_url, "sql", f"{creates} AND subresource IS NULL AND {w}") for w in ("1 = 1", "NOT duplicate")
+    )
+    assert once["n"] == once["whole"] == every["n"] / 2 > 0

@@ -1,6 +1,8 @@
 """The soak: three ledgers of one busy cluster, compared with its quota controller whenever the cluster is at rest.
 
-The controller recounts every few seconds, so none of its mistakes lasts, and any confirmed finding is a false one.
+The controller recounts every few seconds, so none of its mistakes lasts, and a confirmed finding is a false one. The
+exception is the grace period that it counts twice, on a node that is slow to stop pods. Such a finding is true if
+upstream's own rules explain all of it.
 """
 
 import pkgutil
@@ -14,9 +16,9 @@ from pathlib import Path
 
 import click
 
-from ledger import Ledger
+from ledger import KUBERNETES, Ledger
 from ledger.quota.quantity import parse_quantity
-from ledger.times import SECOND, format_time, now
+from ledger.times import SECOND, format_time, now, parse_time
 from tests.live.cluster import watching
 from tests.server.servers import Server
 from tests.soak.commands import Team
@@ -104,6 +106,9 @@ def _count_at_rest(plane):
         ]
 
     before = state()
+    if any(map(_is_in_a_grace_period, _listed(plane, "pods"))):
+        time.sleep(1)
+        return None
     time.sleep(1)
     at, quotas = now(), _listed(plane, "resourcequotas")
     time.sleep(_RESYNC_SECONDS + 1)
@@ -112,6 +117,12 @@ def _count_at_rest(plane):
         for quota in quotas
         for name, used in quota["status"].get("used", {}).items()
     })  # fmt: skip
+
+
+def _is_in_a_grace_period(pod):
+    metadata = pod["metadata"]
+    grace = metadata.get("deletionGracePeriodSeconds", 0) * SECOND
+    return grace and now() < parse_time(metadata["deletionTimestamp"]) + grace + SECOND
 
 
 def _compare(name, ledger, counts, outcome):
@@ -124,11 +135,14 @@ def _compare(name, ledger, counts, outcome):
                 outcome.right += 1
             else:
                 outcome.faults.append(f"{name}: {key} at {format_time(at)} is {figure and figure.used}, not {used}")
-    findings = ledger.findings()
-    outcome.unconfirmed += sum(not finding.confirmed for finding in findings)
-    outcome.faults += [f"{name}: finding {one.id}: {one.summary}" for one in findings if one.confirmed]
     chains = ledger.verify(projections=True).chains
     outcome.faults += [f"{name}: verify: {problem}" for chain in chains for problem in chain.problems]
+    findings = ledger.findings()
+    if any(finding.cause == "double-grace" for finding in findings):
+        findings = [finding for finding in findings if finding.cause != "double-grace"]
+        findings += ledger.replay(KUBERNETES, dry_run=True)[0].findings_added
+    outcome.unconfirmed += sum(not finding.confirmed for finding in findings)
+    outcome.faults += [f"{name}: finding {one.id}: {one.summary}" for one in findings if one.confirmed]
 
 
 @click.command()

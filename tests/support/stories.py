@@ -91,8 +91,8 @@ class Story:
         self.snapshot(at, resource, *objects)
         self.watches.append(Span(moment(at), moment(100), ("resourcequotas", resource)))
 
-    def snapshot(self, at, resource, *objects):
-        pairs = [("resourcequotas", self.quota), *((resource, obj) for obj in objects)]
+    def snapshot(self, at, resource, *objects, with_quota=True):
+        pairs = [*[("resourcequotas", self.quota)] * with_quota, *((resource, obj) for obj in objects)]
         self.listings.append((moment(at), observe_objects(moment(at), pairs, resources=[resource])))
 
     def used(self, name, *times):
