@@ -44,7 +44,7 @@ apply -f - < widget
 create -f - < pod
 create -f - < held_pod
 create --dry-run=server -f - < pod
-replace --force --grace-period=0 -f - < pod
+replace --force --grace-period=0 --timeout=20s -f - < pod
 run shell-{n} --image={image}
 scale deployment --all --replicas={n}
 scale statefulset --all --replicas={n}
