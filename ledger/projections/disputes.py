@@ -40,6 +40,8 @@ class Dispute(msgspec.Struct, array_like=True, gc=False):
     differs: bool = True
     lasted: bool = False
     may_be_claims: bool = False
+    # The difference, if it has been the same all along.
+    steady: int = 0
 
     @property
     def lapses(self) -> int:
@@ -77,7 +79,8 @@ class Disputes:
             differs = differs or (dispute is not None and dispute.lasts(at) and kinds[lane] in lasting)
             if dispute is None and differs:
                 since = min([at, *(flight.at for flight in account.unlanded(lane))])
-                disputes[names[lane]] = Dispute(since, since, may_be_claims=self._may_be_claims(account, lane))
+                may_be_claims, steady = self._may_be_claims(account, lane), account.difference()[lane]
+                disputes[names[lane]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute is not None and dispute.differs != differs:
                 dispute.turn(at)
         if disputes:
@@ -85,7 +88,7 @@ class Disputes:
         return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
 
     def _differing(self, account: Account, at: int, disputes: dict[str, Dispute]) -> Iterator[tuple[int, bool]]:
-        """The figures of which that can be said. A witness settles a dispute at once."""
+        """The figures of which that can be said. A witness ends a dispute, and withdraws a steady one."""
         episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
         unexplained = episode.unexplained() if episode else account.shape.zero
         failed = self.failed.get(account.quota.name, {})
@@ -95,10 +98,14 @@ class Disputes:
                 amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
             elif not (account.sure and account.sure[lane]) and (difference or account.report is None):
                 continue
+            if dispute and dispute.steady != amount:
+                dispute.steady = 0
             if amount:
                 written = lane in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
                 if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
-                    self._end(account.quota.name, name, disputes.pop(name, None), at)
+                    disputes.pop(name, None)
+                    if dispute and (written or dispute.steady != difference or not difference):
+                        self._end(account.quota.name, name, dispute, at)
                     if episode and lane not in account.bare and amount * difference > 0:
                         episode.borne_out[name] = amount
                     continue

@@ -171,13 +171,13 @@ def _summary(
         "until": format_time(period.until),
         **{one: verdicts[one] for one in (HELD, EXCEEDED, UNKNOWN)},
         "findings": sum(row["confirmed"] for row in report["findings"]),
+        "unconfirmed": sum(not row["confirmed"] for row in report["findings"]),
         "caveats": caveats,
         "rules": cluster.rules,
         "rules_version": cluster.rules_version,
         "horizon": None if cluster.horizon is None else format_time(cluster.horizon),
         "position": cluster.position,
         "hash": cluster.hash.hex(),
-        "unconfirmed": sum(not row["confirmed"] for row in report["findings"]),
     }
 
 

@@ -12,8 +12,8 @@ _EVIDENCE = "complete unknown_seconds reason"
 
 SECTIONS = {
     "summary": _columns(
-        "cluster namespace verdict since until held exceeded unknown findings caveats",
-        "rules rules_version horizon position hash command unconfirmed",
+        "cluster namespace verdict since until held exceeded unknown findings unconfirmed caveats",
+        "rules rules_version horizon position hash command",
     ),
     "verdicts": _columns("cluster namespace quota verdict exceeded causes unknown complete reason"),
     "quotas": _columns(

@@ -56,7 +56,14 @@ def test_a_witness_confirms_it_with_its_harms(witness):
     assert story.findings() == [("double-charge", "unknown?", 10, None)]
     witness(story, 50, "pods", web)
     assert story.findings() == [("double-charge", "unknown", 10, None), ("wrongful-denial", "unknown", 15, None)]
-    assert story.used("cpu", 49, 50, 100) == ["1?", "1", "1"]
+    assert story.used("cpu", 49, 50, 100) == ["1", "1", "1"]
+
+
+def test_a_listing_speaks_only_for_the_difference_that_it_saw():
+    story, web = with_a_low_recount()
+    story.report(30, {"cpu": "3"})
+    story.snapshot(50, "pods", web)
+    assert story.used("cpu", 20, 50) == ["1?", "1"]
 
 
 def test_a_watch_that_ran_all_along_leaves_no_doubt():

@@ -123,7 +123,8 @@ def test_gke_hides_pods_until_it_shows_a_nodes_write(writer, hidden):
     status = event(2, "patch", code=200, user={"username": writer})
     status["objectRef"]["subresource"] = "status"
     got = read(lines(map(log_entry, [event(1), status, event(3)])))
-    assert got.span == Span(moment(1), moment(3), hidden=hidden)
+    seen_late = [Span(moment(1), moment(2), blind=("pods",)), Span(moment(2), moment(3))]
+    assert got.parcels[-1].spans == ([Span(moment(1), moment(3), hidden=hidden)] if hidden else seen_late)
     assert ("Data Access" in "".join(got.report.notes)) == bool(hidden)
 
 
