@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from operator import sub
+from operator import itemgetter, sub
 from typing import NamedTuple
 
 from ledger.errors import LedgerError
@@ -106,6 +106,10 @@ class Account:
 
     def difference(self) -> Vector:
         return tuple(map(sub, self.report.used, self.used)) if self.report else self.shape.zero
+
+    def differs_in(self, lanes: tuple[int, ...]) -> bool:
+        pick = itemgetter(*lanes)
+        return self.report is not None and pick(self.report.used) != pick(self.used)
 
     def unlanded(self, lane: int) -> list[Flight]:
         """What admission has added to a figure for requests that haven't been seen to end."""

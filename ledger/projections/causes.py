@@ -67,6 +67,15 @@ def _may_have_missed_it(change: Change) -> bool:
     return old.since > entry.received - CLOCK_SKEW
 
 
+def _presumes_it_unbound(change: Change) -> bool:
+    """An eviction shows no pod, and frees one at once only if no binding was lost."""
+    entry = change.entry
+    if entry is None or entry.operation != "delete" or entry.metadata or entry.type != WRITE:
+        return False
+    shown = '"items"' in entry.detail or '"finished"' in entry.detail
+    return not shown and change.holds_pod(change.old) and not change.holds_pod(change.new)
+
+
 def _shows_a_lost_write(change: Change) -> bool:
     """Only a write of its status finishes a pod."""
     new, entry = change.new, change.entry
@@ -158,7 +167,7 @@ BREACH = Cause(
 
 
 def cause_of(change: Change) -> str:
-    if _may_have_missed_it(change) or _shows_a_lost_write(change):
+    if _may_have_missed_it(change) or _presumes_it_unbound(change) or _shows_a_lost_write(change):
         return UNKNOWN
     for cause in CAUSES.values():
         if cause.detects(change):

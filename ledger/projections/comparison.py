@@ -302,7 +302,10 @@ class Comparison:
         """An unconfirmed finding whose own figures agree again must not be confirmed by another difference."""
         if (verdict := episode.verdicts.get(UNKNOWN)) and not verdict.confirmed:
             amounts = zip(account.shape.names, episode.unexplained(), episode.trusted, strict=True)
-            if not any(amount or since == FOREVER for name, amount, since in amounts if name in verdict.amounts):
+            lasting = (
+                verdict.has_share_in(n, by) or since == FOREVER for n, by, since in amounts if n in verdict.amounts
+            )
+            if not any(lasting):
                 self.publish(account.quota.name, UNKNOWN, verdict, max(until, verdict.since + self.settle), at)
                 episode.verdicts = {key: one for key, one in episode.verdicts.items() if one.cause != UNKNOWN}
 

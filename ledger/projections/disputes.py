@@ -94,6 +94,8 @@ class Disputes:
         failed = self.failed.get(account.quota.name, {})
         for lane, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
             amount, dispute = unexplained[lane], disputes.get(name)
+            if not (amount or difference or dispute):
+                continue
             if lane in account.bare:
                 amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
             elif not (account.sure and account.sure[lane]) and (difference or account.report is None):

@@ -64,6 +64,10 @@ class Verdict(msgspec.Struct, array_like=True, gc=False):
     reasons: list[str] = []
     confirmed: bool = True
 
+    def has_share_in(self, name: str, amount: int) -> bool:
+        """Whether a miscount is about this resource, and errs in this direction."""
+        return name in self.amounts and amount * self.amounts[name]["difference"] > 0
+
     def cite(self, evidence: Iterable[int], subjects: Iterable[str]) -> None:
         self.evidence = _joined(self.evidence, evidence)
         self.subjects = _joined(self.subjects, subjects)
@@ -98,7 +102,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         if verdict is None or verdict.confirmed:
             return False
         amounts = zip(names, self.unexplained(), self.unwitnessed(names), strict=True)
-        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if amount and name in verdict.amounts}
+        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if verdict.has_share_in(name, amount)}
         if doubtful and not any(doubtful.values()):
             verdict.confirmed, verdict.amounts = True, {name: verdict.amounts[name] for name in doubtful}
         return verdict.confirmed

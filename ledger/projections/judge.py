@@ -15,6 +15,7 @@ from ledger.projections import harms
 from ledger.projections.accounts import Account, Holding, Report, holding_of, shifts
 from ledger.projections.books import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
 from ledger.projections.breaches import breach_after
+from ledger.projections.causes import UNKNOWN
 from ledger.projections.charges import Charge
 from ledger.projections.comparison import ADMISSION, Comparison
 from ledger.projections.completeness import ALL_KINDS, Completeness, Doubt
@@ -209,9 +210,9 @@ class Judge:
         if account.sure is None:
             self._sure(account)
         if (
-            (episode and episode.suspects)
+            (episode and episode.suspects and any(suspect.cause == UNKNOWN for suspect in episode.suspects))
             or account.quota.name in self.disputes.standing
-            or any(report.used[lane] != account.used[lane] for lane in account.bare)
+            or (account.bare and report.used != account.used and account.differs_in(account.bare))
         ):
             self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
             stale = account.quota.name in self.outrun and not is_witnessed(self.books, QUOTAS, self.time)

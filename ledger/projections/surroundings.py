@@ -11,7 +11,7 @@ from ledger.projections.completeness import COST, EXTENDED, SIZE
 from ledger.projections.coverage import NODE_SILENCE, period_around
 from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, device_classes, extended_cost, is_made_for_pod
 from ledger.quota.objects import DEVICE_CLASSES, PODS, QUOTAS, RESOURCE_CLAIMS, dig
-from ledger.quota.pods import WHOLE_POD_SUMS, is_finished
+from ledger.quota.pods import WHOLE_POD_SUMS, is_being_resized, is_finished
 from ledger.quota.quantity import Amounts
 from ledger.times import FOREVER
 
@@ -113,8 +113,16 @@ def _paid_by_pod(books: Books, key: str, metadata: str) -> Amounts:
 def _depends_on_version(books: Books, metadata: str, spec: str, status: str) -> bool:
     if '"resources"' not in status and '"allocatedResources"' not in status:
         return False
-    older, newer = (books.appraise(PODS, True, metadata, spec, status, minor) for minor in (0, WHOLE_POD_SUMS))
+    if not _is_being_resized(spec, status):
+        return False
+    older = books.appraise(PODS, True, metadata, spec, status)
+    newer = books.appraise(PODS, True, metadata, spec, status, WHOLE_POD_SUMS)
     return older is not None and newer is not None and read_cost(older.cost) != read_cost(newer.cost)
+
+
+@lru_cache(maxsize=1024)
+def _is_being_resized(spec: str, status: str) -> bool:
+    return is_being_resized({"spec": read_part(spec), "status": read_part(status)})
 
 
 def _minor_version(books: Books) -> int:

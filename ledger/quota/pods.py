@@ -22,6 +22,17 @@ def all_containers(pod: Object) -> list[Object]:
     return [*(dig(pod, "spec", "containers") or ()), *(dig(pod, "spec", "initContainers") or ())]
 
 
+def is_being_resized(pod: Object) -> bool:
+    """Whether a container's status spells another size than its spec. If none does, all versions count alike."""
+    statuses = _container_statuses(pod)
+    for container in all_containers(pod):
+        wanted, status = container.get("resources") or {}, statuses.get(container.get("name"), {})
+        requests = wanted.get("requests") or {}
+        if status.get("resources", wanted) != wanted or status.get("allocatedResources", requests) != requests:
+            return True
+    return _resize_is_infeasible(pod)
+
+
 def pod_total(pod: Object, side: Side, *, overhead: bool = True) -> Amounts:
     """The most that the pod's containers need at any one stage of its life. Quota never reads a pod-level status."""
     total_of = _largest_total if pod.get(MINOR_VERSION, 0) >= WHOLE_POD_SUMS else _total_of_largest
