@@ -30,7 +30,8 @@ _ENVELOPE_DELAY = 5 * SECOND
 
 
 def is_whole(entry: Entry) -> bool:
-    if entry.spec or entry.status or entry.type != WRITE or entry.subresource == "finalize":
+    """Only an audit event can hold a partial answer, and only that has a `client`."""
+    if entry.spec or entry.status or not entry.client or entry.subresource == "finalize":
         return bool(entry.metadata)
     return bool(entry.metadata) and not keeps_spec(entry.resource)
 

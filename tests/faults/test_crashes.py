@@ -96,7 +96,8 @@ def test_sigkill_at_a_random_moment(trial, job, kind, seed):
 @pytest.mark.parametrize("job", ["migration", "import", "replay"])
 def test_a_full_disk_under_sqlite(trial, job, seed):
     calm = trial(job, "sqlite")
-    step = draw_step(calm, seed)
+    # What follows the last commit only reads.
+    step = min(draw_step(calm, seed), max(number for number, kind in enumerate(calm.steps) if kind == "commit"))
     assert_one_sentence(Command(calm.store.db, calm.job.command, partial(strikes.fill_disk, step)).result())
     calm.assert_recovers(step + 1)
 
