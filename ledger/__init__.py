@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ledger.books.findings import Finding
+    from ledger.books.log import LogEntry
+    from ledger.books.usage import Figure
     from ledger.errors import LedgerError
     from ledger.library import Ledger
-    from ledger.projections.findings import Finding
-    from ledger.projections.log import LogEntry
-    from ledger.projections.usage import Figure
     from ledger.quota.quantity import Quantity, parse_quantity
     from ledger.quota.rules import DEFAULT, KUBERNETES, Rules
     from ledger.times import format_time, parse_time, to_datetime

@@ -5,17 +5,17 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
+from ledger.books.findings import Finding, read_findings
+from ledger.books.log import LogEntry, read_log
+from ledger.books.quotas import read_global_usage
+from ledger.books.usage import Figure, read_usage
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.queries import run_query
-from ledger.projections.findings import Finding, read_findings
-from ledger.projections.global_quotas import read_global_usage
-from ledger.projections.log import LogEntry, read_log
-from ledger.projections.replay import Replay, replay
-from ledger.projections.retraction import retract
-from ledger.projections.usage import Figure, read_usage
 from ledger.proof.verification import Verification, verify
 from ledger.quota.rules import Rules
+from ledger.recording.replay import Replay, replay
+from ledger.recording.retraction import retract
 from ledger.sources.importer import ImportSummary, import_inputs
 from ledger.times import from_datetime, parse_time
 

@@ -10,9 +10,9 @@ from ledger.admission.defaults import Classes, for_create
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Key, Namespace
 from ledger.admission.verdict import Holding, Quota, holding
+from ledger.books.quotas import Roster, selects
 from ledger.errors import LedgerError
 from ledger.journal.observations import CLUSTER_WIDE
-from ledger.projections.global_quotas import Roster, selects
 from ledger.quota import objects
 from ledger.quota.costs import counted_resource
 from ledger.quota.deletion import is_removed

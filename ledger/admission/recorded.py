@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 from ledger.admission.cluster import ClusterState
 from ledger.admission.namespace import Namespace
 from ledger.admission.verdict import Holding
+from ledger.books.moment import Standing, present
+from ledger.books.quotas import Roster, read_roster, standings
 from ledger.errors import LedgerError
 from ledger.journal.clusters import SANDBOX, Cluster, find_clusters
 from ledger.journal.observations import read_part
-from ledger.projections.global_quotas import Roster, read_roster, standings
-from ledger.projections.rule_choice import rules_for
-from ledger.projections.standing import Standing, present
+from ledger.journal.rule_choice import rules_for
 from ledger.quota.objects import QUOTAS, Object
 from ledger.quota.rules import Rules
 from ledger.quota.scopes import Predicate

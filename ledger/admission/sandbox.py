@@ -17,10 +17,10 @@ from ledger.journal.batches import Span, current_user
 from ledger.journal.clusters import SANDBOX, find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import WRITE, Observation, observe_object
-from ledger.projections.recorder import Recorder
 from ledger.quota.deletion import after_delete
 from ledger.quota.objects import DEFINITIONS, NAMESPACES, PODS, WORKLOADS, Object, controller_of, dig
 from ledger.quota.rules import Rules
+from ledger.recording.recorder import Recorder
 from ledger.times import format_time, now
 
 CONTROLLER = "system:sandbox-controller"

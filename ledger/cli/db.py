@@ -8,8 +8,8 @@ from ledger.cli.progress import Progress
 from ledger.cli.replay import show_replay
 from ledger.journal.database import Database
 from ledger.journal.schema import REVISION
-from ledger.projections.replay import replay_outdated
 from ledger.quota.rules import Rules
+from ledger.recording.replay import replay_outdated
 
 
 @click.group()

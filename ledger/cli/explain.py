@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ledger.books.blind_spots import blind_spots
 from ledger.cli import look as one_look
 from ledger.cli import options, verdicts
 from ledger.cli.output import note, say, show, show_horizons
@@ -15,7 +16,6 @@ from ledger.errors import LedgerError, excerpt
 from ledger.explain import screen
 from ledger.explain.answers import Explanation
 from ledger.explain.questions import explain
-from ledger.projections.blind_spots import blind_spots
 from ledger.quota.quantity import Quantity
 from ledger.times import format_time
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
+from ledger.books.blind_spots import blind_spots
+from ledger.books.findings import Finding, read_findings
 from ledger.cli import look as one_look
 from ledger.cli import options
 from ledger.cli.output import note, say, show, show_horizons, show_table
 from ledger.cli.reading import clusters_to_read
 from ledger.errors import LedgerError
-from ledger.projections.blind_spots import blind_spots
-from ledger.projections.causes import CAUSES, KINDS
-from ledger.projections.findings import Finding, read_findings
+from ledger.judge.causes import CAUSES, KINDS
 from ledger.times import format_duration, format_time
 
 _COLUMNS = ("id", "cluster", "namespace", "quota", "kind", "cause", "since", "until", "count", "confirmed", "summary")

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from ledger.books.log import LogEntry, read_log
 from ledger.cli import options
 from ledger.cli.output import note, show, show_horizons, show_table
 from ledger.cli.reading import clusters_to_read
 from ledger.journal.database import Database
-from ledger.projections.log import LogEntry, read_log
 from ledger.times import format_time
 
 _ON_A_TERMINAL = 100

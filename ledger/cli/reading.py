@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from ledger.cli.output import note
 from ledger.journal.clusters import SANDBOX, Cluster, find_clusters
-from ledger.projections.rule_choice import version_problem
+from ledger.journal.rule_choice import version_problem
 from ledger.times import format_time
 
 

@@ -10,9 +10,9 @@ from ledger.cli.findings import finding_row, show_findings
 from ledger.cli.output import note, say, show, show_table
 from ledger.cli.progress import Progress
 from ledger.journal.database import Database
-from ledger.projections.differences import UsageChange
-from ledger.projections.replay import Replay, replay
 from ledger.quota.rules import Rules
+from ledger.recording.differences import UsageChange
+from ledger.recording.replay import Replay, replay
 from ledger.times import format_time
 
 

@@ -6,8 +6,8 @@ from ledger.cli import options
 from ledger.cli.output import say
 from ledger.cli.progress import Progress
 from ledger.journal.database import Database
-from ledger.projections.retraction import retract
 from ledger.quota.rules import Rules
+from ledger.recording.retraction import retract
 
 
 @click.command()

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from ledger.books.quotas import read_global_usage
+from ledger.books.usage import Figure, read_usage
 from ledger.cli import look as one_look
 from ledger.cli import options, verdicts
 from ledger.cli.output import note, say, show, show_horizons, show_table
 from ledger.cli.reading import clusters_to_read
-from ledger.projections.global_quotas import read_global_usage
-from ledger.projections.usage import Figure, read_usage
 from ledger.times import format_time
 
 _COLUMNS = (

@@ -13,8 +13,8 @@ from ledger.errors import LedgerError
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
 from ledger.logs import structured_logs
-from ledger.projections.recorder import Recorder
 from ledger.quota.rules import Rules
+from ledger.recording.recorder import Recorder
 from ledger.times import format_time
 
 if TYPE_CHECKING:

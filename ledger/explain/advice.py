@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterator
 
+from ledger.books.findings import Finding
 from ledger.explain.answers import Explanation, QuotaState, Refused
 from ledger.explain.names import shown
 from ledger.explain.phrases import clock, is_own, listed, title
-from ledger.projections.causes import LIMIT_RANGE_BREACH
-from ledger.projections.findings import Finding
+from ledger.judge.causes import LIMIT_RANGE_BREACH
 from ledger.quota.quantity import ZERO
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ledger.projections.findings import Finding
-from ledger.projections.usage import Figure
+from ledger.books.findings import Finding
+from ledger.books.usage import Figure
 from ledger.quota.quantity import Amounts, Quantity
 
 # What the ledger's own count says of a refusal, at the refusal's own moment.

@@ -6,15 +6,15 @@ from decimal import Decimal
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from ledger.explain.dossier import LOOK_BACK
+from ledger.books.moment import present
+from ledger.books.quotas import read_global_quotas
+from ledger.books.usage import read_usage
+from ledger.explain.recent import LOOK_BACK
 from ledger.explain.refusals import OTHER
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE
-from ledger.projections import tables
-from ledger.projections.global_quotas import read_global_quotas
-from ledger.projections.standing import present
-from ledger.projections.usage import read_usage
 from ledger.quota.objects import Object
+from ledger.store import tables
 
 _decode_figures = msgspec.json.Decoder(float_hook=Decimal).decode
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ledger.coverage.completeness import LIMITS
 from ledger.explain.answers import Event, Posting
-from ledger.explain.dossier import Dossier, key
 from ledger.explain.names import shown
 from ledger.explain.origins import actor_of, origin_of
+from ledger.explain.recent import Dossier, key
+from ledger.fold.backfill import possible_changes
+from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
-from ledger.projections import tables
-from ledger.projections.accounts import holding_of, shape_of
-from ledger.projections.charges import Charge, hard_limits
-from ledger.projections.completeness import LIMITS
-from ledger.projections.hindsight import possible_changes
+from ledger.judge.accounts import holding_of, shape_of
 from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
 from ledger.quota.quantity import ZERO, Quantity
+from ledger.store import tables
 from ledger.times import FOREVER
 
 _MOST_EDITS = 10

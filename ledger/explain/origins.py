@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ledger.explain.answers import Actor, Origin
-from ledger.explain.dossier import LONGEST_CHAIN, Dossier, key
 from ledger.explain.names import key_of, shown
+from ledger.explain.recent import LONGEST_CHAIN, Dossier, key
+from ledger.fold.bodiless import is_whole
+from ledger.fold.state import TWIN_WINDOW, Version
 from ledger.journal.observations import LISTED, LISTING, WATCHED, WRITE, Entry, read_part
-from ledger.projections.bodiless import is_whole
-from ledger.projections.books import TWIN_WINDOW, Version
 from ledger.quota.objects import AUTOSCALERS, Object, dig
 from ledger.times import SECOND
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ledger.books.usage import Figure
 from ledger.explain.answers import Actor, Origin, QuotaState, Refused
 from ledger.explain.names import shown
-from ledger.projections.usage import Figure
 from ledger.times import DAY, format_time
 
 

@@ -7,23 +7,23 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, exists, or_, select
 
+from ledger.books.findings import Finding, read_findings
+from ledger.books.usage import remedy_for
 from ledger.errors import LedgerError, excerpt
 from ledger.explain import stories, wording
 from ledger.explain.answers import Event, Explanation, QuotaState, Refused
 from ledger.explain.attention import needing_attention
-from ledger.explain.dossier import Dossier, key
 from ledger.explain.names import key_of, resource_named, shown
 from ledger.explain.phrases import clock, counted
 from ledger.explain.quotas import is_over, read_quotas
+from ledger.explain.recent import Dossier, key
 from ledger.explain.refusals import OTHER, read_refusals, subject_of
 from ledger.explain.wording import Point, episode
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
-from ledger.projections import tables
-from ledger.projections.batches import read_coverage
-from ledger.projections.findings import Finding, read_findings
-from ledger.projections.usage import remedy_for
 from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object
+from ledger.store import tables
+from ledger.store.batches import read_coverage
 from ledger.times import BEGINNING
 
 _FINDING = re.compile(r"(?:findings?/)?([0-9a-f]{12})")

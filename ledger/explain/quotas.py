@@ -6,19 +6,19 @@ from dataclasses import replace
 from fractions import Fraction
 from operator import add
 
+from ledger.books.findings import Finding
+from ledger.books.quotas import global_figures
+from ledger.books.usage import Figure, figures_of
 from ledger.explain.answers import Event, Holder, QuotaState, Refused
-from ledger.explain.dossier import Dossier
 from ledger.explain.moves import Teller, limit_moves
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import last_changed_by
+from ledger.explain.recent import Dossier
+from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
-from ledger.projections.accounts import Holding, holding_of, shape_of
-from ledger.projections.causes import OVER_ADMISSION
-from ledger.projections.charges import Charge, hard_limits
-from ledger.projections.findings import Finding
-from ledger.projections.global_quotas import global_figures
-from ledger.projections.usage import Figure, figures_of
+from ledger.judge.accounts import Holding, holding_of, shape_of
+from ledger.judge.causes import OVER_ADMISSION
 from ledger.quota.objects import PODS, QUOTAS
 from ledger.quota.quantity import Amounts, Quantity, parse_amounts
 

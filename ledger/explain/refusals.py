@@ -6,19 +6,19 @@ from typing import Any
 
 from sqlalchemy import case, func, select
 
+from ledger.books.findings import Finding
+from ledger.books.moment import Standing
+from ledger.books.quotas import global_figures
+from ledger.books.usage import Figure, figures_of
 from ledger.explain.answers import Judgement, Refused
-from ledger.explain.dossier import Dossier
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import actor_of, origin_of
+from ledger.explain.recent import Dossier
 from ledger.journal.observations import Entry, read_part
-from ledger.projections import tables
-from ledger.projections.causes import WRONGFUL_DENIAL
-from ledger.projections.findings import Finding
-from ledger.projections.global_quotas import global_figures
-from ledger.projections.standing import Standing
-from ledger.projections.usage import Figure, figures_of
+from ledger.judge.causes import WRONGFUL_DENIAL
 from ledger.quota.quantity import ZERO
 from ledger.quota.refusals import Refusal, parse_refusal
+from ledger.store import tables
 
 OTHER = "other"
 

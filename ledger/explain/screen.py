@@ -7,11 +7,11 @@ from functools import cache
 from itertools import starmap
 from typing import NamedTuple
 
+from ledger.books.findings import Finding
+from ledger.books.usage import Figure
 from ledger.explain.answers import Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.phrases import clock, counted, on_behalf, who
 from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
-from ledger.projections.findings import Finding
-from ledger.projections.usage import Figure
 from ledger.times import format_duration, format_time
 
 WIDTH = 100

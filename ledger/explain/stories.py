@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
 
+from ledger.books.findings import Finding
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
-from ledger.explain.dossier import Dossier, key
 from ledger.explain.moves import Move, Teller, first_seen_edit, limit_moves, moves_of
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
 from ledger.explain.phrases import is_own
+from ledger.explain.recent import Dossier, key
 from ledger.journal.observations import Entry, read_part
 from ledger.journal.schema import journal
-from ledger.projections import tables
-from ledger.projections.findings import Finding
 from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS
 from ledger.quota.quantity import ZERO
+from ledger.store import tables
 from ledger.times import MINUTE, parse_timestamp
 
 _EDITED = (*WORKLOADS.values(), AUTOSCALERS)

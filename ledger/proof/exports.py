@@ -12,8 +12,8 @@ from ledger.journal.clusters import Cluster, find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import Entry
 from ledger.journal.schema import replays
-from ledger.projections.replay import Progress
 from ledger.proof.chains import Link, Problem, inspecting, walk
+from ledger.recording.replay import Progress
 
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _Length = Annotated[int, msgspec.Meta(ge=0, le=2**60)]

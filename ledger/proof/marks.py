@@ -7,9 +7,9 @@ import msgspec
 from sqlalchemy import Connection, and_, exists, select
 
 from ledger.journal.clusters import Cluster
-from ledger.projections import tables
-from ledger.projections.marks import Mark, decode_mark
+from ledger.judge.marks import Mark, decode_mark
 from ledger.proof.chains import Problem
+from ledger.store import tables
 from ledger.times import BEGINNING, format_time
 
 _marks, _spaces = tables.marks.c, tables.namespaces.c

@@ -17,12 +17,12 @@ from ledger.errors import excerpt
 from ledger.journal import schema
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database, insert_rows
-from ledger.projections import tables
-from ledger.projections.replay import Progress, rebuild
-from ledger.projections.rule_choice import rules_for
+from ledger.journal.rule_choice import rules_for
 from ledger.proof.chains import Problem, is_storable
 from ledger.proof.marks import MarkInspector
 from ledger.quota.rules import BUILT_IN, Rules
+from ledger.recording.replay import Progress, rebuild
+from ledger.store import tables
 from ledger.times import BEGINNING, FOREVER, format_time
 
 _PAGE = 5000

@@ -14,9 +14,9 @@ from ledger.journal.database import Database
 from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import CHUNK, RETRACTION, Entry
 from ledger.journal.schema import journal, replays
-from ledger.projections.replay import Progress, rebuild
 from ledger.proof.exports import End, Line, LoggedReplay, read_replays
 from ledger.quota.rules import BUILT_IN, Rules
+from ledger.recording.replay import Progress, rebuild
 from ledger.times import now
 
 LONGEST_LINE = 128 * 1024 * 1024

@@ -10,14 +10,14 @@ from ledger.errors import LedgerError
 from ledger.journal import schema
 from ledger.journal.clusters import Cluster, find_clusters
 from ledger.journal.database import Database
-from ledger.projections import tables
-from ledger.projections.replay import Progress
 from ledger.proof import checkpoints
 from ledger.proof.chains import Problem, inspecting, is_storable, walk
 from ledger.proof.checkpoints import Checkpoint, Head
 from ledger.proof.guards import unguarded_tables
 from ledger.proof.recount import recount
 from ledger.quota.rules import Rules
+from ledger.recording.replay import Progress
+from ledger.store import tables
 
 MOST_PROBLEMS = 10
 

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import exists
 
+from ledger.books.history import History
+from ledger.coverage.completeness import EVERYTHING, LIMITS
+from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
 from ledger.journal.entries import ENTRY_ROWS
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.journal.schema import journal
-from ledger.projections import tables
-from ledger.projections.charges import Charge
-from ledger.projections.completeness import EVERYTHING, LIMITS
 from ledger.quota.objects import GLOBAL_QUOTAS, LIMIT_RANGES, QUOTAS, Object
-from ledger.reports.history import History
 from ledger.reports.numbers import Row
+from ledger.store import tables
 from ledger.times import FOREVER, format_time
 
 _KINDS = {QUOTAS: "ResourceQuota", LIMIT_RANGES: "LimitRange", GLOBAL_QUOTAS: "GlobalResourceQuota"}

@@ -10,13 +10,13 @@ from fractions import Fraction
 from itertools import pairwise
 from operator import itemgetter
 
+from ledger.books.history import History, held_until
 from ledger.errors import LedgerError, excerpt
+from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
-from ledger.projections.accounts import shape_of
-from ledger.projections.charges import Charge
+from ledger.judge.accounts import shape_of
 from ledger.quota.costs import is_tracked
 from ledger.quota.objects import NAMESPACES, QUOTAS
-from ledger.reports.history import History, held_until
 from ledger.reports.numbers import Row, decimal, hour_columns, hours
 from ledger.times import BEGINNING
 

@@ -9,16 +9,16 @@ from operator import itemgetter
 import msgspec
 from sqlalchemy import select
 
+from ledger.books.findings import Finding
+from ledger.books.history import History
+from ledger.books.period import Period
+from ledger.fold.state import Version
 from ledger.journal.database import in_slices
-from ledger.projections import tables
-from ledger.projections.accounts import shape_of
-from ledger.projections.books import Version
-from ledger.projections.findings import Finding
+from ledger.judge.accounts import shape_of
 from ledger.quota.objects import QUOTAS
-from ledger.reports.history import History
 from ledger.reports.numbers import Row
-from ledger.reports.period import Period
 from ledger.reports.quotas import Figure
+from ledger.store import tables
 from ledger.times import FOREVER
 
 MOST_CHARTS = 24

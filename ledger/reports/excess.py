@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ledger.projections.accounts import shape_of
-from ledger.projections.charges import Charge
+from ledger.books.history import History, Slice
+from ledger.fold.charges import Charge
+from ledger.judge.accounts import shape_of
 from ledger.quota.objects import QUOTAS
-from ledger.reports.history import History, Slice
 
 ADMITTED, UNEXPLAINED, LOWERED = "admitted", "unexplained", "lowered"
 CAUSES = (ADMITTED, UNEXPLAINED, LOWERED)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import accumulate
 
+from ledger.books.history import Slice
+from ledger.coverage.over_time import Piece
 from ledger.quota.quantity import Notation, Quantity
-from ledger.reports.evidence import Piece
-from ledger.reports.history import Slice
 from ledger.reports.numbers import Row, hour_columns, seconds
 from ledger.times import format_time
 

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ledger.books.history import History, Slice
+from ledger.books.quotas import Labels, selects
+from ledger.coverage.completeness import Completeness, Shortfall
+from ledger.coverage.over_time import Piece, Question, watched
+from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.observations import read_part
-from ledger.projections.accounts import shape_of
-from ledger.projections.charges import Charge, hard_limits
-from ledger.projections.completeness import Completeness, Shortfall
-from ledger.projections.global_quotas import Labels, selects
+from ledger.judge.accounts import shape_of
 from ledger.quota.costs import counted_resource
 from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, QUOTAS
 from ledger.quota.quantity import UNIT
-from ledger.reports.evidence import Piece, Question, watched
 from ledger.reports.excess import CAUSES, time_over
-from ledger.reports.history import History, Slice
 from ledger.reports.measures import UNKNOWN, length_of, measure, worst
 from ledger.reports.numbers import Row, seconds
 from ledger.times import format_time

@@ -9,17 +9,17 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from ledger.books.history import History
+from ledger.books.period import Period
+from ledger.coverage.completeness import REPORTED, Doubt
+from ledger.coverage.spans import Coverage, Gap
 from ledger.journal.batches import Span
 from ledger.journal.clusters import Cluster
 from ledger.journal.schema import replays
-from ledger.projections.batches import BatchRecord
-from ledger.projections.completeness import REPORTED, Doubt
-from ledger.projections.coverage import Coverage, Gap
 from ledger.quota.objects import PODS, QUOTAS
-from ledger.reports.history import History
 from ledger.reports.numbers import Row, counted
-from ledger.reports.period import Period
 from ledger.reports.sections import SECTIONS
+from ledger.store.batches import BatchRecord
 from ledger.times import format_time
 
 

@@ -2,9 +2,9 @@
 
 from sqlalchemy import select
 
-from ledger.projections import tables
-from ledger.reports.history import History
+from ledger.books.history import History
 from ledger.reports.numbers import Row
+from ledger.store import tables
 from ledger.times import format_time
 
 

@@ -8,21 +8,20 @@ from decimal import Decimal
 
 from sqlalchemy import Connection
 
+from ledger.books.findings import Finding, read_findings
+from ledger.books.history import History
+from ledger.books.moment import present, read_namespaces
+from ledger.books.period import Period, period_of
+from ledger.coverage.spans import WATCH_ONLY
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE
-from ledger.projections.batches import coverage_of, read_batches
-from ledger.projections.causes import OVER_ADMISSION, WRONGFUL_DENIAL
-from ledger.projections.coverage import WATCH_ONLY
-from ledger.projections.findings import Finding, read_findings
-from ledger.projections.rule_choice import version_problem
-from ledger.projections.standing import present, read_namespaces
+from ledger.journal.rule_choice import version_problem
+from ledger.judge.causes import OVER_ADMISSION, WRONGFUL_DENIAL
 from ledger.reports import record
 from ledger.reports.changes import read_changes
 from ledger.reports.chargeback import BY_NAMESPACE, Chargeback
-from ledger.reports.history import History
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
 from ledger.reports.numbers import Row, counted
-from ledger.reports.period import Period, period_of
 from ledger.reports.quotas import (
     Figure,
     may_have_other_quotas,
@@ -33,6 +32,7 @@ from ledger.reports.quotas import (
 )
 from ledger.reports.refusals import read_refusals
 from ledger.reports.sections import SECTIONS
+from ledger.store.batches import coverage_of, read_batches
 from ledger.times import format_time
 
 SHARED_NOT_JUDGED = "A GlobalResourceQuota gets no verdict here: `ledger usage --at TIME` gives its count."

@@ -8,21 +8,21 @@ from sqlalchemy import Connection
 
 from ledger.admission.manifests import Manifest
 from ledger.admission.verdict import unspecified
+from ledger.books.history import History, Slice, Step
+from ledger.books.moment import read_namespaces
+from ledger.books.period import period_of
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices
 from ledger.journal.observations import Entry, as_object
-from ledger.projections.batches import read_coverage
-from ledger.projections.standing import read_namespaces
 from ledger.quota.costs import is_tracked
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import Amounts, Quantity, parse_amounts
 from ledger.quota.scopes import Predicate, predicate
-from ledger.reports.history import History, Slice, Step
 from ledger.reports.measures import measure
 from ledger.reports.numbers import Row
-from ledger.reports.period import period_of
 from ledger.reports.sections import WHAT_IF_SECTIONS
+from ledger.store.batches import read_coverage
 from ledger.times import format_time
 
 NOT_A_SIMULATION = (

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ledger.projections import causes
+from ledger.judge import causes
 from ledger.reports.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
 from ledger.reports.numbers import Row, about, counted, lasting, unit_of

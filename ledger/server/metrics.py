@@ -9,13 +9,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
+from ledger.books.quotas import read_global_quotas
 from ledger.errors import LedgerError
 from ledger.journal.clusters import Cluster, find_clusters
 from ledger.journal.database import Database
-from ledger.projections import tables
-from ledger.projections.global_quotas import read_global_quotas
 from ledger.quota.objects import Object
 from ledger.quota.quantity import UNIT
+from ledger.store import tables
 from ledger.times import FOREVER, SECOND, now
 
 _PREFIX = "quota_ledger"

@@ -15,16 +15,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from ledger.admission.webhook.reviews import read_review, respond
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal import schema
 from ledger.journal.clusters import SANDBOX
 from ledger.journal.database import Database
 from ledger.server.access import Access
 from ledger.server.metrics import Metrics
-from ledger.server.posts import read_post
-from ledger.server.reviews import read_review, respond
 from ledger.server.sink import Sink
 from ledger.server.webhook import Webhook
+from ledger.sources.sink.posts import read_post
 from ledger.times import SECOND, parse_duration
 
 MEBIBYTE = 2**20

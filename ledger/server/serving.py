@@ -16,9 +16,9 @@ from ledger.server.access import Access, read_tokens
 from ledger.server.listening import Address, Server, tls_context
 from ledger.server.metrics import Metrics
 from ledger.server.routes import Routes
-from ledger.server.shifts import Timing
 from ledger.server.sink import Sink
 from ledger.server.webhook import Webhook
+from ledger.sources.sink.listening import Timing
 from ledger.times import now
 
 log = logging.getLogger(__name__)

@@ -5,15 +5,15 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+from ledger.coverage.spans import Period
 from ledger.errors import LedgerError
 from ledger.journal.clusters import SANDBOX, find_clusters
 from ledger.journal.database import Database
-from ledger.projections.coverage import Period
-from ledger.projections.recorder import Recorder
 from ledger.quota.rules import Rules
-from ledger.server.intake import Intake
-from ledger.server.posts import Post
-from ledger.server.shifts import Timing
+from ledger.recording.recorder import Recorder
+from ledger.sources.sink.intake import Intake
+from ledger.sources.sink.listening import Timing
+from ledger.sources.sink.posts import Post
 from ledger.times import SECOND, now
 
 MOST_WAITING_POSTS = 64

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from ledger.admission.webhook.gate import Gate, changes_nothing
+from ledger.admission.webhook.reviews import Answer, Review, write_in
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.quota.objects import Object
 from ledger.quota.rules import Rules
-from ledger.server.gate import Gate, changes_nothing
-from ledger.server.reviews import Answer, Review, write_in
 from ledger.times import SECOND
 
 MOST_WAITING = 2000

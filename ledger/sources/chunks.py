@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.journal.batches import Damage, Source, Span
 from ledger.journal.observations import Observation
-from ledger.sources.envelopes.letters import BlindSpot, Letter
+from ledger.sources.envelopes.unwrapped import BlindSpot, Letter
 from ledger.sources.extent import Extent
 from ledger.sources.salvage import Loss
 from ledger.times import BEGINNING, FOREVER, SECOND

@@ -14,9 +14,9 @@ from ledger.errors import LedgerError
 from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
-from ledger.projections.recorder import Batch, Recorder
 from ledger.proof.restoring import Refused, Restored, restore
 from ledger.quota.rules import Rules
+from ledger.recording.recorder import Batch, Recorder
 from ledger.sources import worker
 from ledger.sources.chunks import ExportBlock, Message, Parcel, Report
 from ledger.sources.inputs import STDIN, files_in, open_input

@@ -8,7 +8,7 @@ from ledger.journal.observations import LONGEST_NAME, Observation
 from ledger.quota import objects
 from ledger.sources.audit import EARLY_STAGES, Ignored, decode_event, observe_event
 from ledger.sources.chunks import MOST_PROBLEMS, Parcel, Report, Timeline
-from ledger.sources.envelopes.letters import Letter
+from ledger.sources.envelopes.unwrapped import Letter
 from ledger.sources.salvage import MALFORMED, Loss, describe, salvage
 from ledger.times import FOREVER, format_time
 

@@ -10,7 +10,7 @@ import msgspec
 from ledger.errors import LedgerError
 from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, Parcel, Report
 from ledger.sources.envelopes import Unwrap, eks, find_envelope
-from ledger.sources.envelopes.letters import Letter, audit_text
+from ledger.sources.envelopes.unwrapped import Letter, audit_text
 from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
 from ledger.sources.inputs import CutShort, is_pipe, peek, read_blocks
 from ledger.sources.logs import LogReader

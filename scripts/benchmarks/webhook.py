@@ -21,8 +21,8 @@ from starlette.routing import Route
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.projections.recorder import Recorder
 from ledger.quota.objects import GLOBAL_QUOTAS
+from ledger.recording.recorder import Recorder
 from ledger.server import listening
 from ledger.times import format_time, now
 from tests.server.servers import Server, review

@@ -7,7 +7,7 @@ import pytest
 
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED
-from ledger.projections.recorder import Recorder
+from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from ledger.times import format_time, now
 from tests.support import eventually

@@ -59,9 +59,9 @@ def small_and_repeatable():
         "ledger.sources.inputs.BLOCK": 4096,
         "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
         "ledger.sources.importer.Request": partial(importer.Request, first_chunk=CHUNK),
-        "ledger.projections.replay._GROUP": 2 * CHUNK,
+        "ledger.recording.replay._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
-        **{f"ledger.projections.{module}.now": lambda: 2 * 10**15 for module in ("recorder", "replay", "retraction")},
+        **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("recorder", "replay", "retraction")},
     }
     with ExitStack() as stack:
         for name, value in settings.items():

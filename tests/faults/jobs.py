@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ledger.journal.database import Database
-from ledger.projections.replay import replay
-from ledger.projections.retraction import retract
 from ledger.quota.rules import KUBERNETES
+from ledger.recording.replay import replay
+from ledger.recording.retraction import retract
 from ledger.sources.importer import import_inputs
 from tests.faults.bench import Store, assert_verifies, at_each_step
 from tests.support.recordings import lines_of, succeed, write_log

@@ -10,8 +10,8 @@ from sqlalchemy import make_url
 from ledger.errors import DatabaseError
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
-from ledger.projections.recorder import Recorder
 from ledger.proof.verification import verify
+from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from tests.faults import strikes
 from tests.faults.bench import SEEDS, Command, Store, assert_verifies, at_each_step, processes, rows_in

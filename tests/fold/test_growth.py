@@ -6,7 +6,7 @@ from sqlalchemy import event
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.projections.recorder import Recorder
+from ledger.recording.recorder import Recorder
 from tests.support.stories import moment, pod
 
 

@@ -9,11 +9,11 @@ import random
 
 import pytest
 
+from ledger.books.findings import read_findings
+from ledger.books.usage import read_usage
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import Observation
-from ledger.projections.findings import read_findings
-from ledger.projections.usage import read_usage
 from ledger.proof.verification import verify
 from ledger.sources.audit import decode_event, observe_event
 from tests.support import hardships

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from ledger.projections import projector, replay
 from ledger.quota import rules
+from ledger.recording import projector, replay
 from tests.support import wrong_rules
 from tests.support.recordings import (
     amounts,

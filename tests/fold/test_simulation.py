@@ -8,11 +8,11 @@ import random
 
 import pytest
 
+from ledger.books.findings import read_findings
+from ledger.books.usage import read_usage
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
-from ledger.projections.findings import read_findings
-from ledger.projections.replay import replay
-from ledger.projections.usage import read_usage
+from ledger.recording.replay import replay
 from tests.support.feeding import listing, log, record_calmly, record_wildly, views, watch
 from tests.support.simulation import SECOND, START, History
 

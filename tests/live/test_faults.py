@@ -8,8 +8,8 @@ import pytest
 
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
-from ledger.projections.recorder import Recorder
 from ledger.quota.quantity import parse_quantity
+from ledger.recording.recorder import Recorder
 from ledger.sources.live import follower, track, watcher
 from ledger.sources.live.api import Api
 from ledger.times import SECOND, format_time, now

@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import pytest
 
+from ledger.books.moment import read_namespaces, read_standing
+from ledger.fold.charges import hard_limits
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import read_part
-from ledger.projections.charges import hard_limits
-from ledger.projections.standing import read_namespaces, read_standing
 from ledger.quota.quantity import UNIT, ZERO, parse_quantity
 from ledger.quota.scopes import predicate
 from ledger.times import BEGINNING, SECOND, format_time, parse_time

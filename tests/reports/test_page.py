@@ -7,8 +7,8 @@ from datetime import date
 
 import pytest
 
+from ledger.books.period import Period
 from ledger.reports import charts, page
-from ledger.reports.period import Period
 from tests.reports.browser import chromium
 from tests.reports.story import owned_by
 from tests.support import unavailable

@@ -1,6 +1,6 @@
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
-from ledger.projections.recorder import Recorder
+from ledger.recording.recorder import Recorder
 from ledger.times import SECOND
 from tests.reports.story import MIDNIGHT, at, pick, rows
 

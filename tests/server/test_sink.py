@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from ledger.journal.database import Database
-from ledger.projections.recorder import Recorder
+from ledger.recording.recorder import Recorder
 from ledger.server.routes import LARGEST_POST
 from ledger.server.sink import MOST_WAITING_POSTS
 from ledger.times import now

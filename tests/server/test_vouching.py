@@ -7,11 +7,11 @@ import pytest
 
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
-from ledger.projections.batches import read_coverage
-from ledger.projections.recorder import Recorder
-from ledger.server.intake import Intake
-from ledger.server.posts import read_post
-from ledger.server.shifts import Timing
+from ledger.recording.recorder import Recorder
+from ledger.sources.sink.intake import Intake
+from ledger.sources.sink.listening import Timing
+from ledger.sources.sink.posts import read_post
+from ledger.store.batches import read_coverage
 from ledger.times import SECOND, parse_time
 from tests.server.servers import created, event_list
 from tests.support.objects import pod, within

@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ledger.admission.reservations import lock_reservations
+from ledger.admission.webhook import gate as gate_module
+from ledger.admission.webhook.gate import Gate
+from ledger.admission.webhook.reservations import lock_reservations
+from ledger.admission.webhook.reviews import Answer, read_review, write_in
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.projections.loading import Stored
-from ledger.projections.recorder import Recorder
 from ledger.quota.objects import GLOBAL_QUOTAS
-from ledger.server import gate as gate_module
-from ledger.server.gate import Gate
-from ledger.server.reviews import Answer, read_review, write_in
+from ledger.recording.recorder import Recorder
+from ledger.store.namespace import Stored
 from ledger.times import MINUTE, SECOND, format_time, now
 from tests.server.servers import Server, review
 from tests.support.objects import global_quota, limit_range, manifest, pod, within
@@ -193,7 +193,7 @@ def test_an_object_that_is_recorded_in_the_middle_of_a_count_still_counts(postgr
                     cluster.see("pods", unseen.pop())
                 return super().versions(keys)
 
-        monkeypatch.setattr("ledger.server.count.Stored", Overtaken)
+        monkeypatch.setattr("ledger.admission.webhook.count.Stored", Overtaken)
         assert "used: requests.cpu=3," in cluster.ask(new_pod("d")).refusal
         assert not unseen
 

@@ -10,7 +10,7 @@ from sqlalchemy import event
 from ledger.journal.batches import Span
 from ledger.journal.observations import WATCHED, Observation, observe_object
 from ledger.journal.queries import run_query
-from ledger.projections.recorder import Recorder
+from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from ledger.sources.listings import observe_objects
 from tests.support.simulation import KINDS, SECOND

@@ -5,13 +5,13 @@ import json
 
 from msgspec.structs import replace
 
+from ledger.books.findings import read_findings
+from ledger.books.usage import read_usage
 from ledger.journal.batches import Span
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.projections.findings import read_findings
-from ledger.projections.recorder import Recorder
-from ledger.projections.usage import read_usage
+from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from ledger.sources.listings import observe_objects
 from tests.support.simulation import CONTROLLER, SECOND, START, stamp

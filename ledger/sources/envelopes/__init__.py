@@ -6,7 +6,7 @@ A module has `KEYS`, the top-level keys of which any one marks its records, and 
 from collections.abc import Callable, Iterable
 
 from ledger.sources.envelopes import aks, eks, gke
-from ledger.sources.envelopes.letters import Letter
+from ledger.sources.envelopes.unwrapped import Letter
 
 Unwrap = Callable[[bytes], list[Letter]]
 

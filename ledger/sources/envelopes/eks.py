@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from ledger.sources.envelopes.letters import Letter, audit_text, envelope_time
+from ledger.sources.envelopes.unwrapped import Letter, audit_text, envelope_time
 
 KEYS = ("logEvents", "logStreamName", "ingestionTime", "message")
 

@@ -4,7 +4,7 @@ import msgspec
 
 from ledger.quota.objects import NAMESPACES, PODS, Object
 from ledger.sources.audit import TRUNCATED
-from ledger.sources.envelopes.letters import BlindSpot, Letter, envelope_time
+from ledger.sources.envelopes.unwrapped import BlindSpot, Letter, envelope_time
 from ledger.times import SECOND
 
 KEYS = ("protoPayload", "insertId")

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from ledger.books.findings import read_findings
 from ledger.errors import LedgerError
 from ledger.journal.clusters import DEFAULT_SETTLE, cluster_for_writing, find_clusters
 from ledger.journal.database import Database
-from ledger.projections import tables
-from ledger.projections.findings import read_findings
-from ledger.projections.recorder import Recorder
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import parse_quantity
+from ledger.recording.recorder import Recorder
 from ledger.sources.live.api import Api
 from ledger.sources.live.survey import Note, Survey, choose_scope, survey
+from ledger.store import tables
 from ledger.times import SECOND, format_duration
 
 # Where writes never stop, two looks often catch the same passing difference, such as one pod too many.

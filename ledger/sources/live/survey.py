@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from ledger.errors import LedgerError, excerpt
-from ledger.projections.recorder import Batch
 from ledger.quota.objects import PODS, QUOTAS
+from ledger.recording.recorder import Batch
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.kinds import (
     FAILED_CREATES,

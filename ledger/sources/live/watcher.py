@@ -10,8 +10,8 @@ from functools import partial
 
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.observations import Observation
-from ledger.projections.recorder import Batch
 from ledger.quota.objects import QUOTAS
+from ledger.recording.recorder import Batch
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.follower import BRIEF, SILENCE, Follower, Progress
 from ledger.sources.live.kinds import (

@@ -1,0 +1,29 @@
+"""The period that a report speaks of. It includes its start but not its end, so adjacent periods add up."""
+
+from typing import NamedTuple
+
+from ledger.books.moment import present
+from ledger.coverage.spans import Coverage
+from ledger.errors import LedgerError
+from ledger.journal.clusters import Cluster
+from ledger.times import format_time
+
+
+class Period(NamedTuple):
+    """Nothing is measured from `measured_until` on, because the last known state is no forecast."""
+
+    since: int
+    until: int
+    measured_until: int
+
+
+def period_of(cluster: Cluster, coverage: Coverage, since: int | None, until: int | None) -> Period:
+    """An end that is not given is that of the cluster's record, whose horizon is included."""
+    if since is not None and until is not None and since >= until:
+        raise LedgerError(f"--since {format_time(since)} is not before --until {format_time(until)}")
+    last = max(present(cluster), 0)
+    if since is None:
+        first = last if coverage.beginning is None else coverage.beginning
+        since = first if until is None else min(first, until - 1)
+    until = max(last, since) + 1 if until is None else until
+    return Period(since, until, until if coverage.endless else max(since, min(until, last + 1)))

@@ -1,0 +1,165 @@
+"""What an object must have been before it was first seen whole, and what can't be proved about that."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ledger.coverage.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
+from ledger.fold.charges import GOVERNING
+from ledger.fold.cost_context import terms_of
+from ledger.fold.state import Books, Version
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import LISTED, WATCHED, Entry, read_part
+from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, QUOTAS, SERVICES, Object, dig
+from ledger.quota.pods import is_finished, pod_total
+from ledger.times import FOREVER, SECOND, parse_timestamp
+
+# Changes that can be undone, beside the aspects that a write leaves in doubt.
+CREATED = "created"
+FINISHED = "finished"
+DELETED = "deleted"
+FORCED = "forced"
+
+_ANYTHING = frozenset({"*"})
+_SIZES = frozenset({"resources", "allocatedResources", "PodResizePending", "*"})
+DATED_EARLY = "a snapshot was taken later than it is dated"
+_UNPROVED = "a write may have changed it before it was first seen whole"
+
+
+def possible_changes(entry: Entry) -> set[str]:
+    """What a write may have changed, judging by the request alone."""
+    detail = read_part(entry.detail)
+    if entry.type == LISTED or "collection" in detail or entry.subresource in ("binding", "scale"):
+        return set()
+    if entry.operation == "delete" and entry.type != WATCHED:
+        forced = dig(detail, "options", "gracePeriodSeconds") is not None or detail.get("truncated")
+        return ({DELETED, FORCED} if forced else {DELETED}) if entry.resource == PODS else set()
+    spec, status = named_fields(entry, "spec"), named_fields(entry, "status")
+    if entry.resource == PODS:
+        return _pod_changes(entry, spec, status)
+    if entry.resource == CLAIMS:
+        touched = spec | status | (named_fields(entry, "metadata") & {"annotations"})
+        return {COST, SCOPES} if touched - {"phase", "capacity", "storage"} else set()
+    if entry.resource == SERVICES:
+        return {COST} if spec else set()
+    if entry.resource in GOVERNING:
+        return ({LIMITS} if spec else set()) | ({REPORTED} if status and entry.resource == QUOTAS else set())
+    return set()
+
+
+def _pod_changes(entry: Entry, spec: frozenset[str], status: frozenset[str]) -> set[str]:
+    changes = {SIZE} if (spec | status) & _SIZES else set()
+    if spec & {"activeDeadlineSeconds", "*"}:
+        changes.add(SCOPES)
+    phase = dig(read_part(entry.detail), "patch", "status", "phase")
+    if status & {"phase", "*"} and phase in (None, "Succeeded", "Failed"):
+        # A kubelet sends only what differs, so its patch proves that the pod had not finished before.
+        certain = phase and read_part(entry.client).get("userAgent", "").startswith("kubelet/")
+        changes |= {FINISHED} if certain else {FINISHED, COST}
+    return changes | {DELETED, FORCED} if entry.type == WATCHED else changes
+
+
+def named_fields(entry: Entry, part: str) -> frozenset[str]:
+    """The field names under one part of an object that a write may have set; `*` stands for any."""
+    if entry.type != WATCHED and part != "metadata" and (part == "status") != (entry.subresource == "status"):
+        return frozenset()
+    patch = read_part(entry.detail).get("patch")
+    # A server-side apply names its object, and also removes the fields that it leaves out.
+    if patch is None or dig(patch, "metadata", "name"):
+        return _ANYTHING
+    if isinstance(patch, dict):
+        return frozenset(_names(patch.get(part)))
+    names: set[str] = set()
+    for step in patch:
+        path = step["path"].split("/")[1:]
+        if step["op"] != "test" and path[:1] in ([], [part]):
+            names |= {*path[1:], *_names(step.get("value"))} if len(path) > 1 and path[-1][:1].isalpha() else _ANYTHING
+    return frozenset(names)
+
+
+def _names(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _names(item)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if not key.startswith("$setElementOrder"):
+                yield "*" if key in ("$retainKeys", "$patch") and inner != "delete" else key
+                yield from [inner] if key == "type" and isinstance(inner, str) else _names(inner)
+
+
+def fill_in(books: Books, key: str, seen: Version, since: int, changes: dict[str, int], entry: Entry) -> None:
+    """Charge an object from `since` until it was seen. `changes` holds the last time that each may have happened."""
+    resource = key.partition("/")[0]
+    obj = seen.as_object()
+    changes = _still_possible(obj, changes) if resource == PODS else changes
+    moments = sorted({at for at in changes.values() if since < at < entry.at})
+    for start in (since, *moments) if since < entry.at else ():
+        later = {change for change, at in changes.items() if at > start}
+        earlier = _undone(obj, later) if resource == PODS else obj
+        parts = [to_text(earlier[part]) if earlier[part] or part == "metadata" else "" for part in earlier]
+        terms = terms_of(books, key, *parts)
+        if terms and resource == LIMIT_RANGES and LIMITS in later:
+            terms = terms._replace(spec="{}")
+        if terms and (start == since or terms != books.charges[key].terms or resource == QUOTAS):
+            books.recharge(
+                key, terms, seen.uid, start, entry, seen=False, status="" if REPORTED in later else seen.status
+            )
+    scopes = books.charges[key].terms.scopes if key in books.charges and SCOPES not in changes else ""
+    for aspect in sorted(changes.keys() & {EVERYTHING, COST, SIZE, SCOPES, LIMITS}):
+        books.doubt(key, aspect, since, changes[aspect], entry, _UNPROVED, scopes=scopes)
+
+
+def doubt_early_listing(books: Books, key: str, listed: Version, entry: Entry, *, behind: bool = False) -> None:
+    """A write may be what a listing already showed, and is if its version is `behind` the listed one.
+
+    A snapshot that is dated by its content is dated too early. Whatever changes a quota's figures also writes its
+    status, so none of them can be trusted until the log has caught up with the quota as it was listed.
+    """
+    aspects, charge = dict(listed.disputed or {}), books.charges[key]
+    if behind and charge.opened_at == listed.at:
+        # The listed state was taken to hold for the past too.
+        aspects[EVERYTHING] = max(charge.since, books.stretches(charge.resource).unbroken_since(entry.at))
+    if charge.resource != QUOTAS:
+        for aspect, since in sorted(aspects.items()):
+            books.doubt(key, aspect, since, entry.at, entry, DATED_EARLY)
+    elif (aspects or behind) and all(doubt.reason != DATED_EARLY for doubt in books.open_doubts.get(key, ())):
+        since = min(aspects.values(), default=listed.at)
+        books.doubt(key, LIMITS, since, FOREVER if behind else entry.at, entry, DATED_EARLY)
+
+
+def _still_possible(pod: Object, changes: dict[str, int]) -> dict[str, int]:
+    """Rule out what the pod itself shows never to have happened."""
+    changes, metadata, spec = dict(changes), pod["metadata"], pod["spec"]
+    deleting = metadata.get("deletionTimestamp")
+    # Each change of spec raises the generation, and so does the first delete.
+    untouched = metadata.get("generation") == (2 if deleting else 1)
+    if untouched or spec.get("activeDeadlineSeconds") is None:
+        changes.pop(SCOPES, None)
+    if untouched and all(pod_total(pod, side) == pod_total({"spec": spec}, side) for side in ("requests", "limits")):
+        changes.pop(SIZE, None)
+    if not is_finished(pod):
+        changes.pop(FINISHED, None)
+        changes.pop(COST, None)
+    forced, deleted = changes.pop(FORCED, None), changes.pop(DELETED, None)
+    if deleting and deleted is not None:
+        ends = parse_timestamp(deleting)
+        began = ends - (metadata.get("deletionGracePeriodSeconds") or 0) * SECOND
+        running = spec.get("nodeName") and (not is_finished(pod) or FINISHED in changes)
+        if forced is not None and running and ends <= forced + 2 * SECOND:
+            # This may have been a second delete, which leaves no trace of the first one's deletion time.
+            changes[COST] = max(forced, changes.get(COST, forced))
+            changes[DELETED] = deleted
+        elif began > deleted - 2 * SECOND:
+            changes[DELETED] = deleted
+    return changes
+
+
+def _undone(pod: Object, changes: set[str]) -> Object:
+    metadata, spec, status = dict(pod["metadata"]), dict(pod["spec"]), dict(pod["status"])
+    if FINISHED in changes:
+        status["phase"] = "Running"
+    if DELETED in changes:
+        metadata = {field: value for field, value in metadata.items() if not field.startswith("deletion")}
+    if SCOPES in changes:
+        del spec["activeDeadlineSeconds"]
+    return {"metadata": metadata, "spec": spec, "status": status}

@@ -1,0 +1,118 @@
+"""Entries that speak of many objects at once: listings, collections, and a namespace's creation."""
+
+from ledger.coverage.completeness import ALL_KINDS, EVERYTHING
+from ledger.errors import LedgerError
+from ledger.fold.bodiless import reach
+from ledger.fold.lifetimes import created_at, empty_namespace, follow, vanish
+from ledger.fold.state import TWIN_WINDOW, Books, Version
+from ledger.journal.allow_list import keeps_spec, to_text
+from ledger.journal.observations import WRITE, Entry, read_part
+from ledger.quota.objects import Object
+from ledger.quota.selectors import fields_match, labels_match, parse_selector
+from ledger.times import FOREVER, SECOND
+
+_UNKNOWN_VICTIMS = "a collection was deleted without saying what it held"
+
+
+def apply_listing(books: Books, entry: Entry) -> None:
+    detail = read_part(entry.detail)
+    if books.namespace in detail.get("except", ()):
+        return
+    present = detail["present"]
+    for key, version in books.live(present.__contains__):
+        resource, _, name = key.partition("/")
+        newer_than_listing = 0 < entry.version < version.version and entry.at - version.at < TWIN_WINDOW
+        if name not in present[resource] and version.at < entry.at and not newer_than_listing and key in books.charges:
+            vanish(books, key, version, entry)
+    for resource in present:
+        books.resolve(f"{resource}/", entry)
+    books.anchor(tuple(sorted(present)), entry)
+
+
+def open_namespace(books: Books, entry: Entry, created: Version) -> None:
+    """A new namespace is empty, whatever an earlier one of its name held."""
+    born = created_at(created, entry.at)
+    if born < entry.at - TWIN_WINDOW and entry.type != WRITE:
+        return
+    empty_namespace(books, entry, born)
+    for key in [key for key in books.open_doubts if key.endswith("/")]:
+        books.resolve(key, entry)
+    books.anchor((ALL_KINDS,), entry)
+
+
+def delete_collection(books: Books, resource: str, entry: Entry, detail: Object) -> None:
+    if entry.at - entry.received > SECOND:
+        books.doubt(f"{resource}/", EVERYTHING, entry.received, entry.at, entry, "a collection was being deleted")
+    if "items" in detail:
+        keys = [f"{resource}/{item['name']}" for item in detail["items"]]
+        books.fetch(keys)
+        for key, item in zip(keys, detail["items"], strict=True):
+            metadata, spec, status = (to_text(item[p]) if p in item else "" for p in ("metadata", "spec", "status"))
+            shown = Version(entry.at, WRITE, item["uid"], item["version"], metadata, spec, status)
+            if spec or status or not keeps_spec(resource):
+                follow(books, key, shown, entry, before_delete=True)
+            elif key not in books.charges:
+                _doubt_strangers(books, resource, entry)
+            if key in books.charges and books.charges[key].uid in ("", item["uid"]):
+                reach(books, key, entry, detail)
+    else:
+        _delete_selected(books, resource, entry, detail)
+
+
+def delete_definitions(books: Books, entry: Entry) -> None:
+    """Deleting a custom resource's definition deletes its objects, and no event shows that."""
+    items = [{"name": entry.name}] if entry.name else read_part(entry.detail).get("items")
+    for item in items or ():
+        delete_collection(books, item["name"], entry, {"collection": {}})
+    if items is None:
+        # A custom resource's group must have a dot in it.
+        for resource in sorted({c.resource for c in books.charges.values() if c.resource.count(".") > 1}):
+            doubt_collection(books, resource, entry)
+
+
+def doubt_collection(books: Books, resource: str, entry: Entry) -> None:
+    """Some objects of a kind may be gone, and only a listing can say which."""
+    if any(charge.resource == resource for charge in books.charges.values()):
+        books.doubt(f"{resource}/", EVERYTHING, entry.received, FOREVER, entry, _UNKNOWN_VICTIMS)
+    _doubt_strangers(books, resource, entry)
+
+
+def _delete_selected(books: Books, resource: str, entry: Entry, detail: Object) -> None:
+    selectors = detail["collection"]
+    start = books.stretches(resource).unbroken_since(entry.at)
+    candidates = books.live(resource.__eq__)
+    try:
+        labels, fields = (parse_selector(selectors.get(name, "")) for name in ("labelSelector", "fieldSelector"))
+        unknown = any(not v.metadata or v.at < start or "labels" in v.stale for _, v in candidates)
+        if "limit" in selectors or (selectors and unknown):
+            raise LedgerError("what the selectors match is not known")
+        victims = [key for key, version in candidates if _is_selected(books, key, version, labels, fields)]
+    except LedgerError:
+        doubt_collection(books, resource, entry)
+        return
+    _doubt_strangers(books, resource, entry)
+    # A collection is listed when its request begins, and a controller may replace a victim before it ends.
+    newcomers = {
+        f"{other.resource}/{other.name}"
+        for other in books.nearby(entry.received, entry.at)
+        if other.operation == "create" and other.outcome == "admitted" and other.received > entry.received
+    }
+    for key in victims:
+        version = None if key in newcomers else books.version(key)
+        if version and version.at < start:
+            vanish(books, key, version, entry)
+        elif version and created_at(version, books.charges[key].since) <= entry.received:
+            reach(books, key, entry, detail)
+
+
+def _is_selected(books: Books, key: str, version: Version, labels: Object, fields: Object) -> bool:
+    obj = version.as_object()
+    named = obj | {"metadata": {"name": key.partition("/")[2], "namespace": books.namespace}}
+    return labels_match(labels, obj["metadata"].get("labels") or {}) and fields_match(fields, named)
+
+
+def _doubt_strangers(books: Books, resource: str, entry: Entry) -> None:
+    """The collection may have held objects that were never seen, and now never will be."""
+    start = books.stretches(resource).unbroken_since(entry.at)
+    if books.last_anchor(resource) < start:
+        books.doubt(f"{resource}/", EVERYTHING, start, entry.at, entry, _UNKNOWN_VICTIMS)

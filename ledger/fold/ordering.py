@@ -1,0 +1,113 @@
+"""Putting entries in their true order where clocks disagree.
+
+Each API server dates its writes by its own clock, and a watch by yet another. An entry that is dated before one which
+must have come first waits for it, and is folded at that one's time. `precedence` says which those are.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from ledger.fold import precedence
+from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, Books
+from ledger.journal.observations import WATCHED, WRITE, Entry
+from ledger.quota.objects import NAMESPACES, QUOTAS
+
+
+def in_true_order(books: Books, keys: list[str], entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
+    """The caller folds each entry before it asks for the next, since the order depends on the books."""
+    queue = _Queue(books, precedence.dated_too_late(keys, entries))
+    # Until then, an entry may belong before one that an earlier call has folded.
+    folded, reach, held, overdue = books.time, books.time + TWIN_WINDOW, queue.held, queue.overdue
+    books.revised += [(late.at - CLOCK_SKEW, late.at) for late in overdue if late.at - CLOCK_SKEW <= folded]
+    for pair in zip(keys, entries, strict=True):
+        key, entry = pair
+        if entry.at <= reach and (since := precedence.reopens(books, key, entry, folded)) <= folded:
+            books.revised.append((since, entry.at))
+        if (
+            held
+            or (overdue and overdue[0].at - CLOCK_SKEW <= entry.at)
+            or not (entry.version and entry.type == WRITE and entry.resource != NAMESPACES)
+            or (entry.operation == "create" and key in books.charges)
+            or (entry.operation != "create" and "deletionTimestamp" in entry.metadata)
+        ):
+            yield from queue.offer(key, entry)
+        else:
+            yield pair
+
+
+class _Queue:
+    """`overdue` are the entries, yet to be folded, whose version shows that they are dated too late."""
+
+    def __init__(self, books: Books, overdue: list[Entry]) -> None:
+        self.books, self.overdue = books, deque(overdue)
+        # By position, each entry that waits, with its key, and what it waits for.
+        self.held: dict[int, tuple[str, Entry, Entry]] = {}
+        self._behind: dict[int, list[tuple[str, Entry]]] = defaultdict(list)
+        self._last_held: dict[str, Entry] = {}
+        # What a watch's copy adds to a write is put down to that write, which alone names who made it.
+        self._originals: dict[int, int] = {}
+        self._now = 0
+
+    def offer(self, key: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+        """The entry, unless it has to wait, and then all that waited for it."""
+        self._now, ready = entry.at, deque([(key, entry)])
+        while ready:
+            key, entry = ready.popleft()
+            self.held.pop(entry.position, None)
+            if first := next((other for other in self._earlier(key, entry) if self._may_wait(entry, other)), None):
+                self.held[entry.position], self._last_held[key] = (key, entry, first), entry
+                self._behind[first.position].append((key, entry))
+                if entry.type == WATCHED and first.version in (0, entry.version):
+                    self._originals.setdefault(entry.position, first.position)
+                continue
+            yield from self._at_present(key, entry)
+            ready += sorted(self._behind.pop(entry.position, ()), key=lambda pair: pair[1].at)
+        while self.overdue and not self._is_pending(self.overdue[0]):
+            self.overdue.popleft()
+
+    def _at_present(self, key: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+        if entry.at == self._now:
+            yield key, entry
+            return
+        position = self._originals.pop(entry.position, entry.position)
+        self.books.delayed.setdefault(position, entry.at)
+        self.books.revised.append((entry.at, self._now))
+        yield key, (moved := replace(entry, at=self._now, position=position))
+        entry.old_scopes, entry.new_scopes = moved.old_scopes, moved.new_scopes
+
+    def _earlier(self, key: str, entry: Entry) -> Iterator[Entry]:
+        """The entries that must have come before this one."""
+        if entry.type == WRITE:
+            near = list(takewhile(lambda other: other.at <= entry.at + CLOCK_SKEW, self.overdue))
+            yield from (other for other in reversed(near) if precedence.follows_by_version(entry, other))
+            if entry.outcome == "denied":
+                # A client's requests reach one server, as a rule, so its refusal stays behind its own writes.
+                held = reversed(self.held.values())
+                yield from (other for _, other, _ in held if other.actor == entry.actor and other.at < entry.at)
+            elif not entry.version:
+                yield from self._same_clock(key, entry)
+        yield from precedence.required_by_the_books(self.books, key, entry)
+
+    def _same_clock(self, key: str, entry: Entry) -> Iterator[Entry]:
+        """With no version to go by, a request stays behind its object's last write and admission's write for it."""
+        last = self._last_held.get(key)
+        if last and last.at < entry.at and (last.uid == entry.uid or not (last.uid and entry.uid)):
+            yield last
+        if entry.operation != "delete":
+            for _, other, _ in self.held.values():
+                if other.resource == QUOTAS and entry.received <= other.received and other.at <= entry.at:
+                    yield other
+
+    def _is_pending(self, entry: Entry) -> bool:
+        return entry.at > self._now or entry.position in self.held
+
+    def _may_wait(self, entry: Entry, first: Entry) -> bool:
+        """Not for what has been folded, nor in a circle."""
+        if not self._is_pending(first):
+            return False
+        while first.position in self.held:
+            first = self.held[first.position][2]
+        return first.position != entry.position

@@ -1,0 +1,230 @@
+"""Which of two entries must have come first, whatever their times say.
+
+Requests that overlap prove nothing about clocks. The fold itself sees to those.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from ledger.fold.bodiless import is_whole
+from ledger.fold.cost_context import terms_of
+from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, Books, Version, between
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
+from ledger.quota.objects import NAMESPACES, PODS, dig
+from ledger.quota.patches import apply_patch
+from ledger.quota.pods import is_finished
+from ledger.times import FOREVER, SECOND
+
+_DELETING, _BOUND = '"deletionTimestamp"', '"nodeName"'
+
+
+def dated_too_late(keys: list[str], entries: list[Entry]) -> list[Entry]:
+    """The writes that are dated after a later version of their object. A namespace's creation always counts."""
+    newest: dict[str, Entry] = {}
+    late = []
+    for key, entry in zip(keys, entries, strict=True):
+        if not entry.version or entry.type != WRITE or entry.outcome != "admitted":
+            continue
+        before = newest.get(key)
+        if before is None or before.version <= entry.version or entry.at - before.at > CLOCK_SKEW:
+            newest[key] = entry
+            if entry.resource == NAMESPACES and entry.operation == "create":
+                late.append(entry)
+        elif any(entry.version < other.version for other in _ended_before(entry, entries) if other.name == entry.name):
+            late.append(entry)
+    return late
+
+
+def _ended_before(entry: Entry, entries: list[Entry]) -> Iterator[Entry]:
+    for other in reversed(between(entries, entry.at - CLOCK_SKEW, entry.received - 1)):
+        if other.type == WRITE and other.outcome == "admitted" and other.resource == entry.resource:
+            yield other
+
+
+def follows_by_version(entry: Entry, late: Entry) -> bool:
+    """One store numbers the versions of all of a namespace's objects."""
+    if entry.outcome != "admitted" or late.received <= entry.at:
+        return False
+    if entry.version:
+        return entry.version > late.version
+    return late.resource == NAMESPACES and late.operation == entry.operation == "create"
+
+
+def required_by_the_books(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
+    """The entries without which this one makes no sense, as the books stand."""
+    if entry.outcome != "admitted":
+        return
+    if entry.type == WATCHED:
+        yield from _audited_copies(books, books.version(key), entry)
+    elif not entry.name:
+        yield from _writes_that_a_collection_shows(books, entry)
+    elif entry.resource == NAMESPACES:
+        yield from _deletes_that_empty_it(books, entry)
+    elif entry.operation == "create":
+        yield from _deletes_that_free_its_name(books, key, entry)
+    elif key not in books.charges:
+        yield from _creates_of_its_object(books, key, entry)
+    elif (old := books.version(key)) is not None:
+        if entry.uid and old.uid not in ("", entry.uid):
+            yield from _creates_of_its_object(books, key, entry)
+        elif entry.metadata:
+            yield from _deletes_that_it_shows(books, old, entry)
+        else:
+            yield from _writes_that_lack_it(books, key, old, entry)
+
+
+def reopens(books: Books, key: str, entry: Entry, folded: int) -> int:
+    """From when to fold again, if what was `folded` by then may have had to wait for this entry. Or else FOREVER."""
+    if entry.type != WRITE or entry.outcome != "admitted":
+        return FOREVER
+    if not entry.name or (entry.resource == NAMESPACES and entry.operation == "create"):
+        watched = entry.operation == "delete" and books.coverage.watched_until >= entry.received - TWIN_WINDOW
+        return entry.received - SECOND if watched else entry.at - CLOCK_SKEW if entry.name else FOREVER
+    old = books.version(key)
+    if old is not None and old.type == WATCHED and entry.at - old.at <= TWIN_WINDOW:
+        return entry.at - TWIN_WINDOW
+    if old is None or entry.at - old.at > CLOCK_SKEW or not entry.version or entry.received <= entry.at - CLOCK_SKEW:
+        return FOREVER
+    return entry.at - CLOCK_SKEW if _is_behind(old, entry) else FOREVER
+
+
+def _is_behind(old: Version, entry: Entry) -> bool:
+    if entry.version < old.version or (entry.version == old.version and entry.operation == "create"):
+        return True
+    if old.uid != entry.uid or entry.operation == "delete":
+        return False
+    if (old.gone or old.deleting or _DELETING in old.metadata) and _DELETING not in entry.metadata:
+        return True
+    if entry.resource != PODS or old.gone:
+        return False
+    return (_BOUND in old.spec and _BOUND not in entry.spec) or (
+        old.status != entry.status and entry.subresource != "status"
+    )
+
+
+def _dated_later(books: Books, entry: Entry, resource: str, name: str) -> list[Entry]:
+    """Writes to one object that another clock could have dated after this one, latest first."""
+    return books.writes_to(resource, name, entry.at + 1, entry.at + CLOCK_SKEW)[::-1]
+
+
+def _later(books: Books, entry: Entry, *, collections: bool = False) -> list[Entry]:
+    """Those to the entry's own object, or to its whole kind, that began after it had ended."""
+    near = _dated_later(books, entry, entry.resource, "" if collections else entry.name)
+    return [other for other in near if other.received > entry.at]
+
+
+def _creates_of_its_object(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
+    """A write with a version has been put in its place by that."""
+    old = books.version(key)
+    if entry.version or (old is not None and old.gone and old.uid == entry.uid != ""):
+        return
+    books.await_more(entry)
+    all_known = books.last_anchor(entry.resource) >= books.stretches(entry.resource).unbroken_since(entry.at)
+    for other in reversed(_later(books, entry)):
+        if other.operation == "create":
+            # In a log that has only begun, this may be an older object, which is then deleted and made again.
+            if entry.uid == other.uid != "" or (not (entry.uid and other.uid) and (all_known or entry.subresource)):
+                yield other
+            return
+        if other.operation == "delete" and not all_known:
+            return
+
+
+def _deletes_that_free_its_name(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
+    old = books.version(key) if key in books.charges else None
+    if old is None or old.type != WRITE or old.uid == entry.uid != "":
+        return
+    books.await_more(entry)
+    for other in reversed([*_later(books, entry, collections=True), *_later(books, entry)]):
+        frees = other.operation == "delete" or (old.deleting and not other.version)
+        if frees and (not other.uid or (other.uid == old.uid if old.uid else other.uid != entry.uid)):
+            yield other
+
+
+def _deletes_that_empty_it(books: Books, entry: Entry) -> Iterator[Entry]:
+    if entry.subresource == "finalize" and (left := {c.resource for c in books.charges.values()} - {NAMESPACES}):
+        books.await_more(entry)
+        later = between(books.folding, entry.at, entry.at + CLOCK_SKEW)
+        yield from (e for e in reversed(later) if e.operation == "delete" and e.resource in left and e.type == WRITE)
+
+
+def _deletes_that_it_shows(books: Books, old: Version, entry: Entry) -> Iterator[Entry]:
+    """An update can't begin a deletion."""
+    if entry.operation == "update" and _DELETING in entry.metadata and not (old.deleting or _DELETING in old.metadata):
+        books.await_more(entry)
+        later = [*_later(books, entry), *_later(books, entry, collections=True)]
+        yield from (other for other in later if other.operation == "delete" and not other.version)
+
+
+def _writes_that_a_collection_shows(books: Books, entry: Entry) -> Iterator[Entry]:
+    """Its victims' versions up to the one that it shows, and any answer that shows one of them undeleted."""
+    for item in read_part(entry.detail).get("items") or ():
+        old = books.version(f"{entry.resource}/{item['name']}")
+        if old is None or old.version < item["version"]:
+            books.await_more(entry)
+        for other in _dated_later(books, entry, entry.resource, item["name"]):
+            undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
+            if 0 < other.version <= item["version"] or (undeleted and other.operation == "update"):
+                yield other
+
+
+def _writes_that_lack_it(books: Books, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
+    """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
+    near = reversed(_dated_later(books, entry, entry.resource, entry.name))
+    later = list(takewhile(lambda other: other.operation != "create", near))[::-1]
+    if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
+        books.await_more(entry)
+        yield from (other for other in later if other.subresource == "binding")
+    whole = [other for other in later if other.uid == old.uid and other.operation == "update" and is_whole(other)]
+    if entry.operation == "delete":
+        yield from (other for other in whole if _DELETING not in other.metadata)
+    elif entry.subresource == "binding":
+        yield from (other for other in whole if _BOUND not in other.spec)
+    elif entry.resource == PODS and isinstance(status := dig(read_part(entry.detail), "patch", "status"), dict):
+        # A later patch may have undone this one, but no pod runs again once it has finished.
+        stands = is_finished({"status": status}) or not any(other.subresource == "status" for other in later)
+        for other in whole if stands else ():
+            patched = to_text(apply_patch(read_part(other.status), status))
+            with_it, without = (terms_of(books, key, other.metadata, other.spec, s) for s in (patched, other.status))
+            if with_it != without and other.subresource != "status":
+                yield other
+
+
+def _audited_copies(books: Books, old: Version | None, seen: Entry) -> Iterator[Entry]:
+    """The audit log's entries for what a watch shows. They go first, since only they say who wrote."""
+    if (
+        old is not None
+        and old.uid == seen.uid
+        and (old.gone or 0 < seen.version <= old.version)
+        and seen.operation != "delete"
+    ):
+        return
+    if old is None or old.gone:
+        old = Version(0, WRITE, gone=1)
+    for other in reversed(books.upcoming(seen)):
+        # A delete that finishes at once makes two versions, and answers with the second.
+        unversioned = not other.version or other.operation == "delete"
+        if 0 < other.version <= seen.version or (unversioned and _is_copy(other, old, seen)):
+            yield other
+    if _begins_to_delete(old, seen):
+        collections = books.writes_to(seen.resource, "", seen.at, seen.at + TWIN_WINDOW)
+        yield from (one for one in collections if one.operation == "delete" and one.received - SECOND <= seen.at)
+
+
+def _is_copy(write: Entry, old: Version, seen: Entry) -> bool:
+    if write.received - SECOND > seen.at or write.uid not in ("", seen.uid):
+        return False
+    if write.operation != "update":
+        return bool(old.gone) if write.operation == "create" else _begins_to_delete(old, seen)
+    if write.subresource == "binding":
+        return _BOUND in seen.spec and _BOUND not in old.spec
+    return old.status != seen.status if write.subresource == "status" else old.spec != seen.spec
+
+
+def _begins_to_delete(old: Version, seen: Entry) -> bool:
+    """Or cuts the grace period short."""
+    if old.gone or (seen.operation != "delete" and _DELETING not in seen.metadata):
+        return False
+    grace = [read_part(one.metadata).get("deletionGracePeriodSeconds") for one in (old, seen)]
+    return _DELETING not in old.metadata or grace[0] != grace[1]

@@ -1,0 +1,284 @@
+"""One namespace's books while they are in memory: what stands now, and what has yet to be stored."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from ledger.coverage.completeness import ALL_KINDS, Anchor, Doubt
+from ledger.coverage.spans import Coverage, Stretches
+from ledger.fold.charges import Appraiser, Charge, Terms
+from ledger.journal.observations import WRITE, Entry, as_object
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS, Object
+from ledger.times import BEGINNING, FOREVER, SECOND
+
+# How far apart two sources may date one write.
+TWIN_WINDOW = 10 * SECOND
+# How far apart two API servers may date one moment: five seconds between their clocks, and the time to answer.
+CLOCK_SKEW = 5 * SECOND + SECOND // 2
+
+# How an object is known to be gone: by its absence, by a delete that may not have finished, or for certain.
+ABSENT, PRESUMED, PROVED = 1, 2, 3
+
+# What the fold tells the judge: (at, kind of step, two values, the entry or None where it was inferred).
+MOVED = 0  # the charge that closed and the one that opened
+REPORTED_AS = 1  # a quota's name and its new status
+REFUSED = 2  # a denied or failed request
+RESIZED = 3  # a pod's uid and its new spec
+DOUBTED = 4  # a concern, and +1 or -1
+ANCHORED = 5  # the resources
+Step = tuple[int, int, Any, Any, Entry | None]
+
+_AT = attrgetter("at")
+
+
+class Version(msgspec.Struct, gc=False, omit_defaults=True):
+    """An object as last known, and the time and type of the entry that showed it. With no `metadata`, it only exists.
+
+    `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
+    they may have changed and when, for `hindsight` to use once the object is seen. `stale` names the fields of
+    `metadata` that such writes may have changed since. `disputed` holds the aspects in which a listing contradicted
+    an unbroken log, and its time: the log may yet show those changes, later than the listing was dated. `client`
+    is kept for quotas alone, since the programs that write their status name the version of Kubernetes.
+    """
+
+    at: int
+    type: str
+    uid: str = ""
+    version: int = 0
+    metadata: str = ""
+    spec: str = ""
+    status: str = ""
+    gone: int = 0
+    deleting: bool = False
+    unseen: dict[str, int] | None = None
+    stale: tuple[str, ...] = ()
+    disputed: dict[str, int] | None = None
+    client: str = ""
+
+    def as_object(self) -> Object:
+        return as_object(self.metadata, self.spec, self.status)
+
+
+def version_in(entry: Entry) -> Version:
+    version = Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
+    if entry.resource == QUOTAS:
+        version.client = entry.client
+    return version
+
+
+class Past:
+    """What was folded before these books were opened. This one is empty; the store has another."""
+
+    def versions(self, keys: list[str]) -> dict[str, Version]:
+        return {}
+
+    def entries(self, since: int, until: int) -> list[Entry]:
+        return []
+
+    def denied_since(self, since: int) -> bool:
+        return False
+
+
+class Books:
+    """Objects are keyed by `resource/name`."""
+
+    def __init__(self, namespace: str, appraiser: Appraiser, coverage: Coverage, serial: int = 0) -> None:
+        self.namespace, self.coverage, self.past = namespace, coverage, Past()
+        self.namespaced, self.appraise = bool(namespace), appraiser.terms
+        self.time = BEGINNING
+        self.serial = self.stored_serial = serial
+        self.versions: dict[str, Version | None] = {}
+        self.charges: dict[str, Charge] = {}
+        self.open_doubts: dict[str, list[Doubt]] = {}
+        self.anchors: list[Anchor] = []
+        self.nameless: dict[str, list[str]] = defaultdict(list)
+        # The keys of the live device claims, by owner.
+        self.claims: dict[str, set[str]] = {}
+        self.steps: list[Step] = []
+        # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
+        self.revised: list[tuple[int, int]] = []
+        # A kind, and a period in which the books lag a listing of it, until the log shows the same write.
+        self.lagging: list[tuple[str, int, int]] = []
+        self.folding: list[Entry] = []
+        # Entries that are folded before their own time, and those that are folded after it, with that time.
+        self.hoisted: set[int] = set()
+        self.delayed: dict[int, int] = {}
+        self._by_object: dict[tuple[str, str], list[Entry]] | None = None
+        self._stretches: dict[str, Stretches] = {}
+        self.unstored = Unstored()
+
+    def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
+        self.folding, self._by_object, self.past = entries, None, past
+        self.hoisted, self.delayed = set(), {}
+        if coverage is not self.coverage:
+            self.coverage, self._stretches = coverage, {}
+
+    @property
+    def open_until(self) -> int:
+        """An entry that is dated no later than this can't simply be folded on top."""
+        return max([self.time, *(until - 1 for _, until in self.revised)])
+
+    def stretches(self, resource: str) -> Stretches:
+        if (found := self._stretches.get(resource)) is None:
+            found = self._stretches[resource] = self.coverage.stretches(self.namespace, resource)
+        return found
+
+    def fetch(self, keys: Iterable[str]) -> None:
+        if missing := [key for key in keys if key not in self.versions]:
+            self.versions |= dict.fromkeys(missing) | self.past.versions(missing)
+
+    def version(self, key: str) -> Version | None:
+        if key not in self.versions:
+            self.fetch([key])
+        return self.versions[key]
+
+    def live(self, wanted: Callable[[str], bool]) -> list[tuple[str, Version]]:
+        """The objects of the wanted resources, in an order that doesn't depend on how the books were loaded."""
+        keys = sorted(key for key, charge in self.charges.items() if wanted(charge.resource))
+        self.fetch(keys)
+        return [(key, version) for key in keys if (version := self.versions[key])]
+
+    def upcoming(self, entry: Entry) -> list[Entry]:
+        """The audit log's other entries on the same object, from this one's time until the twin window ends."""
+        others = self.writes_to(entry.resource, entry.name, entry.at, entry.at + TWIN_WINDOW)
+        return [other for other in others if other.position != entry.position]
+
+    def writes_to(self, resource: str, name: str, since: int, until: int) -> list[Entry]:
+        """The admitted writes among the entries that are being folded."""
+        if self._by_object is None:
+            self._by_object = defaultdict(list)
+            for other in self.folding:
+                if other.type == WRITE and other.outcome == "admitted":
+                    self._by_object[other.resource, other.name].append(other)
+        return between(self._by_object.get((resource, name), []), since, until)
+
+    def nearby(self, since: int, until: int) -> list[Entry]:
+        earlier = self.past.entries(since, min(until, self.time)) if since <= self.time else []
+        return earlier + between(self.folding, since, until)
+
+    def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
+        self.versions[key] = version
+        state = msgspec.json.encode(version).decode() if derived or entry.position in self.delayed else ""
+        self.unstored.versions[key, entry.at] = (entry.position, state)
+
+    def recharge(
+        self, key: str, terms: Terms | None, uid: str, at: int, entry: Entry, *, seen: bool = True, status: str = ""
+    ) -> None:
+        """Close the object's charge at `at`, and open one on new terms, if any. Unless `seen`, the time is inferred."""
+        old, new = self.charges.pop(key, None), None
+        resource, _, name = key.partition("/")
+        if old is not None:
+            at = max(at, old.since)
+            old.until, old.closed_at, old.closed_by = at, entry.at, entry.position
+            if old.serial <= self.stored_serial:
+                self.unstored.closed_charges.append(old)
+        if terms is not None:
+            self.serial += 1
+            new = self.charges[key] = Charge(
+                self.namespace, self.serial, resource, name, uid, at, FOREVER, entry.at, FOREVER, entry.position, 0,
+                status if resource == QUOTAS else "", terms,
+            )  # fmt: skip
+            self.unstored.charges.append(new)
+        if resource == RESOURCE_CLAIMS:
+            self.index_claim(key, old, new)
+        self.steps.append((at, MOVED, old, new, entry if seen else None))
+        if at < entry.at:
+            self.revise(resource, at, entry)
+
+    def index_claim(self, key: str, old: Charge | None, new: Charge | None) -> None:
+        if old is not None and (rest := self.claims.pop(old.terms.owner, set()) - {key}):
+            self.claims[old.terms.owner] = rest
+        if new is not None and new.terms.owner:
+            self.claims.setdefault(new.terms.owner, set()).add(key)
+
+    def doubt(
+        self,
+        key: str,
+        aspect: str,
+        since: int,
+        until: int,
+        entry: Entry,
+        reason: str,
+        *,
+        scopes: str = "",
+        open: bool = False,
+    ) -> None:
+        """A doubt that lasts for ever, or is marked `open`, stands until `resolve`."""
+        if since >= until:
+            return
+        resource, _, name = key.partition("/")
+        closed_at = FOREVER if open or until == FOREVER else entry.at
+        self.serial += 1
+        doubt = Doubt(
+            self.namespace, self.serial, resource, name, aspect, scopes, reason, since, until, entry.at, closed_at, 0,
+            entry.position,
+        )  # fmt: skip
+        self.unstored.doubts.append(doubt)
+        if closed_at == FOREVER:
+            self.open_doubts.setdefault(key, []).append(doubt)
+        self._shift(doubt, since, until, +1, entry)
+
+    def resolve(self, key: str, entry: Entry, *, withdraw: bool = False, reason: str = "") -> None:
+        """End an object's open doubts now, or `withdraw` them as if they had never been. A `reason` picks some."""
+        for doubt in self.open_doubts.pop(key, ()):
+            if reason and doubt.reason != reason:
+                self.open_doubts.setdefault(key, []).append(doubt)
+                continue
+            doubt.closed_at, doubt.withdrawn = entry.at, int(withdraw)
+            if doubt.serial <= self.stored_serial:
+                self.unstored.closed_doubts.append(doubt)
+            if doubt.ends < doubt.until:
+                self._shift(doubt, doubt.ends, doubt.until, -1, entry)
+
+    def _shift(self, doubt: Doubt, since: int, until: int, by: int, entry: Entry) -> None:
+        self.steps.append((since, DOUBTED, doubt.concern, by, None))
+        if until < FOREVER:
+            self.steps.append((until, DOUBTED, doubt.concern, -by, None))
+        if since < entry.at:
+            self.revise(doubt.resource, since, entry)
+
+    def await_more(self, entry: Entry) -> None:
+        """An entry that is dated a little later, and has yet to arrive, could change what this one means."""
+        self.revised.append((entry.at, entry.at + CLOCK_SKEW + 1))
+
+    def anchor(self, resources: tuple[str, ...], entry: Entry) -> None:
+        for resource in resources:
+            start = self.stretches(resource).unbroken_since(entry.at)
+            if resource != ALL_KINDS and start < entry.at and self.last_anchor(resource) < start:
+                self.revised.append((start, entry.at))
+        self.serial += 1
+        self.anchors.append(Anchor(entry.at, resources))
+        self.unstored.anchors.append((entry.at, self.serial, " ".join(resources)))
+        self.steps.append((entry.at, ANCHORED, resources, None, None))
+
+    def last_anchor(self, resource: str) -> int:
+        anchors = (a.at for a in reversed(self.anchors) if resource in a.resources or ALL_KINDS in a.resources)
+        return next(anchors, BEGINNING)
+
+    def revise(self, resource: str, since: int, entry: Entry) -> None:
+        """Nothing is judged where no figure can be complete, so only an anchored past needs judging again."""
+        latest = (
+            self.anchors[-1].at if self.anchors and resource in (QUOTAS, LIMIT_RANGES) else self.last_anchor(resource)
+        )
+        if latest > BEGINNING and latest >= self.stretches(resource).unbroken_since(since):
+            self.revised.append((since, entry.at))
+
+
+class Unstored:
+    def __init__(self) -> None:
+        self.versions: dict[tuple[str, int], tuple[int, str]] = {}
+        self.charges: list[Charge] = []
+        self.closed_charges: list[Charge] = []
+        self.doubts: list[Doubt] = []
+        self.closed_doubts: list[Doubt] = []
+        self.anchors: list[tuple[int, int, str]] = []
+        self.denials: list[tuple[Any, ...]] = []
+        self.last_denial = BEGINNING
+
+
+def between(entries: list[Entry], since: int, until: int) -> list[Entry]:
+    return entries[bisect_left(entries, since, key=_AT) : bisect_right(entries, until, key=_AT)]

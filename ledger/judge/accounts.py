@@ -1,0 +1,122 @@
+"""A quota's two counts side by side, as vectors in the order of its resource names."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import itemgetter, sub
+from typing import NamedTuple
+
+from ledger.errors import LedgerError
+from ledger.fold.charges import Charge, read_cost, read_scopes
+from ledger.journal.allow_list import to_text
+from ledger.journal.observations import read_part
+from ledger.judge.episodes import Episode, Flight, Vector
+from ledger.quota.costs import counted_resource
+from ledger.quota.quantity import base_units, parse_amounts, parse_quantity
+from ledger.quota.scopes import matches, predicate
+
+# Objects that are alike to every quota: their resource, scope set and cost, and whether the charge has expired.
+Holding = tuple[str, str, str, bool]
+
+_CACHED = 4096
+
+
+class Report(NamedTuple):
+    """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero."""
+
+    used: Vector
+    absent: tuple[int, ...]
+    hard: tuple[int | None, ...]
+
+
+class Shape:
+    """What quotas with the same spec have in common."""
+
+    def __init__(self, spec: str) -> None:
+        hard = parse_amounts(read_part(spec).get("hard"))
+        self.names = tuple(sorted(hard))
+        self.hard = tuple(hard[name].nanos for name in self.names)
+        # A row of the `usage` view for each name, to be filled with the quota, used, reported and complete.
+        quoted = (to_text(name).replace("{", "{{").replace("}", "}}") for name in self.names)
+        self.figure_forms = [
+            f"[{{}},{name},{{}},{base_units(most)},{{}},{{}}]" for name, most in zip(quoted, self.hard, strict=True)
+        ]
+        self.resources = tuple(map(counted_resource, self.names))
+        self.predicate = predicate(read_part(spec))
+        self.zero = (0,) * len(self.names)
+        self.vector = lru_cache(maxsize=_CACHED // 4)(self._vector)
+        self.report = lru_cache(maxsize=_CACHED // 8)(self._report)
+
+    def _vector(self, holding: Holding) -> Vector | None:
+        """None where the holding counts for nothing here."""
+        resource, scopes, cost, expired = holding
+        if self.predicate and not (scopes and matches(self.predicate, resource, read_scopes(scopes))):
+            return None
+        amounts = read_cost(cost, expired)
+        vector = tuple([amounts[name].nanos if name in amounts else 0 for name in self.names])
+        return vector if any(vector) else None
+
+    def _report(self, status: str) -> Report | None:
+        used, hard = (read_part(status).get(part) or {} for part in ("used", "hard"))
+        try:
+            return Report(
+                tuple([parse_quantity(used.get(name) or 0).nanos for name in self.names]),
+                tuple([index for index, name in enumerate(self.names) if name not in used]),
+                tuple([parse_quantity(hard[name] or 0).nanos if name in hard else None for name in self.names]),
+            ) if used else None  # fmt: skip
+        except LedgerError:
+            return None
+
+
+shape_of = lru_cache(maxsize=512)(Shape)
+
+
+@lru_cache(maxsize=_CACHED)
+def shifts(shapes: tuple[Shape, ...], before: Holding | None, after: Holding | None) -> list[tuple[int, Vector]]:
+    """The index of each quota whose count changes when one holding gives way to another, and the change."""
+    changes = []
+    for index, shape in enumerate(shapes):
+        less, more = before and shape.vector(before), after and shape.vector(after)
+        if less != more:
+            changes.append((index, tuple(map(sub, more or shape.zero, less or shape.zero))))
+    return changes
+
+
+class Account:
+    __slots__ = (
+        "bare", "by_hand", "complete", "episode", "figures", "quota", "report", "shape", "sure", "unreconciled", "used",
+    )  # fmt: skip
+
+    def __init__(self, quota: Charge, holdings: Iterable[tuple[Holding, int]]) -> None:
+        self.quota, self.shape = quota, shape_of(quota.terms.spec)
+        vector = self.shape.vector
+        held = [[amount * count for amount in one] if count > 1 else one for h, count in holdings if (one := vector(h))]
+        self.used: Vector = tuple(map(sum, zip(*held, strict=True))) if held else self.shape.zero
+        self.report = self.shape.report(quota.status)
+        self.episode: Episode | None = None
+        # The position of evidence after which the difference has to be accounted for afresh.
+        self.unreconciled: int | None = None
+        # The figures that a person has just written into the status.
+        self.by_hand: tuple[int, ...] = ()
+        # Caches: which figures are complete, which can be compared, and the JSON for the `usage` view. The `bare` ones
+        # could be compared but for being counted from bodiless records, so they can be disputed but prove no miscount.
+        self.bare: tuple[int, ...] = ()
+        self.complete: tuple[bool, ...] | None = None
+        self.sure: tuple[bool, ...] | None = None
+        self.figures: tuple[object, str] | None = None
+
+    def difference(self) -> Vector:
+        return tuple(map(sub, self.report.used, self.used)) if self.report else self.shape.zero
+
+    def differs_in(self, lanes: tuple[int, ...]) -> bool:
+        pick = itemgetter(*lanes)
+        return self.report is not None and pick(self.report.used) != pick(self.used)
+
+    def unlanded(self, lane: int) -> list[Flight]:
+        """What admission has added to a figure for requests that haven't been seen to end."""
+        flights = self.episode.flights if self.episode else ()
+        return [flight for flight in flights if flight.by_admission and flight.counted and flight.amounts[lane]]
+
+
+def holding_of(charge: Charge, at: int) -> Holding:
+    terms = charge.terms
+    return charge.resource, terms.scopes, terms.cost, terms.expires <= at

@@ -1,0 +1,365 @@
+"""Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
+
+from collections.abc import Callable, Iterator
+from operator import add, mul, sub
+
+from ledger.fold.charges import Charge
+from ledger.journal.observations import WRITE, Entry
+from ledger.judge.accounts import Account, Report, holding_of
+from ledger.judge.causes import (
+    DOUBLE_CHARGE,
+    DOUBLE_GRACE,
+    FAILED_WRITE,
+    MISSED_CHARGE,
+    STALE_CHARGE,
+    UNKNOWN,
+    Change,
+    cause_of,
+)
+from ledger.judge.episodes import CACHE_LAG, Episode, Flight, Suspect, Vector, Verdict, kind_of, negated, positive
+from ledger.judge.witnesses import is_by_hand
+from ledger.times import FOREVER, SECOND
+
+ADMISSION = "system:apiserver"
+
+_LONGEST_FLIGHT = 2 * SECOND
+_TIMED_OUT = 504
+
+
+class Comparison:
+    """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state.
+
+    `weigh` has the judge look for a dispute, or a witness.
+    """
+
+    def __init__(
+        self,
+        settle: int,
+        sure: Callable[[Account], tuple[bool, ...]],
+        publish: Callable[[str, str, Verdict, int, int], None],
+        weigh: Callable[[Account], None],
+    ) -> None:
+        self.settle, self.sure, self.publish, self.weigh = settle, sure, publish, weigh
+        self.due = FOREVER
+        # Pods past their deletion time, by uid.
+        self.lingering: dict[str, Charge] = {}
+        # The last request that failed: when it was received and when it ended, its position, resource and name.
+        self.failed: tuple[int, int, int, str, str] | None = None
+        # By quota, what changed before its status was first seen. That status may turn out to have missed it all.
+        self.unanswered: dict[str, Episode] = {}
+
+    def used_changed(
+        self, account: Account, at: int, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+    ) -> None:
+        if account.report is None:
+            early = self.unanswered.setdefault(account.quota.name, Episode(account.shape.zero, [], [], {}))
+            for suspect in _suspects(at, positive(delta), delta, old, new, entry):
+                if suspect.cause != UNKNOWN:
+                    early.accuse(suspect)
+            return
+        if self._agrees_plainly(account, delta) or (episode := self._episode(account, at)) is None:
+            return
+        delta = episode.masked(delta)
+        unreported = positive(delta) if max(delta) > 0 else account.shape.zero
+        if entry and any(unreported):
+            unreported = episode.land(unreported, _window_start(entry))
+        for suspect in _suspects(at, unreported, delta, old, new, entry):
+            if episode.suspects:
+                episode.excuse_catching_up(suspect, account.shape.names)
+            episode.accuse(suspect)
+        self.conclude(account, at)
+
+    def _agrees_plainly(self, account: Account, delta: Vector) -> bool:
+        """The everyday case, taken without bookkeeping: the one request in flight has landed."""
+        episode, report = account.episode, account.report
+        if episode and report and report.used == account.used and not episode.verdicts:
+            flights = episode.flights
+            if not flights or (len(flights) == 1 and flights[0].amounts == delta):
+                account.episode = None
+                return True
+        return False
+
+    def reported_changed(self, account: Account, at: int, before: Report | None, entry: Entry) -> None:
+        report, episode = account.report, account.episode
+        by_admission = entry.actor == ADMISSION
+        if (
+            report
+            and report.used == account.used
+            and not (episode and (episode.verdicts or episode.flights or by_admission))
+        ):
+            account.episode = None
+            return
+        if (
+            by_admission
+            and not episode
+            and report
+            and before
+            and self._takes_off_plainly(account, report, before, entry)
+        ):
+            return
+        if (episode := self._episode(account, at)) is None:
+            return
+        delta = episode.masked(map(sub, report.used, before.used)) if report and before else None
+        # A watch doesn't say who wrote, so there any plain increase may be admission's.
+        if by_admission or (delta and not entry.actor and entry.operation and min(delta) >= 0):
+            increase = positive(delta or episode.masked(account.difference()))
+            self._take_off(
+                account, episode, Flight(at, increase, entry.position, by_admission, delta is not None), entry
+            )
+            if increase == delta and report and before and report.absent == before.absent:
+                self.conclude(account, at)
+                return
+        recount = not by_admission and not is_by_hand(entry)
+        kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
+        self.reconcile(account, at, entry.position, kind, recount=recount)
+        if recount and account.episode and any(account.episode.unexplained()):
+            account.episode.puzzled = (at, entry.version)
+
+    def _takes_off_plainly(self, account: Account, report: Report, before: Report, entry: Entry) -> bool:
+        """The everyday case, taken without bookkeeping: admission raises a count that was right."""
+        increase, sure = tuple(map(sub, report.used, before.used)), account.sure
+        if not sure or False in sure or min(increase) < 0 or before.used != account.used or self.unanswered:
+            return False
+        if self.failed and entry.received <= self.failed[1]:
+            return False
+        account.episode = Episode((entry.at,) * len(sure), [], [Flight(entry.at, increase, entry.position, True)], {})
+        if entry.at + self.settle < self.due:
+            self.due = entry.at + self.settle
+        return True
+
+    def _take_off(self, account: Account, episode: Episode, flight: Flight, entry: Entry) -> None:
+        if episode.suspects:
+            since = _window_start(entry) if entry.type == WRITE else flight.at - CACHE_LAG
+            flight.amounts = episode.excuse_early_landings(flight, since, entry.version)
+        if any(flight.amounts):
+            episode.flights.append(flight)
+            if self.failed and self.failed[0] <= entry.received <= self.failed[1] and entry.type == WRITE:
+                self._blame_failure(account, episode, flight, self.failed[2:], None)
+                episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+
+    def request_failed(self, accounts: list[Account], entry: Entry, cost: Callable[[Account], Vector | None]) -> None:
+        undated = entry.received == entry.at
+        request = (entry.position, entry.resource, entry.name)
+        self.failed = (entry.received, entry.at + (SECOND // 10 if undated else 0), *request)
+        for account in accounts:
+            if (episode := account.episode) is None or not episode.flights:
+                continue
+            for flight in episode.flights:
+                if flight.at >= _window_start(entry):
+                    if entry.code == _TIMED_OUT:
+                        # The write may have gone through after all.
+                        episode.blind = True
+                    else:
+                        self._blame_failure(account, episode, flight, request, None if flight.exact else cost(account))
+            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+            self.conclude(account, entry.at)
+
+    def _blame_failure(
+        self, account: Account, episode: Episode, flight: Flight, request: tuple[int, str, str], cost: Vector | None
+    ) -> None:
+        position, resource, name = request
+        lanes = zip(
+            flight.amounts,
+            account.shape.resources,
+            flight.amounts if flight.exact else cost or account.shape.zero,
+            strict=True,
+        )
+        amounts = tuple([min(amount, most) if kind == resource else 0 for amount, kind, most in lanes])
+        flight.amounts = tuple(map(sub, flight.amounts, amounts))
+        if flight.counted:
+            evidence = [flight.position, position]
+            episode.accuse(Suspect(DOUBLE_CHARGE, FAILED_WRITE, flight.at, amounts, evidence, [f"{resource}/{name}"]))
+
+    def reconcile(
+        self, account: Account, at: int, position: int, kind: str = STALE_CHARGE, *, recount: bool = True
+    ) -> None:
+        if (episode := self._episode(account, at)) is None:
+            return
+        lingering, overdue_pods = list[Suspect](), list[Suspect]()
+        for pod in self.lingering.values():
+            if pod.terms.lingers > pod.terms.expires and (
+                whole := account.shape.vector(holding_of(pod, pod.terms.expires - 1))
+            ):
+                amounts = episode.masked(
+                    map(sub, whole, account.shape.vector(holding_of(pod, at)) or account.shape.zero)
+                )
+                if any(amounts):
+                    subject = [f"{pod.resource}/{pod.name}"]
+                    (lingering if pod.terms.lingers > at else overdue_pods).append(
+                        Suspect(STALE_CHARGE, DOUBLE_GRACE, at, amounts, [pod.opened_by], subject, pod.uid)
+                    )
+        blame = Suspect(kind, UNKNOWN, at, (), [position] if position else [], [])
+        episode.reconcile(at, account.difference(), lingering, overdue_pods, blame, recount=recount)
+        self.conclude(account, at)
+
+    def retrust(self, account: Account, at: int) -> None:
+        """What can be compared may have changed."""
+        if episode := account.episode:
+            trusted = tuple(
+                [
+                    min(since, at) if sure else FOREVER
+                    for since, sure in zip(episode.trusted, self.sure(account), strict=True)
+                ]
+            )
+            if trusted == episode.trusted:
+                return
+            episode.trusted = trusted
+            for flight in episode.flights:
+                flight.amounts = episode.masked(flight.amounts)
+            for suspect in episode.suspects:
+                suspect.amounts = suspect.amounts if suspect.found else episode.masked(suspect.amounts)
+            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+            episode.drop_empty()
+        elif account.report is None or account.report.used == account.used:
+            return
+        self.postpone(account, at, 0)
+
+    def postpone(self, account: Account, at: int, position: int) -> None:
+        """Account for the difference once all of this moment's steps have been taken."""
+        account.unreconciled = position or account.unreconciled or 0
+        self.due = min(self.due, at)
+
+    def _episode(self, account: Account, at: int) -> Episode | None:
+        if (
+            account.episode is None
+            and account.report is not None
+            and True in (sure := account.sure or self.sure(account))
+        ):
+            trusted = tuple([at if one else FOREVER for one in sure]) if False in sure else (at,) * len(sure)
+            account.episode = Episode(trusted, [], [], {})
+        return account.episode
+
+    def conclude(self, account: Account, at: int) -> None:
+        """End the episode if the counts agree with nothing in flight. Otherwise see that it is looked at again."""
+        episode = account.episode
+        assert episode is not None
+        if self.unanswered and (early := self.unanswered.get(account.quota.name)) and episode.adopt(early.suspects):
+            del self.unanswered[account.quota.name]
+        flights, due = episode.flights, at + self.settle
+        if (flights and flights[-1].by_admission) or not _agrees(account, episode):
+            episode.agreed_at = FOREVER
+        elif flights:
+            episode.agreed_at = min(episode.agreed_at, at)
+        else:
+            self.end(account, min(episode.agreed_at, at), at)
+            return
+        if flights and not flights[-1].by_admission:
+            due = min(due, self._lands_by(flights[-1]))
+        if due < self.due:
+            self.due = due
+
+    def _lands_by(self, flight: Flight) -> int:
+        """An increase that is only supposed to be admission's gets no more time than two streams can lag."""
+        return flight.at + (max(self.settle, _LONGEST_FLIGHT) if flight.by_admission else _LONGEST_FLIGHT)
+
+    def end(self, account: Account, until: int, at: int) -> None:
+        episode, account.episode = account.episode, None
+        if episode and episode.verdicts:
+            self.publish_all(account, episode, until, at)
+
+    def publish_all(self, account: Account, episode: Episode, until: int = FOREVER, at: int = FOREVER) -> None:
+        for key, verdict in episode.verdicts.items():
+            # A harm is a finding only once the miscount behind it is a confirmed one.
+            miscount = episode.verdicts.get(key.rpartition(" by ")[2])
+            if miscount and (miscount is verdict or miscount.confirmed):
+                self.publish(account.quota.name, key, verdict, until, at)
+
+    def review(self, account: Account, at: int) -> None:
+        """Do what has fallen due for a quota, and note when the next thing will."""
+        if account.unreconciled is not None:
+            position, account.unreconciled = account.unreconciled, None
+            self.reconcile(account, at, position)
+        if (episode := account.episode) and (overdue := [f for f in episode.flights if self._lands_by(f) <= at]):
+            for flight in overdue:
+                episode.blind |= flight.by_admission and flight.exact
+                if flight.counted:
+                    kind = DOUBLE_CHARGE if flight.exact else STALE_CHARGE
+                    episode.accuse(Suspect(kind, UNKNOWN, flight.at, flight.amounts, [flight.position], []))
+            self.weigh(account)  # While the flights still say since when.
+            episode.flights = [flight for flight in episode.flights if self._lands_by(flight) > at]
+            self.reconcile(account, at, 0, recount=False)
+        self.weigh(account)
+        if (episode := account.episode) is None:
+            return
+        self.due = min([self.due, *map(self._lands_by, episode.flights)])
+        matured = []
+        for suspect in episode.suspects:
+            if not suspect.found:
+                if (matures := episode.matures_at(suspect, self.settle)) <= at:
+                    matured.append((matures - self.settle, suspect))
+                else:
+                    self.due = min(self.due, matures)
+        difference = episode.masked(account.difference())
+        # Amounts of no known cause may make up for each other.
+        matured = [pair for pair in matured if pair[1].cause != UNKNOWN or any(map(mul, pair[1].amounts, difference))]
+        if matured and any(difference):
+            self._end_if_unfounded(account, episode, min(since for since, _ in matured), at)
+            self._find(account, episode, matured)
+            self.weigh(account)
+            self.publish_all(account, episode)
+
+    def _end_if_unfounded(self, account: Account, episode: Episode, until: int, at: int) -> None:
+        """An unconfirmed finding whose own figures agree again must not be confirmed by another difference."""
+        if (verdict := episode.verdicts.get(UNKNOWN)) and not verdict.confirmed:
+            amounts = zip(account.shape.names, episode.unexplained(), episode.trusted, strict=True)
+            lasting = (
+                verdict.has_share_in(n, by) or since == FOREVER for n, by, since in amounts if n in verdict.amounts
+            )
+            if not any(lasting):
+                self.publish(account.quota.name, UNKNOWN, verdict, max(until, verdict.since + self.settle), at)
+                episode.verdicts = {key: one for key, one in episode.verdicts.items() if one.cause != UNKNOWN}
+
+    def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
+        for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):
+            suspect.found = True
+            fresh = Verdict(suspect.kind, suspect.cause, since, 1, {}, [], [], confirmed=suspect.cause != UNKNOWN)
+            episode.verdicts.setdefault(episode.verdict_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
+        totals: dict[str, Vector] = {}
+        for suspect in episode.suspects:
+            if (key := episode.verdict_key(suspect)) in episode.verdicts and suspect.found:
+                totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
+        if UNKNOWN in totals and episode.verdicts[UNKNOWN].confirmed:
+            doubtful = zip(totals[UNKNOWN], episode.unwitnessed(account.shape.names), strict=True)
+            totals[UNKNOWN] = tuple([0 if doubt else amount for amount, doubt in doubtful])
+        assert account.report is not None
+        for key, total in totals.items():
+            amounts = episode.verdicts[key].amounts
+            for name, by, used, reported, hard in zip(
+                account.shape.names, total, account.used, account.report.used, account.shape.hard, strict=True
+            ):
+                if abs(by) > abs(amounts.get(name, {}).get("difference", 0)):
+                    amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
+
+
+def _agrees(account: Account, episode: Episode) -> bool:
+    if account.report is None or account.report.used == account.used:
+        return True
+    if FOREVER not in episode.trusted:
+        return False
+    # A finding isn't over just because a gap hides it.
+    found = {name for verdict in episode.verdicts.values() for name in verdict.amounts}
+    lanes = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
+    return not any(amount and (since < FOREVER or name in found) for name, amount, since in lanes)
+
+
+def _suspects(
+    at: int, unreported: Vector, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+) -> Iterator[Suspect]:
+    """For the increase that admission did not report, and for the decrease."""
+    charge = new or old
+    assert charge is not None
+    for too_high in (False, True):
+        if min(delta) < 0 if too_high else any(unreported):
+            amounts = positive(negated(delta)) if too_high else negated(unreported)
+            cause = cause_of(Change(at, old, new, entry, too_high))
+            evidence = [entry.position if entry else charge.opened_by]
+            subject = f"{charge.resource}/{charge.name}"
+            version = entry.version if entry else 0
+            yield Suspect(
+                kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid, version=version
+            )
+
+
+def _window_start(entry: Entry) -> int:
+    """When a request began. Some sources give only one time for it."""
+    return entry.received if 0 < entry.received < entry.at else entry.at - SECOND

@@ -1,0 +1,177 @@
+"""Figures that Kubernetes counts otherwise for no known cause.
+
+Audit logs lose writes without a trace, so the ledger suspects itself first: such a figure is incomplete until the
+counts agree again, or a witness bears it out.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from ledger.coverage.completeness import DISPUTED, OR_CLAIMS, Doubt
+from ledger.fold.state import CLOCK_SKEW, Books
+from ledger.judge.accounts import Account
+from ledger.judge.visibility import Grounds
+from ledger.judge.witnesses import is_witnessed
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import UNIT
+from ledger.times import FOREVER, SECOND
+
+# Lagging caches and clocks that disagree make the counts differ all the time, but for less long than this.
+LASTING = CLOCK_SKEW + SECOND // 2
+
+_REASON = "Kubernetes counts {} otherwise for no known cause, so the log may have lost a write"
+
+
+def may_pass(doubt: Doubt, now: int) -> bool:
+    """Whether this is a dispute that is still too young to be kept, as one for a request in flight is."""
+    return doubt.opened_at == doubt.until == FOREVER and now - doubt.since < LASTING
+
+
+class Dispute(msgspec.Struct, array_like=True, gc=False):
+    """Its `weight` is the time for which the counts had differed, less that for which they had agreed, at `turned_at`.
+
+    So it outlives the moments in which a busy quota's counts agree by chance, and passing differences never add up.
+    """
+
+    since: int
+    turned_at: int
+    weight: int = 0
+    differs: bool = True
+    lasted: bool = False
+    may_be_claims: bool = False
+    # The difference, if it has been the same all along.
+    steady: int = 0
+
+    @property
+    def lapses(self) -> int:
+        return FOREVER if self.differs else self.turned_at + self.weight
+
+    def lasts(self, at: int) -> bool:
+        return self.lasted or (self.differs and self.weight + at - self.turned_at >= LASTING)
+
+    def turn(self, at: int) -> None:
+        passed = at - self.turned_at
+        self.weight = min(self.weight + passed, LASTING) if self.differs else self.weight - passed
+        self.turned_at, self.differs, self.lasted = at, not self.differs, self.lasted or self.weight == LASTING
+
+
+class Disputes:
+    """Both are by quota and resource name. `failed` counts the failed creates that a bare count may still hold."""
+
+    def __init__(
+        self, books: Books, grounds: Grounds, standing: dict[str, dict[str, Dispute]], failed: dict[str, dict[str, int]]
+    ) -> None:
+        self.books, self.grounds, self.standing, self.failed = books, grounds, standing, failed
+
+    def weigh(self, account: Account, at: int) -> int:
+        """Look at a quota's counts as they now stand. Returns when to look again."""
+        quota, names = account.quota.name, account.shape.names
+        disputes = self.standing.pop(quota, {})
+        self._drop_lapsed(quota, disputes, at)
+        lanes, kinds = dict(self._differing(account, at, disputes)), account.shape.resources
+        lasting = {
+            kinds[lane] for lane in lanes if lanes[lane] and (one := disputes.get(names[lane])) and one.lasts(at)
+        }
+        for lane, differs in lanes.items():
+            dispute = disputes.get(names[lane])
+            # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
+            differs = differs or (dispute is not None and dispute.lasts(at) and kinds[lane] in lasting)
+            if dispute is None and differs:
+                since = min([at, *(flight.at for flight in account.unlanded(lane))])
+                may_be_claims, steady = self._may_be_claims(account, lane), account.difference()[lane]
+                disputes[names[lane]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
+            elif dispute is not None and dispute.differs != differs:
+                dispute.turn(at)
+        if disputes:
+            self.standing[quota] = disputes
+        return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
+
+    def _differing(self, account: Account, at: int, disputes: dict[str, Dispute]) -> Iterator[tuple[int, bool]]:
+        """The figures of which that can be said. A witness ends a dispute, and withdraws a steady one."""
+        episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
+        unexplained = episode.unexplained() if episode else account.shape.zero
+        failed = self.failed.get(account.quota.name, {})
+        for lane, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
+            amount, dispute = unexplained[lane], disputes.get(name)
+            if not (amount or difference or dispute):
+                continue
+            if lane in account.bare:
+                amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
+            elif not (account.sure and account.sure[lane]) and (difference or account.report is None):
+                continue
+            if dispute and dispute.steady != amount:
+                dispute.steady = 0
+            if amount:
+                written = lane in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
+                if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
+                    disputes.pop(name, None)
+                    if dispute and (written or dispute.steady != difference or not difference):
+                        self._end(account.quota.name, name, dispute, at)
+                    if episode and lane not in account.bare and amount * difference > 0:
+                        episode.borne_out[name] = amount
+                    continue
+            # A known miscount may happen to make up for what is in dispute.
+            yield (
+                lane,
+                bool(amount and (difference or dispute)) and not (episode and episode.borne_out.get(name) == amount),
+            )
+
+    def _may_be_claims(self, account: Account, lane: int) -> bool:
+        return self.grounds.may_count_claims(account.shape.names[lane]) and account.difference()[lane] > 0
+
+    def note_failed_create(self, account: Account, resource: str) -> None:
+        """A bare count has no episode to hold the cause of its difference."""
+        for lane in account.bare:
+            if account.shape.resources[lane] == resource and (excess := account.difference()[lane] // UNIT) > 0:
+                failed, name = self.failed.setdefault(account.quota.name, {}), account.shape.names[lane]
+                failed[name] = min(failed.get(name, 0) + 1, excess)
+
+    def end(self, quota: str, at: int, *, but_for: Iterable[str] = ()) -> None:
+        """A quota, or some of its limits, went."""
+        disputes = self.standing.get(quota, {})
+        for name in disputes.keys() - set(but_for):
+            self._end(quota, name, disputes.pop(name), at)
+        if not disputes:
+            self.standing.pop(quota, None)
+        self.failed.pop(quota, None)
+
+    def drop_lapsed(self, at: int) -> None:
+        for quota, disputes in list(self.standing.items()):
+            self._drop_lapsed(quota, disputes, at)
+            if not disputes:
+                del self.standing[quota]
+
+    def _drop_lapsed(self, quota: str, disputes: dict[str, Dispute], at: int) -> None:
+        for name in [name for name, dispute in disputes.items() if dispute.lapses <= at]:
+            self._end(quota, name, disputes[name], disputes.pop(name).lapses)
+
+    def _end(self, quota: str, name: str, dispute: Dispute | None, at: int) -> None:
+        if dispute and dispute.differs:
+            dispute.turn(at)
+        if dispute and dispute.lasted:
+            self.books.unstored.doubts.append(self._doubt(quota, name, dispute, at))
+
+    def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
+        """The doubts as of now, which later entries may end or drop. A request in flight may never be logged."""
+        doubts = []
+        for account in accounts:
+            disputes = self.standing.get(quota := account.quota.name, {})
+            for lane, name in enumerate(account.shape.names if disputes or account.episode else ()):
+                dispute = disputes.get(name)
+                if dispute and (dispute.differs or dispute.lasted):
+                    doubts.append(self._doubt(quota, name, dispute, FOREVER))
+                starts = [
+                    flight.at for flight in account.unlanded(lane) if not is_witnessed(self.books, name, flight.at)
+                ]
+                if starts and account.difference()[lane] and not (dispute and dispute.differs):
+                    doubts.append(self._doubt(quota, name, Dispute(min(starts), min(starts)), FOREVER))
+        return doubts
+
+    def _doubt(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> Doubt:
+        self.books.serial += 1
+        reason = _REASON.format(name) + OR_CLAIMS * dispute.may_be_claims
+        return Doubt(
+            self.books.namespace, self.books.serial, QUOTAS, quota, DISPUTED + name, "", reason, dispute.since,
+            FOREVER if dispute.differs else dispute.turned_at, decided_at, decided_at, 0, 0,
+        )  # fmt: skip

@@ -1,0 +1,303 @@
+"""An episode of disagreement between a quota's two counts, and the books on what accounts for it.
+
+Amounts are vectors of nano-units, in the order of the quota's resource names. While an episode lasts, `reported`
+less `used` equals the sum of its suspects and its requests in flight, on each resource that can be trusted.
+"""
+
+from collections.abc import Iterable, Iterator
+from operator import add, mul, neg, sub
+from typing import TypeVar
+
+import msgspec
+
+from ledger.judge.causes import DOUBLE_CHARGE, DOUBLE_GRACE, FAILED_WRITE, MISSED_CHARGE, STALE_CHARGE, UNKNOWN
+from ledger.times import BEGINNING, FOREVER, SECOND
+
+Vector = tuple[int, ...]
+_T = TypeVar("_T")
+
+MOST_EVIDENCE = 100
+# The controller counts from caches, and may go by another clock, so a recount can lack the last moments' changes.
+CACHE_LAG = 6 * SECOND
+_MOST_SUSPECTS = 64
+
+
+class Suspect(msgspec.Struct, array_like=True, gc=False):
+    """One reason to expect a difference: all its amounts are too high in Kubernetes' count, or all too low."""
+
+    kind: str
+    cause: str
+    at: int
+    amounts: Vector
+    evidence: list[int]
+    subjects: list[str]
+    uid: str = ""
+    found: bool = False
+    # The resourceVersion that the change left, if it is known.
+    version: int = 0
+
+
+class Flight(msgspec.Struct, array_like=True, gc=False):
+    """An increase that admission reported, for a request that hasn't ended yet.
+
+    It is `counted` until a recount overwrites it, and not `exact` if the count before it was never seen.
+    """
+
+    at: int
+    amounts: Vector
+    position: int
+    by_admission: bool
+    exact: bool = True
+    counted: bool = True
+
+
+class Verdict(msgspec.Struct, array_like=True, gc=False):
+    """A finding in the making. `amounts` holds, for each resource, nano-units under names such as `used`."""
+
+    kind: str
+    cause: str
+    since: int
+    count: int
+    amounts: dict[str, dict[str, int]]
+    evidence: list[int]
+    subjects: list[str]
+    reasons: list[str] = []
+    confirmed: bool = True
+
+    def has_share_in(self, name: str, amount: int) -> bool:
+        """Whether a miscount is about this resource, and errs in this direction."""
+        return name in self.amounts and amount * self.amounts[name]["difference"] > 0
+
+    def cite(self, evidence: Iterable[int], subjects: Iterable[str]) -> None:
+        self.evidence = _joined(self.evidence, evidence)
+        self.subjects = _joined(self.subjects, subjects)
+
+
+class Episode(msgspec.Struct, array_like=True, gc=False):
+    """`trusted` holds, for each resource, since when both counts have been sure enough to compare, or FOREVER."""
+
+    trusted: Vector
+    suspects: list[Suspect]
+    flights: list[Flight]
+    verdicts: dict[str, Verdict]
+    agreed_at: int = FOREVER
+    # A request is missing from the log, or its result is unknown, so an unexplained difference proves nothing.
+    blind: bool = False
+    # By resource name, the unexplained amount that a witness has shown to be Kubernetes' own.
+    borne_out: dict[str, int] = {}
+    # The time and the version of the last recount that left something unexplained.
+    puzzled: tuple[int, int] | None = None
+
+    def unexplained(self) -> Vector:
+        return self._total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
+
+    def unwitnessed(self, names: Iterable[str]) -> Vector:
+        """What is unexplained, where the fault may be the ledger's."""
+        pairs = zip(names, self.unexplained(), strict=True)
+        return tuple([0 if self.borne_out.get(name) == amount else amount for name, amount in pairs])
+
+    def confirm(self, names: tuple[str, ...]) -> bool:
+        """Confirm the finding of unknown cause, if a witness has borne all of it out. Returns whether that is news."""
+        verdict = self.verdicts.get(UNKNOWN)
+        if verdict is None or verdict.confirmed:
+            return False
+        amounts = zip(names, self.unexplained(), self.unwitnessed(names), strict=True)
+        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if verdict.has_share_in(name, amount)}
+        if doubtful and not any(doubtful.values()):
+            verdict.confirmed, verdict.amounts = True, {name: verdict.amounts[name] for name in doubtful}
+        return verdict.confirmed
+
+    def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
+        """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
+        unknown = [other for other in self.suspects if other.cause == UNKNOWN]
+        at, version = self.puzzled or (BEGINNING, 0)
+        if (
+            suspect.at - at <= CACHE_LAG
+            and suspect.version <= version
+            and any(map(mul, self._total(unknown), suspect.amounts))
+        ):
+            suspect.cause = UNKNOWN
+        recent = [other for other in unknown if not other.found and suspect.at - other.at <= CACHE_LAG]
+        older = unknown if suspect.cause != DOUBLE_GRACE else []
+        for shown, others in ((self._total(recent), recent), (self.unwitnessed(names), older)):
+            if others and not any(_cancelled(shown, suspect.amounts)[1]):
+                for other in others:
+                    other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
+        self.drop_empty()
+
+    def masked(self, amounts: Iterable[int]) -> Vector:
+        if FOREVER not in self.trusted:
+            return tuple(amounts)
+        return tuple([amount if since < FOREVER else 0 for amount, since in zip(amounts, self.trusted, strict=True)])
+
+    def accuse(self, suspect: Suspect) -> None:
+        if suspect.uid:
+            # The delete of an object that Kubernetes never charged for puts that right, and the other way round.
+            for other in self.suspects:
+                if other.uid == suspect.uid and (other.kind == MISSED_CHARGE) != (suspect.kind == MISSED_CHARGE):
+                    other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
+                    self.drop_empty()
+        if not any(suspect.amounts):
+            return
+        if len(self.suspects) >= _MOST_SUSPECTS and suspect.cause != DOUBLE_GRACE:
+            for other in reversed(self.suspects):
+                if (other.kind, other.cause) == (suspect.kind, suspect.cause):
+                    other.amounts, other.uid = tuple(map(add, other.amounts, suspect.amounts)), ""
+                    other.evidence = _joined(other.evidence, suspect.evidence)
+                    other.subjects = _joined(other.subjects, suspect.subjects)
+                    other.found = False
+                    return
+        self.suspects.append(suspect)
+
+    def adopt(self, earlier: list[Suspect]) -> bool:
+        """Put changes from before the episode in place of what is unexplained, if they account for it exactly."""
+        unknown = [suspect for suspect in self.suspects if suspect.cause == UNKNOWN]
+        if not unknown or UNKNOWN in self.verdicts or self._total(unknown) != self._total(earlier):
+            return False
+        # Kubernetes' count was not seen before, so the miscount is only proved from here on.
+        at = min(suspect.at for suspect in unknown)
+        self.suspects = [suspect for suspect in self.suspects if suspect.cause != UNKNOWN]
+        for suspect in earlier:
+            self.accuse(msgspec.structs.replace(suspect, at=at, amounts=self.masked(suspect.amounts)))
+        return True
+
+    def drop_empty(self) -> None:
+        self.suspects = [suspect for suspect in self.suspects if any(suspect.amounts)]
+
+    def land(self, increase: Vector, received: int) -> Vector:
+        """Match a stored increase with what admission reported for it, and return the part that it did not report."""
+        missed = [0] * len(increase)
+        if len(self.flights) == 1 and self.flights[0].amounts == increase and self.flights[0].counted:
+            self.flights = []
+            return tuple(missed)
+        # A request's own flight goes first, so that one which never lands grows old.
+        for flight in sorted(self.flights, key=lambda flight: flight.at < received):
+            taken = tuple(map(min, flight.amounts, increase))
+            flight.amounts, increase = tuple(map(sub, flight.amounts, taken)), tuple(map(sub, increase, taken))
+            if not flight.counted:
+                missed = list(map(add, missed, taken))
+        self.flights = [flight for flight in self.flights if any(flight.amounts)]
+        if any(increase):
+            # Admission reports requests in batches, so one that failed may have been blamed for this one's share.
+            for suspect in self.suspects:
+                if suspect.cause == FAILED_WRITE and suspect.at >= received:
+                    suspect.amounts, owed = _cancelled(suspect.amounts, negated(increase))
+                    increase = negated(owed)
+            self.drop_empty()
+        return tuple(map(add, missed, increase))
+
+    def excuse_early_landings(self, flight: Flight, since: int, version: int) -> Vector:
+        """Two streams, clocks or goroutines can show an object before the status write that admitted it."""
+        increase = flight.amounts
+        for suspect in self.suspects:
+            by_version = flight.by_admission and version and suspect.version
+            landed_since = suspect.version > version if by_version else suspect.at >= since
+            if suspect.kind == MISSED_CHARGE and landed_since and not suspect.found:
+                suspect.amounts, increase = _cancelled(suspect.amounts, increase)
+                self.drop_empty()
+        return increase
+
+    def reconcile(
+        self,
+        at: int,
+        difference: Vector,
+        lingering: list[Suspect],
+        overdue: list[Suspect],
+        blame: Suspect,
+        *,
+        recount: bool,
+    ) -> None:
+        """Keep the suspects that account exactly for a new difference. What none accounts for goes to `blame`.
+
+        `lingering` are the pods within their second grace period, and `overdue` those past it, which a recount frees.
+        """
+        difference = self.masked(difference)
+        known = {suspect.uid: suspect for suspect in self.suspects if suspect.cause == DOUBLE_GRACE}
+        held = [known.get(suspect.uid, suspect) for suspect in lingering]
+        rest = [suspect for suspect in self.suspects if suspect.cause != DOUBLE_GRACE]
+        in_flight = self._total(flight for flight in self.flights if flight.counted)
+        for kept in self._explanations(at, held, overdue, rest):
+            residue = tuple(map(sub, difference, self._total(kept)))
+            if residue == in_flight or not any(residue):
+                self.suspects = list(kept)
+                if residue != in_flight:
+                    self._ground_flights()
+                return
+
+        earlier = [suspect for suspect in rest if suspect.cause == UNKNOWN]
+        if recount:
+            self._ground_flights()
+            fits = all(whole >= part for whole, part in zip(difference, self._total(held), strict=True) if part)
+            self.suspects = held if fits else []
+        else:
+            self.suspects = [suspect for suspect in self.suspects if suspect.cause != UNKNOWN]
+            difference = tuple(map(sub, difference, in_flight))
+        self._blame(tuple(map(sub, difference, self._total(self.suspects))), blame, earlier)
+
+    def _explanations(
+        self, at: int, held: list[Suspect], overdue: list[Suspect], rest: list[Suspect]
+    ) -> Iterator[list[Suspect]]:
+        yield held
+        # What was unexplained before is likelier to be so still than to have given way to a cause of the same size.
+        if unknown := [suspect for suspect in rest if suspect.cause == UNKNOWN]:
+            yield held + unknown
+        for count, suspect in enumerate(reversed(rest), 1):
+            if suspect.at < at - CACHE_LAG:
+                break
+            yield held + rest[-count:]
+        yield held + rest
+        yield self.suspects
+        yield held + overdue
+        yield []
+
+    def _ground_flights(self) -> None:
+        for flight in self.flights:
+            flight.counted = False
+
+    def _blame(self, residue: Vector, blame: Suspect, earlier: list[Suspect]) -> None:
+        for kind, amounts in ((blame.kind, positive(residue)), (MISSED_CHARGE, negated(positive(negated(residue))))):
+            if any(amounts):
+                # Only an amount that has stood unchanged is the same miscount, and keeps its age.
+                same = (s for s in earlier if any(a == b != 0 for a, b in zip(s.amounts, amounts, strict=True)))
+                source = next(same, None) or msgspec.structs.replace(blame, kind=kind)
+                self.suspects.append(msgspec.structs.replace(source, amounts=amounts, found=False))
+
+    def _total(self, items: Iterable[Suspect | Flight]) -> Vector:
+        vectors = [item.amounts for item in items]
+        if len(vectors) > 1:
+            return self.masked(map(sum, zip(*vectors, strict=True)))
+        return self.masked(vectors[0]) if vectors else (0,) * len(self.trusted)
+
+    def matures_at(self, suspect: Suspect, settle: int) -> int:
+        trusted = min(
+            (since for amount, since in zip(suspect.amounts, self.trusted, strict=True) if amount), default=FOREVER
+        )
+        if trusted == FOREVER or (self.blind and suspect.cause == UNKNOWN):
+            return FOREVER
+        return max(suspect.at, trusted) + settle
+
+    def verdict_key(self, suspect: Suspect) -> str:
+        """Whatever can't be explained is one finding, however many ways it is wrong."""
+        return UNKNOWN if suspect.cause == UNKNOWN else f"{suspect.kind} {suspect.cause}"
+
+
+def kind_of(cause: str, too_high: bool) -> str:
+    return MISSED_CHARGE if not too_high else DOUBLE_CHARGE if cause == FAILED_WRITE else STALE_CHARGE
+
+
+def positive(vector: Vector) -> Vector:
+    return vector if min(vector) >= 0 else tuple([amount if amount > 0 else 0 for amount in vector])
+
+
+def negated(vector: Iterable[int]) -> Vector:
+    return tuple(map(neg, vector))
+
+
+def _cancelled(first: Vector, second: Vector) -> tuple[Vector, Vector]:
+    """Both, less what they have in common with opposite signs."""
+    common = [(min(a, -b) if a > 0 > b else max(a, -b) if a < 0 < b else 0) for a, b in zip(first, second, strict=True)]
+    return tuple(map(sub, first, common)), tuple(map(add, second, common))
+
+
+def _joined(first: list[_T], second: Iterable[_T]) -> list[_T]:
+    return list(dict.fromkeys([*first, *second]))[:MOST_EVIDENCE]

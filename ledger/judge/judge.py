@@ -1,0 +1,428 @@
+"""Judging a namespace: the fold's steps in time order, up to the horizon, into findings."""
+
+import heapq
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from operator import add, and_, attrgetter, itemgetter
+from typing import Any
+
+import msgspec
+
+from ledger.coverage.completeness import ALL_KINDS, Completeness, Doubt
+from ledger.coverage.spans import period_around
+from ledger.fold.charges import Charge
+from ledger.fold.cost_context import minor_version_of
+from ledger.fold.state import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
+from ledger.journal.observations import WRITE, Entry
+from ledger.judge import harms
+from ledger.judge.accounts import Account, Holding, Report, holding_of, shifts
+from ledger.judge.breaches import breach_after
+from ledger.judge.causes import UNKNOWN
+from ledger.judge.comparison import ADMISSION, Comparison
+from ledger.judge.disputes import Disputes
+from ledger.judge.episodes import Episode, Vector, Verdict
+from ledger.judge.marks import Inspector, Mark
+from ledger.judge.witnesses import is_by_hand, is_witnessed
+from ledger.quota.costs import costs_by_content
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS
+from ledger.quota.refusals import Refusal
+from ledger.times import BEGINNING, FOREVER
+
+# A late entry costs at most this many steps of work that it doesn't change.
+_STEPS_BETWEEN_MARKS = 500
+_SERVER_ERROR = 500
+
+_TIME, _SHAPE = itemgetter(0), attrgetter("shape")
+
+
+class Judge:
+    def __init__(self, books: Books, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
+        """Start where the books stand, which is the mark's moment."""
+        self.books, self.time = books, books.time
+        self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
+        self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
+        self.disputes = Disputes(books, mark.grounds, mark.disputes, mark.failed_creates)
+        self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
+        self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
+        self.accounts: dict[str, Account] = {}
+        self.limit_ranges: dict[str, Charge] = {}
+        self.holdings: Counter[Holding] = Counter()
+        self._expiring: dict[int, Charge] = {}
+        self._expiries: list[tuple[int, int]] = []
+        self._steps: list[Step] = []
+        self._unmarked = 0
+        self.marks: list[tuple[int, str]] = []
+        self.marked_at = self.reviewed_at = self.time
+        # Whether the store may hold disputes that were undecided, and have to be written afresh.
+        self.left_undecided = self.time > BEGINNING
+        self.findings: dict[tuple[str, str, int], tuple[Verdict, int, int]] = {}
+        for charge in books.charges.values():
+            self._hold(charge, self.time)
+        for key, charge in books.charges.items():
+            if charge.resource == QUOTAS and charge.terms.spec and (version := books.version(key)):
+                account = self.accounts[charge.name] = Account(charge, self.holdings.items())
+                account.report = account.shape.report(version.status)
+                account.episode = mark.episodes.get(charge.name)
+                if account.episode or charge.name in mark.disputes:
+                    self.comparison.due = self.time
+
+    @property
+    def due(self) -> int:
+        """The next moment at which something is to be judged, even if no entry comes."""
+        waiting = [self.comparison.due, *(queue[0][0] for queue in (self._expiries, self._steps) if queue)]
+        return min(waiting)
+
+    @property
+    def pending_at(self) -> int:
+        """A source that comes to vouch for this moment, or an earlier one, may change what was concluded."""
+        unsettled = self.disputes.standing or any(a.episode or any(a.difference()) for a in self.accounts.values())
+        return FOREVER if unsettled else max(self.books.time, self.reviewed_at)
+
+    def republish(self) -> None:
+        """The findings that are open now, after winding back has removed their rows."""
+        for account in self.accounts.values():
+            if account.episode:
+                self.comparison.publish_all(account, account.episode)
+        for uid, breach in self.breaches.items():
+            self._publish("", uid, breach, FOREVER, FOREVER)
+
+    def run(self, horizon: int, inspector: Inspector | None = None) -> None:
+        """Judge up to the horizon, and leave a mark there."""
+        books, started = self.books, self.time
+        if self.completeness.coverage is not books.coverage:
+            self.completeness.coverage = books.coverage
+            for account in self.accounts.values():
+                # A live source may have caught up.
+                if account.complete and False in account.complete:
+                    account.complete = account.sure = None
+        steps, taken = sorted(self._steps + books.steps, key=_TIME), 0
+        self._edge = books.coverage.next_edge(books.namespace, self.time)
+        inspections = inspector.moments(books.namespace, self.time, horizon) if inspector else []
+        for stop in inspections:
+            taken = self._take_until(stop, steps, taken)
+            assert inspector is not None
+            inspector.inspect(books.namespace, stop, self._state(stop))
+        taken = self._take_until(horizon, steps, taken)
+        books.steps, self._steps = [], steps[taken:]
+        self.time = max(self.time, min(books.time, horizon))
+        if self.time > started:
+            self._mark(self.time)
+        books.revised = [period for period in books.revised if period[1] > self.time]
+        books.lagging = [period for period in books.lagging if period[2] > self.time]
+
+    def _take_until(self, stop: int, steps: list[Step], taken: int) -> int:
+        """Returns how many of the steps have then been taken."""
+        comparison, ready = self.comparison, bisect_right(steps, stop, key=_TIME)
+        for at, kind, first, second, entry in steps[taken:ready]:
+            if at > self.time:
+                if comparison.due < at or self._edge <= at or (self._expiries and self._expiries[0][0] <= at):
+                    self._pass_time(at - 1, at)
+                if self._unmarked > _STEPS_BETWEEN_MARKS and self.time < at:
+                    self._mark(at - 1)
+                self.time = at
+            self._unmarked += 1
+            if kind == REPORTED_AS:
+                self._report(first, second, entry)
+            elif kind == MOVED:
+                self._move(first, second, entry)
+            else:
+                self._take_rare(kind, first, second, entry)
+        self._pass_time(stop, stop)
+        return ready
+
+    def _pass_time(self, reviews_until: int, changes_until: int) -> None:
+        """What time alone changes comes before a moment's entries, and its reviews come after them."""
+        comparison = self.comparison
+        while True:
+            change = min(self._edge, self._expiries[0][0] if self._expiries else FOREVER)
+            if change <= changes_until and change <= comparison.due:
+                self.time = max(self.time, change)
+                if change == self._edge:
+                    self._edge = self.books.coverage.next_edge(self.books.namespace, change)
+                    self._recheck()
+                elif (charge := self._expiring.pop(heapq.heappop(self._expiries)[1], None)) is not None:
+                    self._expire(charge)
+            elif comparison.due <= reviews_until:
+                at, comparison.due = max(comparison.due, self.time), FOREVER
+                for account in self.accounts.values():
+                    if account.episode or account.unreconciled is not None or self._has_lasting_dispute(account):
+                        self.time = self.reviewed_at = at
+                        comparison.review(account, at)
+                comparison.due = max(comparison.due, at + 1)
+            else:
+                return
+
+    def _mark(self, at: int) -> None:
+        if at > self.marked_at and not any(since <= at < until for since, until in self.books.revised):
+            self.marks.append((at, msgspec.json.encode(self._state(at)).decode()))
+            self.marked_at = at
+        self._unmarked = 0
+
+    def _state(self, at: int) -> Mark:
+        comparison, disputes = self.comparison, self.disputes
+        disputes.drop_lapsed(at)
+        episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
+        return Mark(
+            episodes, self.breaches, self.grounds, comparison.failed, comparison.unanswered, disputes.standing,
+            disputes.failed, self.outrun,
+        )  # fmt: skip
+
+    def _report(self, name: str, status: str, entry: Entry | None) -> None:
+        if (account := self.accounts.get(name)) is None or entry is None:
+            return
+        before, report = account.report, account.shape.report(status)
+        account.report = report
+        self.outrun.discard(name)
+        grounds = self.grounds
+        grounds.minor_version = minor_version_of(entry.client) or grounds.minor_version
+        in_question = before is None or grounds.recounts_hidden or not grounds.admission_seen
+        if in_question and grounds.weigh_status(account.quota, entry, is_first=before is None):
+            self._recheck()
+        # Admission only adds to the count that it finds. Any later status may come of a recount.
+        if self.comparison.unanswered and (before or entry.actor != ADMISSION):
+            self.comparison.unanswered.pop(name, None)
+        if before is None or report is None or before.absent != report.absent:
+            account.sure = None
+            if account.episode:
+                self.comparison.retrust(account, self.time)
+        if entry.actor != ADMISSION:
+            self._note_recount(account, before, entry)
+        if account.unreconciled is None and entry.operation:
+            self.comparison.reported_changed(account, self.time, before, entry)
+            self._weigh(account)
+        else:
+            self.comparison.postpone(account, self.time, entry.position)
+
+    def _note_recount(self, account: Account, before: Report | None, entry: Entry) -> None:
+        if account.report and is_by_hand(entry):
+            counts = enumerate(account.report.used)
+            account.by_hand = tuple([lane for lane, used in counts if before is None or before.used[lane] != used])
+        elif entry.actor:
+            self.disputes.failed.pop(account.quota.name, None)
+
+    def _weigh(self, account: Account) -> None:
+        """Unless the difference has yet to be accounted for, after which its review does this."""
+        episode, report = account.episode, account.report
+        if account.unreconciled is not None or report is None:
+            return
+        if account.sure is None:
+            self._sure(account)
+        if (
+            (episode and episode.suspects and any(suspect.cause == UNKNOWN for suspect in episode.suspects))
+            or account.quota.name in self.disputes.standing
+            or (account.bare and report.used != account.used and account.differs_in(account.bare))
+        ):
+            self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
+            stale = account.quota.name in self.outrun and not is_witnessed(self.books, QUOTAS, self.time)
+            if episode and not stale and episode.confirm(account.shape.names):
+                self.comparison.publish_all(account, episode)
+        account.by_hand = ()
+
+    def _has_lasting_dispute(self, account: Account) -> bool:
+        disputes = self.disputes.standing.get(account.quota.name)
+        return disputes is not None and any(dispute.lasted for dispute in disputes.values())
+
+    def _move(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
+        at, charge = self.time, new or old
+        assert charge is not None
+        if not costs_by_content(charge.resource):
+            filled_in = new is not None and new.since < new.opened_at
+            if (
+                self.grounds.weigh_write(charge.resource, entry)
+                if entry
+                else filled_in and self.grounds.weigh_hindsight(charge.resource)
+            ):
+                self._recheck()
+        before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
+        if before != after:
+            self._shift(before, after, old, new, entry, inferred=entry is None)
+        if charge.resource == QUOTAS:
+            self._change_quota(old, new)
+        elif new is None and charge.uid in self.breaches:
+            self._publish("", charge.uid, self.breaches.pop(charge.uid), at, at)
+
+    def _hold(self, charge: Charge, at: int) -> Holding:
+        holding = holding_of(charge, at)
+        self.holdings[holding] += 1
+        if holding[3]:
+            self.comparison.lingering[charge.uid] = charge
+        elif charge.terms.expires < FOREVER:
+            self._expiring[charge.serial] = charge
+            heapq.heappush(self._expiries, (charge.terms.expires, charge.serial))
+        elif charge.resource == LIMIT_RANGES:
+            self.limit_ranges[charge.name] = charge
+        return holding
+
+    def _release(self, charge: Charge, at: int) -> Holding:
+        holding = holding_of(charge, at)
+        self._let_go(holding)
+        if holding[3]:
+            self.comparison.lingering.pop(charge.uid, None)
+        elif charge.resource == LIMIT_RANGES:
+            self.limit_ranges.pop(charge.name, None)
+        self._expiring.pop(charge.serial, None)
+        return holding
+
+    def _let_go(self, holding: Holding) -> None:
+        if (count := self.holdings[holding]) == 1:
+            self.holdings.pop(holding)
+        else:
+            self.holdings[holding] = count - 1
+
+    def _expire(self, charge: Charge) -> None:
+        before = holding_of(charge, charge.terms.expires - 1)
+        self._let_go(before)
+        self._shift(before, self._hold(charge, self.time), charge, charge, None, inferred=False)
+
+    def _shift(
+        self,
+        before: Holding | None,
+        after: Holding | None,
+        old: Charge | None,
+        new: Charge | None,
+        entry: Entry | None,
+        *,
+        inferred: bool,
+    ) -> None:
+        comparison, accounts = self.comparison, list(self.accounts.values())
+        for index, delta in shifts(tuple(map(_SHAPE, accounts)), before, after):
+            account = accounts[index]
+            account.used = tuple(map(add, account.used, delta))
+            if (
+                not self.grounds.admission_seen
+                and _was_charged(account, delta, entry)
+                and self.grounds.weigh_charged_create()
+            ):
+                self._recheck()
+            if inferred:
+                self.outrun.add(account.quota.name)
+            if inferred or account.unreconciled is not None:
+                comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
+                continue
+            comparison.used_changed(account, self.time, delta, old, new, entry)
+            self._weigh(account)
+            if after and entry and account.episode and harms.note_admission(account, delta, entry):
+                comparison.publish_all(account, account.episode)
+
+    def _change_quota(self, old: Charge | None, new: Charge | None) -> None:
+        previous = self.accounts.pop(old.name, None) if old else None
+        self.comparison.unanswered.pop(old.name if old else "", None)
+        account = Account(new, self.holdings.items()) if new and new.terms.spec else None
+        if previous and account and previous.quota.uid == account.quota.uid:
+            account.episode = _carried_over(previous, account)
+            self.disputes.end(account.quota.name, self.time, but_for=account.shape.names)
+        elif previous:
+            self.disputes.end(previous.quota.name, self.time)
+            self.comparison.end(previous, self.time, self.time)
+        if account:
+            self.accounts[account.quota.name] = account
+            self.comparison.retrust(account, self.time)
+            if account.report or account.episode:
+                self.comparison.postpone(account, self.time, account.quota.opened_by)
+
+    def _take_rare(self, kind: int, first: Any, second: Any, entry: Entry | None) -> None:
+        if kind == REFUSED and entry:
+            self._refuse(first, entry)
+        elif kind == RESIZED and entry:
+            self._check_resize(first, second, entry)
+        elif kind == DOUBTED:
+            concerns = self.completeness.concerns
+            concerns[first] += second
+            if concerns[first] == 0:
+                del concerns[first]
+            if first not in concerns or concerns[first] == second:
+                self._recheck()
+        elif kind == ANCHORED:
+            if QUOTAS in first:
+                self.outrun.clear()
+            for resource in first:
+                if resource != ALL_KINDS and not costs_by_content(resource):
+                    self.grounds.weigh_listing(resource)
+            self._recheck()
+            for account in self.accounts.values():
+                self._weigh(account)
+
+    def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
+        cost = partial(self._cost_of_request, entry)
+        accounts = list(self.accounts.values())
+        # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.
+        watched = period_around(self.books.stretches(entry.resource).watched, entry.at)
+        if entry.type == WRITE and entry.operation != "delete" and (entry.code < _SERVER_ERROR or watched):
+            self.comparison.request_failed(accounts, entry, cost)
+            for one in accounts:
+                if entry.operation == "create":
+                    self.disputes.note_failed_create(one, entry.resource)
+                self._weigh(one)
+        account = self.accounts.get(refusal.quota or "") if refusal else None
+        if refusal and account and account.episode and harms.note_denial(account, refusal, entry, accounts, cost):
+            self.comparison.publish_all(account, account.episode)
+
+    def _cost_of_request(self, entry: Entry, account: Account) -> Vector | None:
+        if entry.operation != "create" or not entry.spec:
+            return None
+        terms = self.books.appraise(entry.resource, True, entry.metadata, entry.spec, "")
+        return account.shape.vector((entry.resource, terms.scopes, terms.cost, False)) if terms else None
+
+    def _check_resize(self, uid: str, spec: str, entry: Entry) -> None:
+        known = [one for _, one in sorted(self.limit_ranges.items()) if not self.completeness.of_quota(one, self.time)]
+        if breach := breach_after(self.breaches.get(uid), known, spec, entry):
+            self.breaches[uid] = breach
+            self._publish("", uid, breach, FOREVER, FOREVER)
+        elif uid in self.breaches:
+            self._publish("", uid, self.breaches.pop(uid), self.time, self.time)
+
+    def _recheck(self) -> None:
+        for account in self.accounts.values():
+            account.complete = account.sure = None
+            self.comparison.retrust(account, self.time)
+
+    def complete(self, account: Account) -> tuple[bool, ...]:
+        """By the entries alone, so that a dispute doesn't hide its own finding."""
+        if account.complete is None:
+            check, shape, at = self.completeness, account.shape, self.time
+            stands = not check.of_quota(account.quota, at)
+            account.complete = tuple(
+                [stands and not check.of_entries(name, shape.predicate, at) for name in shape.names]
+            )
+        return account.complete
+
+    def _sure(self, account: Account) -> tuple[bool, ...]:
+        if account.sure is None:
+            known = self.grounds.show_status and self.completeness.knows_reported(account.quota)
+            report = account.report if known else None
+            shown = [
+                complete and report is not None and lane not in report.absent
+                for lane, complete in enumerate(self.complete(account))
+            ]
+            account.sure = tuple(map(and_, shown, map(self.grounds.suffice_for, account.shape.resources)))
+            account.bare = tuple([lane for lane, sure in enumerate(account.sure) if shown[lane] and not sure])
+        return account.sure
+
+    def _publish(self, quota: str, key: str, verdict: Verdict, until: int, at: int) -> None:
+        self.findings[quota, key, verdict.since] = (verdict, until, at)
+
+
+def _was_charged(account: Account, increase: Vector, entry: Entry | None) -> bool:
+    """Whether admission must have reported this change."""
+    if entry is None or entry.type != WRITE or entry.operation != "create" or account.report is None:
+        return False
+    return any(amount > 0 and lane not in account.report.absent for lane, amount in enumerate(increase))
+
+
+def _carried_over(previous: Account, account: Account) -> Episode | None:
+    """A quota's episode, once its spec names other resources."""
+    if (episode := previous.episode) is None:
+        return None
+
+    def moved(vector: Vector, missing: int) -> Vector:
+        by_name = dict(zip(previous.shape.names, vector, strict=True))
+        return tuple(by_name.get(name, missing) for name in account.shape.names)
+
+    episode.trusted = moved(episode.trusted, FOREVER)
+    for suspect in episode.suspects:
+        suspect.amounts = moved(suspect.amounts, 0)
+    for flight in episode.flights:
+        flight.amounts = moved(flight.amounts, 0)
+    return episode

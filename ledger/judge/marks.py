@@ -1,0 +1,34 @@
+"""Marks: the places from which a namespace's judging can be taken up again."""
+
+from typing import Protocol
+
+import msgspec
+
+from ledger.judge.disputes import Dispute
+from ledger.judge.episodes import Episode, Verdict
+from ledger.judge.visibility import Grounds
+
+
+class Mark(msgspec.Struct, omit_defaults=True):
+    """All that the judge knows at one moment and can't work out from the charges."""
+
+    episodes: dict[str, Episode] = {}
+    breaches: dict[str, Verdict] = {}
+    grounds: Grounds = msgspec.field(default_factory=Grounds)
+    failed: tuple[int, int, int, str, str] | None = None
+    unanswered: dict[str, Episode] = {}
+    disputes: dict[str, dict[str, Dispute]] = {}
+    failed_creates: dict[str, dict[str, int]] = {}
+    # The quotas whose count a listing has corrected since their status was last seen.
+    outrun: set[str] = set()
+
+
+class Inspector(Protocol):
+    """Is shown what a judge knows at moments of its own choosing."""
+
+    def moments(self, namespace: str, after: int, until: int) -> list[int]: ...
+
+    def inspect(self, namespace: str, at: int, mark: Mark) -> None: ...
+
+
+decode_mark = msgspec.json.Decoder(Mark).decode

@@ -1,0 +1,34 @@
+"""Second witnesses: a listing or a watch shows the objects themselves, and so bears out a count made from a log."""
+
+from bisect import bisect_left
+from itertools import takewhile
+from operator import attrgetter
+
+from ledger.coverage.spans import period_around
+from ledger.fold.state import Books
+from ledger.journal.observations import Entry, read_part
+from ledger.quota.costs import counted_resources
+from ledger.quota.objects import DEVICE_CLASSES, RESOURCE_CLAIMS
+
+_CONTROL_PLANE = ("system:", "aksService", "eks:")
+
+
+def is_witnessed(books: Books, name: str, at: int, *, with_claims: bool = False) -> bool:
+    """Whether all that is counted under a name was listed or watched at this moment."""
+    kinds = [*counted_resources(name), *([RESOURCE_CLAIMS, DEVICE_CLASSES] if with_claims else [])]
+    if any(kind in kinds and since <= at < until for kind, since, until in books.lagging):
+        return False
+    later = books.anchors[bisect_left(books.anchors, at, key=attrgetter("at")) :]
+    listed = {kind for anchor in takewhile(lambda anchor: anchor.at == at, later) for kind in anchor.resources}
+    return all(kind in listed or period_around(books.stretches(kind).watched, at) for kind in kinds)
+
+
+def is_by_hand(status_write: Entry) -> bool:
+    """The program says more than the user: a controller may run under any name, and a person as `system:admin`."""
+    if status_write.subresource != "status" or not status_write.actor:
+        return False
+    if "kube-controller-manager/" in status_write.client:
+        return False
+    if status_write.actor.startswith(_CONTROL_PLANE):
+        return str(read_part(status_write.client).get("userAgent")).startswith("kubectl")
+    return True

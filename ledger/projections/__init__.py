@@ -1,1 +1,0 @@
-"""Everything concluded from the entries: charges, usage, completeness and findings."""

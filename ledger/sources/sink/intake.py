@@ -1,0 +1,185 @@
+"""Recording one cluster's posts, and what all of its servers together can vouch for."""
+
+import logging
+import socket
+from threading import Lock
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from ledger.coverage.spans import Period, Vouching
+from ledger.journal import schema
+from ledger.journal.batches import Damage, Span
+from ledger.journal.chain import seal
+from ledger.journal.clusters import Cluster, find_clusters
+from ledger.journal.database import in_slices
+from ledger.journal.entries import find_stored
+from ledger.journal.observations import Observation
+from ledger.recording.recorder import Batch, Recorder
+from ledger.sources.sink.listening import Shift, Timing, is_old, united, vouched, with_post
+from ledger.sources.sink.posts import Post
+from ledger.store import tables
+from ledger.times import BEGINNING, FOREVER, MINUTE, format_time
+
+_CURSOR = "sink"
+# After this long with no server listening, the next one starts a batch of its own.
+_NEW_BATCH_AFTER = MINUTE
+_MOST_REFUSALS = 1000
+
+log = logging.getLogger(__name__)
+
+
+class Refused(NamedTuple):
+    """A post that this server did not keep. A post commits whole, so its `samples` show whether a retry got in."""
+
+    events: Period
+    samples: list[Observation]
+    retried_by: int
+
+    def as_damage(self) -> Damage:
+        first, last = self.events
+        return Damage(first - 1, last + 1, f"a post that was refused, with events from {format_time(first)}")
+
+
+class _Shared(msgspec.Struct):
+    """Each server sees only some posts, so all share a batch: none repairs the damage of another, or goes alone."""
+
+    batch: int | None = None
+    shifts: tuple[Shift, ...] = ()
+
+
+class Intake:
+    """For one thread at a time. `listening` is this server's unbroken time up to a post's arrival, or a heartbeat."""
+
+    def __init__(self, recorder: Recorder, timing: Timing) -> None:
+        self.recorder, self._timing = recorder, timing
+        self._refused: list[Refused] = []
+        self._refusing = Lock()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._batch: Batch = self.recorder.batch("sink", f"audit sink on {socket.gethostname()}")
+        self._own: Shift | None = None
+        self._vouched: set[Period] = set()
+
+    def note_refusal(self, post: Post | None, at: int) -> None:
+        """From any thread. A post that was never read can be the API server's only while the cluster is heard."""
+        (delay, silence), own = self._timing, self._own
+        if post and (post.observations or post.damage):
+            samples = [] if post.damage else [post.observations[0], post.observations[-1]]
+            refused = Refused(post.events, samples, at + delay)
+        elif not post and own and own.heard and at - own.heard[-1].until <= silence:
+            refused = Refused((at - delay, at), [], at)
+        else:
+            return
+        with self._refusing:
+            if all(earlier.events != refused.events for earlier in self._refused):
+                self._refused.append(refused)
+            if len(self._refused) > _MOST_REFUSALS:
+                ends = [end for each in self._refused for end in each.events]
+                self._refused = [Refused((min(ends), max(ends)), [], at)]
+
+    def beat(self, listening: Period, *, last: bool = False) -> None:
+        """Only a post proves that the API server can reach this server, so until then it vouches for nothing."""
+        if self._own or self._refused:
+            self.record(None, listening, last=last)
+
+    def record(self, post: Post | None, listening: Period, *, last: bool = False) -> None:
+        try:
+            with self.recorder.locked() as connection:
+                own, spans, closed = self._record(connection, post, listening, FOREVER if last else listening[1])
+        except BaseException:
+            if post:
+                self.note_refusal(post, listening[1])
+            raise
+        self._own, self._vouched = own, spans
+        with self._refusing:
+            self._refused = [refused for refused in self._refused if refused.events not in closed]
+
+    def _record(
+        self, connection: Connection, post: Post | None, listening: Period, now: int
+    ) -> tuple[Shift | None, set[Period], set[Period]]:
+        """This server's shift, all that is vouched for, and the refusals that need no more looking out for."""
+        (cluster,) = find_clusters(connection, self.recorder.name)
+        shared, known_damage, is_first = self._read_shared(connection, cluster, listening[0])
+        own = self._own and Shift(*listening, self._own.heard * (self._own.since == listening[0]), self._own.recorded)
+        if post:
+            own = with_post(own or Shift(*listening), post.events, self._timing)
+        if own:
+            joining = msgspec.structs.replace(own, since=BEGINNING) if is_first else own
+            shared.shifts = united([*shared.shifts, joining], self._timing)
+
+        observations = _not_held(connection, cluster, post.observations, shared.batch) if post else []
+        refusals = list(self._refused)
+        others = [refused for refused in refusals if not post or refused.events != post.events]
+        missing = [refused for refused in others if not _got_in(connection, cluster, refused)]
+        awaited = [refused for refused in missing if refused.retried_by > now]
+        lost = [refused.as_damage() for refused in missing if refused.retried_by <= now]
+        damage = [each for each in dict.fromkeys([*lost, *(post.damage if post else ())]) if each not in known_damage]
+        for each in damage:
+            log.warning("events were lost", extra={"cluster": cluster.name, "where": each.where})
+
+        spans = self._vouched
+        # A post with nothing new leaves the passing of time to the heartbeat, so that a retry appends nothing.
+        if not post or observations or is_old(post.events, listening[1], self._timing):
+            spans = {_before(period, awaited) for shift in shared.shifts for period in vouched(shift, self._timing)}
+        self._batch.number = shared.batch
+        self._batch.record(observations, [Span(*period) for period in sorted(spans - self._vouched)], damage)
+        shared.batch = self._batch.number
+        _save_shared(connection, cluster, shared)
+        return own, spans, {r.events for r in refusals} - {r.events for r in awaited}
+
+    def _read_shared(self, connection: Connection, cluster: Cluster, since: int) -> tuple[_Shared, set[Damage], bool]:
+        cursors, batches = schema.cursors.c, tables.batches.c
+        query = select(cursors.value).where(cursors.cluster_id == cluster.id, cursors.name == _CURSOR)
+        text = connection.execute(query).scalar()
+        shared = msgspec.json.decode(text or "{}", type=_Shared)
+        if shared.batch is None:
+            return shared, set(), text is None
+        row = connection.execute(
+            select(batches.vouches, batches.retracted_at).where(
+                batches.cluster_id == cluster.id, batches.batch == shared.batch
+            )
+        ).first()
+        if row is None or row.retracted_at or self._batch.number not in (None, shared.batch):
+            self._start_afresh()
+        deserted = not self._own and all(shift.until < since - _NEW_BATCH_AFTER for shift in shared.shifts)
+        if row is None or row.retracted_at or deserted:
+            return _Shared(), set(), False
+        return shared, set(msgspec.json.decode(row.vouches, type=Vouching).damage), False
+
+
+def _save_shared(connection: Connection, cluster: Cluster, shared: _Shared) -> None:
+    cursors, value = schema.cursors, msgspec.json.encode(shared).decode()
+    here = (cursors.c.cluster_id == cluster.id, cursors.c.name == _CURSOR)
+    if not connection.execute(cursors.update().where(*here).values(value=value)).rowcount:
+        connection.execute(cursors.insert().values(cluster_id=cluster.id, name=_CURSOR, value=value))
+
+
+def _before(period: Period, awaited: list[Refused]) -> Period:
+    """A span can't be taken back, so it stops short of a post that may never come again."""
+    since, until = period
+    return since, min([until, *(r.events[0] - 1 for r in awaited if r.events[1] >= since)])
+
+
+def _positions(connection: Connection, cluster: Cluster, observations: list[Observation]) -> list[int | None]:
+    for observation in observations:
+        seal(observation)
+    stored = find_stored(connection, cluster, observations)
+    return [stored.get((observation.at, observation.fingerprint)) for observation in observations]
+
+
+def _got_in(connection: Connection, cluster: Cluster, refused: Refused) -> bool:
+    return bool(refused.samples) and all(_positions(connection, cluster, refused.samples))
+
+
+def _not_held(
+    connection: Connection, cluster: Cluster, observations: list[Observation], batch: int | None
+) -> list[Observation]:
+    """Leave out what the sink's own batch holds, or the recorder would append a note of each retry."""
+    positions, journal, held = _positions(connection, cluster, observations), schema.journal.c, set[int]()
+    for some in in_slices(list(filter(None, positions))):
+        own = (journal.cluster_id == cluster.id, journal.batch == batch, journal.position.in_(some))
+        held.update(connection.execute(select(journal.position).where(*own)).scalars())
+    return [observation for observation, position in zip(observations, positions, strict=True) if position not in held]

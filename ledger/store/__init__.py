@@ -1,0 +1,1 @@
+"""The only SQL over the projections, which are the tables that hold what the fold and the judge concluded."""
