@@ -10,8 +10,8 @@ from ledger.admission.defaults import for_create, for_update, with_additions
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Namespace
 from ledger.admission.trial import Trial, run_trial
-from ledger.admission.verdict import Quota, Request, Verdict
-from ledger.admission.workloads import Step, Workload
+from ledger.admission.verdict import AdmissionRequest, Quota, Verdict
+from ledger.admission.workloads import ControllerStep, Workload
 from ledger.errors import LedgerError
 from ledger.quota.objects import NAMESPACES, QUOTAS, WORKLOADS, Object, dig
 
@@ -30,7 +30,7 @@ class Outcome:
     action: str = ""
     message: str | None = None
     hints: list[str] = field(default_factory=list)
-    refused: tuple[Request, Verdict] | None = None
+    refused: tuple[AdmissionRequest, Verdict] | None = None
 
     def as_row(self) -> dict[str, object]:
         return {
@@ -80,16 +80,16 @@ def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying
     return outcome
 
 
-def _request(state: ClusterState, namespace: Namespace, resource: str, manifest: Manifest) -> Request:
+def _request(state: ClusterState, namespace: Namespace, resource: str, manifest: Manifest) -> AdmissionRequest:
     name, ranges = manifest.name, namespace.limit_ranges()
     old = None if manifest.generated else namespace.get((resource, name))
     if old is None:
-        return Request(resource, name, for_create(resource, name, manifest.object, ranges, state.classes()))
+        return AdmissionRequest(resource, name, for_create(resource, name, manifest.object, ranges, state.classes()))
     wanted = manifest.object if state.is_sandbox else with_additions(manifest.object, old)
-    return Request(resource, name, for_update(resource, name, wanted, old, ranges), old)
+    return AdmissionRequest(resource, name, for_update(resource, name, wanted, old, ranges), old)
 
 
-def _obstacle(state: ClusterState, namespace: Namespace, request: Request) -> Verdict | None:
+def _obstacle(state: ClusterState, namespace: Namespace, request: AdmissionRequest) -> Verdict | None:
     if request.old is not None or request.resource == NAMESPACES or not namespace.name:
         return None
     if state.is_absent(namespace):
@@ -103,10 +103,10 @@ def _obstacle(state: ClusterState, namespace: Namespace, request: Request) -> Ve
 def _judge(
     state: ClusterState,
     namespace: Namespace,
-    request: Request,
+    request: AdmissionRequest,
     workload: Workload | None,
     replicas: int,
-    steps: Sequence[Step],
+    steps: Sequence[ControllerStep],
     outcome: Outcome,
 ) -> None:
     pairs, shared = list(namespace.quotas()), state.shared_quotas(namespace)
@@ -149,7 +149,7 @@ def _stale_source(namespace: Namespace, verdict: Verdict) -> str | None:
     return reason and f"The ledger can't tell: quota {verdict.source} as last seen would refuse it, but {reason}."
 
 
-def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Request) -> tuple[str, str] | None:
+def _unknown_quotas(state: ClusterState, namespace: Namespace, request: AdmissionRequest) -> tuple[str, str] | None:
     """Why a quota that is not on record could refuse this write, and the kinds to list."""
     if (
         request.old is not None
@@ -164,7 +164,9 @@ def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Request)
     return None
 
 
-def _most_that_fit(state: ClusterState, quotas: Sequence[Quota], own: Request, workload: Workload, most: int) -> int:
+def _most_that_fit(
+    state: ClusterState, quotas: Sequence[Quota], own: AdmissionRequest, workload: Workload, most: int
+) -> int:
     def trial(replicas: int) -> Trial:
         return run_trial(state, workload.namespace, quotas, own, workload.steps(replicas))
 
@@ -172,10 +174,10 @@ def _most_that_fit(state: ClusterState, quotas: Sequence[Quota], own: Request, w
 
 
 def _fits_without_overlap(
-    state: ClusterState, quotas: Sequence[Quota], own: Request, workload: Workload, replicas: int
+    state: ClusterState, quotas: Sequence[Quota], own: AdmissionRequest, workload: Workload, replicas: int
 ) -> bool:
     made = [step._replace(released=()) for step in workload.steps(replicas)]
-    trial = run_trial(state, workload.namespace, quotas, own, [Step(tuple(workload.running())), *made])
+    trial = run_trial(state, workload.namespace, quotas, own, [ControllerStep(tuple(workload.running())), *made])
     return trial.refusal is None and not trial.doubted()
 
 
@@ -184,7 +186,7 @@ def _template(workload: Object | None) -> Object | None:
     return template
 
 
-def _take_steps(state: ClusterState, namespace: Namespace, steps: Iterable[Step]) -> None:
+def _take_steps(state: ClusterState, namespace: Namespace, steps: Iterable[ControllerStep]) -> None:
     for step in steps:
         for key in step.released:
             state.remove(namespace, key, by_controller=True)

@@ -47,7 +47,7 @@ _CLUSTER_SCOPED = frozenset(
 )
 
 
-class Change(NamedTuple):
+class ObjectWrite(NamedTuple):
     """One write. `old` is None for a create, and `new` once the object is gone."""
 
     namespace: str
@@ -74,7 +74,7 @@ class ClusterState:
         self.at, self.rules, self.is_sandbox = at, rules, is_sandbox
         # How to complete a count, where an import is not the way.
         self.remedy: str | None = None
-        self.changes: list[Change] = []
+        self.changes: list[ObjectWrite] = []
         self._load, self._roster, self._extra_quotas = load, cache(roster), dict(extra_quotas or {})
         self._loaded: dict[str, Namespace] = {}
         self._random = random.Random(at)  # The same check then gives the same message.
@@ -174,10 +174,10 @@ class ClusterState:
         else:
             held = holding(resource, obj, self.at, self.rules) if namespace.name else Holding(resource, (), {})
             namespace.put(key, obj, held)
-        self.changes.append(Change(namespace.name, *key, old, obj, by_controller))
+        self.changes.append(ObjectWrite(namespace.name, *key, old, obj, by_controller))
 
     def remove(self, namespace: Namespace, key: Key, *, by_controller: bool = False) -> None:
-        self.changes.append(Change(namespace.name, *key, namespace.get(key), None, by_controller))
+        self.changes.append(ObjectWrite(namespace.name, *key, namespace.get(key), None, by_controller))
         namespace.remove(key)
 
     def known_namespaces(self) -> list[str]:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from ledger.admission.cluster import ClusterState
 from ledger.admission.namespace import Namespace
 from ledger.admission.verdict import Holding
-from ledger.books.moment import Standing, present
+from ledger.books.moment import NamespaceAt, present
 from ledger.books.quotas import Roster, read_roster, standings
 from ledger.errors import LedgerError
 from ledger.journal.clusters import SANDBOX, Cluster, find_clusters
@@ -57,7 +57,7 @@ def read_state(
     )
 
 
-def _load(standing: Standing, is_sandbox: bool) -> Namespace:
+def _load(standing: NamespaceAt, is_sandbox: bool) -> Namespace:
     completeness, at = standing.completeness, standing.at
 
     @cache

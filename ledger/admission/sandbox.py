@@ -6,7 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from ledger.admission.checker import Outcome, check
-from ledger.admission.cluster import Change, ClusterState
+from ledger.admission.cluster import ClusterState, ObjectWrite
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Key, Namespace
 from ledger.admission.recorded import read_state
@@ -42,7 +42,7 @@ class Sandbox:
         if outcome.refused:
             request, verdict = outcome.refused
             code = 422 if verdict.reason == "invalid" else 403
-            change = Change(outcome.namespace, request.resource, request.name, request.old, request.new, False)
+            change = ObjectWrite(outcome.namespace, request.resource, request.name, request.old, request.new, False)
             refusal = self._observe(change, request.new, {}, "failed" if code == 422 else "denied", code)
             refusal.detail = to_text({"message": verdict.message}) if verdict.reason and code == 403 else ""
         return outcome
@@ -95,7 +95,7 @@ class Sandbox:
         return self._uids.get(key) or dig(obj, "metadata", "uid")
 
     def _observe(
-        self, change: Change, obj: Object, identity: Mapping[str, str], outcome: str, code: int
+        self, change: ObjectWrite, obj: Object, identity: Mapping[str, str], outcome: str, code: int
     ) -> Observation:
         metadata = obj["metadata"] | {"name": change.name, **identity}
         if not identity:
@@ -150,7 +150,7 @@ def _as_removed(resource: str, obj: Object, at: int) -> Object:
     return last | {"metadata": metadata, "spec": {} if resource == NAMESPACES else last["spec"]}
 
 
-def _operation(change: Change) -> str:
+def _operation(change: ObjectWrite) -> str:
     if change.old is None:
         return "create"
     marks = [[dig(obj, "metadata", key) for obj in (change.old, change.new)] for key in _DELETION]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ledger.admission.cluster import ClusterState
 from ledger.admission.defaults import for_create
 from ledger.admission.namespace import Namespace
-from ledger.admission.verdict import Holding, Quota, Request, Verdict, admit, holding
-from ledger.admission.workloads import Step, Template
+from ledger.admission.verdict import AdmissionRequest, Holding, Quota, Verdict, admit, holding
+from ledger.admission.workloads import ControllerStep, Template
 from ledger.quota.objects import Object
 from ledger.quota.quantity import Amounts, add, largest
 
@@ -21,8 +21,8 @@ class Trial:
 
     quotas: Sequence[Quota]
     peaks: list[Amounts]
-    refusal: tuple[Request, Verdict] | None = None
-    made: list[Request] = field(default_factory=list)
+    refusal: tuple[AdmissionRequest, Verdict] | None = None
+    made: list[AdmissionRequest] = field(default_factory=list)
 
     def doubted(self) -> list[tuple[Quota, str]]:
         pairs = zip(self.quotas, self.peaks, strict=True)
@@ -30,7 +30,11 @@ class Trial:
 
 
 def run_trial(
-    state: ClusterState, namespace: Namespace, quotas: Sequence[Quota], first: Request, steps: Iterable[Step]
+    state: ClusterState,
+    namespace: Namespace,
+    quotas: Sequence[Quota],
+    first: AdmissionRequest,
+    steps: Iterable[ControllerStep],
 ) -> Trial:
     """The manifest's own write, and then the steps of its controller."""
     runner = _Runner(state, namespace, quotas)
@@ -45,16 +49,16 @@ class _Runner:
         self.state, self.namespace, self.quotas = state, namespace, list(quotas)
         self.ranges = namespace.limit_ranges()
         self.trial = Trial(quotas, [{} for _ in quotas])
-        self._prepared: dict[tuple[str, str], tuple[Request, Holding]] = {}
+        self._prepared: dict[tuple[str, str], tuple[AdmissionRequest, Holding]] = {}
 
-    def write_own(self, request: Request) -> None:
+    def write_own(self, request: AdmissionRequest) -> None:
         self._judge(request, self.quotas)
         self.trial.made.append(request)
         old = None if request.old is None else self._holding(request.resource, request.old)
         new = self._holding(request.resource, request.new)
         self._move([quota.change(old, new) for quota in self.quotas], 1)
 
-    def take(self, step: Step) -> None:
+    def take(self, step: ControllerStep) -> None:
         for key in step.released:
             held = self.namespace.holdings[key]
             self._move([quota.change(held, None) for quota in self.quotas], 1)
@@ -80,22 +84,24 @@ class _Runner:
             quotas = [quota.moved(change, index) for quota, change in zip(self.quotas, changes, strict=True)]
             for template in step.made:
                 request, held = self._prepare(template)
-                self._judge(Request(template.resource, template.name_of(step.ordinals[index]), request.new), quotas)
+                self._judge(
+                    AdmissionRequest(template.resource, template.name_of(step.ordinals[index]), request.new), quotas
+                )
                 quotas = [quota.moved(quota.change(None, held)) for quota in quotas]
         self._move(changes, len(step.ordinals))
 
-    def _prepare(self, template: Template) -> tuple[Request, Holding]:
+    def _prepare(self, template: Template) -> tuple[AdmissionRequest, Holding]:
         resource, name = key = template[:2]
         if key not in self._prepared:
             new = for_create(resource, name, template.object, self.ranges, self.state.classes())
-            self._prepared[key] = Request(resource, name, new), self._holding(resource, new)
+            self._prepared[key] = AdmissionRequest(resource, name, new), self._holding(resource, new)
             self.trial.made.append(self._prepared[key][0])
         return self._prepared[key]
 
     def _holding(self, resource: str, obj: Object) -> Holding:
         return holding(resource, obj, self.state.at, self.state.rules)
 
-    def _judge(self, request: Request, quotas: Sequence[Quota]) -> None:
+    def _judge(self, request: AdmissionRequest, quotas: Sequence[Quota]) -> None:
         if self.trial.refusal is None:
             verdict = admit(request, quotas, self.ranges, self.state.at, self.state.rules)
             if verdict.allowed is False:

@@ -74,7 +74,7 @@ class Quota:
 
 
 @dataclass(frozen=True)
-class Request:
+class AdmissionRequest:
     """A create, or with `old` an update. Both objects already have their defaults."""
 
     resource: str
@@ -110,7 +110,11 @@ class Verdict:
 
 
 def admit(
-    request: Request, quotas: Sequence[Quota], limit_ranges: Mapping[str, Object], at: int, rules: Rules = DEFAULT
+    request: AdmissionRequest,
+    quotas: Sequence[Quota],
+    limit_ranges: Mapping[str, Object],
+    at: int,
+    rules: Rules = DEFAULT,
 ) -> Verdict:
     """Judge one write against the quotas that cover its namespace, and the specs of its LimitRanges by name."""
     resource = request.resource

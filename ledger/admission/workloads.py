@@ -27,7 +27,7 @@ class Template(NamedTuple):
         return f"{self.name}{ordinal}" if self.numbered else self.name
 
 
-class Step(NamedTuple):
+class ControllerStep(NamedTuple):
     """First the `released` objects go. Then all that is `made` is written once for each ordinal."""
 
     released: tuple[Key, ...] = ()
@@ -71,7 +71,7 @@ class Workload:
         rolls = self.kind in ("Deployment", "DaemonSet") and self._strategy().get("type") in (None, "RollingUpdate")
         return rolls and self.replaced and not self.spec.get("paused") and bool(self.running())
 
-    def steps(self, replicas: int) -> Iterator[Step]:
+    def steps(self, replicas: int) -> Iterator[ControllerStep]:
         if self.kind == "StatefulSet":
             return self._stateful_steps(replicas)
         if self.kind == "CronJob":
@@ -86,7 +86,7 @@ class Workload:
             replicas = max(0, min(replicas, left))
         return self._roll(pod, replicas, 0, 1) if self.is_rolling() else self._scale(pod, replicas)
 
-    def _deployment_steps(self, replicas: int) -> Iterator[Step]:
+    def _deployment_steps(self, replicas: int) -> Iterator[ControllerStep]:
         revisions = self._owned(_REPLICA_SETS)
         if self.spec.get("paused") and not revisions and not self.running():
             return
@@ -95,20 +95,20 @@ class Workload:
             return
         revision = self._child(_REPLICA_SETS, {"replicas": replicas, "template": self.spec["template"]})
         pod = self._pod(self.spec, "ReplicaSet", revision.name)
-        yield Step(made=(revision,))
+        yield ControllerStep(made=(revision,))
         if self.is_rolling():
             yield from self._roll(pod, replicas, "25%", "25%")
         elif self.spec.get("paused"):
             yield from self._scale(pod, replicas)
         else:
-            yield Step(tuple(self.running()), (pod,), range(replicas))
-        yield Step(tuple(revisions[:-KEPT_REVISIONS]))
+            yield ControllerStep(tuple(self.running()), (pod,), range(replicas))
+        yield ControllerStep(tuple(revisions[:-KEPT_REVISIONS]))
 
-    def _scale(self, pod: Template, replicas: int) -> Iterator[Step]:
+    def _scale(self, pod: Template, replicas: int) -> Iterator[ControllerStep]:
         running = self.running()
-        yield Step(tuple(running[replicas:]), (pod,), range(len(running), replicas))
+        yield ControllerStep(tuple(running[replicas:]), (pod,), range(len(running), replicas))
 
-    def _roll(self, pod: Template, replicas: int, surge: int | str, unavailable: int | str) -> Iterator[Step]:
+    def _roll(self, pod: Template, replicas: int, surge: int | str, unavailable: int | str) -> Iterator[ControllerStep]:
         """In waves. The controller ignores a terminating pod, so each wave starts while the one it replaces is held."""
         bounds = self._strategy().get("rollingUpdate") or {}
         extra = _scaled(bounds.get("maxSurge"), surge, replicas, up=True)
@@ -121,11 +121,11 @@ class Workload:
             # A DaemonSet that may not surge waits for each node's pod to go.
             waits = self.kind == "DaemonSet" and not extra
             gone = tuple(key for key in ended if waits or self._has_no_grace(key))
-            yield Step(gone, (pod,), range(starting))
-            yield Step(tuple(sorted(set(ended) - set(gone))))
+            yield ControllerStep(gone, (pod,), range(starting))
+            yield ControllerStep(tuple(sorted(set(ended) - set(gone))))
             new += starting
 
-    def _stateful_steps(self, replicas: int) -> Iterator[Step]:
+    def _stateful_steps(self, replicas: int) -> Iterator[ControllerStep]:
         """It scales first. Then it replaces one pod at a time, each under its own name and so after the old is gone."""
         first = dig(self.spec, "ordinals", "start") or 0
         ordinals = range(first, first + replicas)
@@ -138,27 +138,27 @@ class Workload:
         alive = set(self.running())
         running = {ordinal for ordinal in there[pod.name] if (PODS, pod.name_of(ordinal)) in alive}
         for ordinal in sorted({each for taken in there.values() for each in taken if each in ordinals}):
-            yield Step(made=(*claims, pod), ordinals=range(first, ordinal))
+            yield ControllerStep(made=(*claims, pod), ordinals=range(first, ordinal))
             made = [claim for claim in claims if ordinal not in there[claim.name]] + [pod] * (ordinal not in running)
             stale = ((PODS, pod.name_of(ordinal)),) if ordinal in there[pod.name] and ordinal not in running else ()
-            yield Step(stale, tuple(made), range(ordinal, first := ordinal + 1))
-        yield Step(made=(*claims, pod), ordinals=range(first, ordinals.stop))
-        yield Step(tuple((PODS, pod.name_of(ordinal)) for ordinal in running if ordinal not in ordinals))
+            yield ControllerStep(stale, tuple(made), range(ordinal, first := ordinal + 1))
+        yield ControllerStep(made=(*claims, pod), ordinals=range(first, ordinals.stop))
+        yield ControllerStep(tuple((PODS, pod.name_of(ordinal)) for ordinal in running if ordinal not in ordinals))
         if self.replaced and self._strategy().get("type") != "OnDelete":
             updated = ordinals[dig(self._strategy(), "rollingUpdate", "partition") or 0 :]
             for ordinal in sorted((each for each in running if each in updated), reverse=True):
-                yield Step(((PODS, pod.name_of(ordinal)),), (pod,), range(ordinal, ordinal + 1))
+                yield ControllerStep(((PODS, pod.name_of(ordinal)),), (pod,), range(ordinal, ordinal + 1))
 
-    def _scheduled_steps(self, replicas: int) -> Iterator[Step]:
+    def _scheduled_steps(self, replicas: int) -> Iterator[ControllerStep]:
         """Its next run, which overlaps the present one unless that is forbidden."""
         running = tuple(self.running())
         if self.spec.get("suspend") or (running and not self.replaced):
             return
         waits = self.spec.get("concurrencyPolicy") == "Forbid"
         job = self._child(_JOBS, self._job_spec())
-        yield Step(running if waits else (), (job,))
-        yield Step(made=(self._pod(self._job_spec(), "Job", job.name),), ordinals=range(replicas))
-        yield Step(() if waits else running)
+        yield ControllerStep(running if waits else (), (job,))
+        yield ControllerStep(made=(self._pod(self._job_spec(), "Job", job.name),), ordinals=range(replicas))
+        yield ControllerStep(() if waits else running)
 
     def _owned(self, resource: str) -> list[Key]:
         return [key for key in self.namespace.dependants((self.resource, self.name)) if key[0] == resource]

@@ -32,7 +32,7 @@ _KIND_OF = {resource: kind for kind, resource in WORKLOADS.items()}
 _LONGEST_CHAIN_OF_OWNERS = 4
 
 
-class Step(NamedTuple):
+class Delta(NamedTuple):
     """A charge beginning or ending. `position` is 0 where time alone ended it."""
 
     at: int
@@ -47,7 +47,7 @@ class Level(NamedTuple):
     at: int
     used: int
     position: int
-    rises: tuple[Step, ...]
+    rises: tuple[Delta, ...]
 
 
 class Slice(NamedTuple):
@@ -76,7 +76,7 @@ class Slice(NamedTuple):
         return self.quota.opened_by if self.quota and self.quota.since == self.since else None
 
 
-class History:
+class NamespaceHistory:
     """It reads through an open connection."""
 
     def __init__(
@@ -99,9 +99,9 @@ class History:
         return sorted(map(charge_from, self.connection.execute(query)), key=attrgetter("since", "serial"))
 
     @cached_property
-    def from_the_beginning(self) -> "History":
+    def from_the_beginning(self) -> "NamespaceHistory":
         period = self.period._replace(since=BEGINNING)
-        return History(self.connection, self.cluster, self.evidence.coverage, self.namespace, period)
+        return NamespaceHistory(self.connection, self.cluster, self.evidence.coverage, self.namespace, period)
 
     @cached_property
     def quotas(self) -> dict[str, list[Charge]]:
@@ -123,20 +123,20 @@ class History:
 
     def levels(self, name: str, required: Predicate) -> list[Level]:
         if (name, required) not in self._levels:
-            self._levels[name, required] = list(_levels(self._steps(name, required)))
+            self._levels[name, required] = list(_levels(self._deltas(name, required)))
         return self._levels[name, required]
 
-    def _steps(self, name: str, required: Predicate) -> list[Step]:
+    def _deltas(self, name: str, required: Predicate) -> list[Delta]:
         @cache
         def counts(resource: str, scopes: str) -> bool:
             return not required or bool(scopes and matches(required, resource, read_scopes(scopes)))
 
-        steps = []
+        deltas = []
         for charge, amount in self.holders.get(name, ()):
             if (until := held_until(charge, name)) > charge.since and counts(charge.resource, charge.terms.scopes):
-                steps.append(Step(charge.since, amount, charge.opened_by, charge))
-                steps.append(Step(until, -amount, charge.closed_by if until == charge.until else 0, charge))
-        return sorted(steps, key=attrgetter("at"))
+                deltas.append(Delta(charge.since, amount, charge.opened_by, charge))
+                deltas.append(Delta(until, -amount, charge.closed_by if until == charge.until else 0, charge))
+        return sorted(deltas, key=attrgetter("at"))
 
     def slices(
         self,
@@ -170,7 +170,7 @@ class History:
 
         return ask
 
-    def was_requested(self, rise: Step) -> bool:
+    def was_requested(self, rise: Delta) -> bool:
         """Whether a request that admission checks made this increase, rather than a status write or an inference."""
         return rise.charge.opened_at == rise.at and rise.position in self._requests
 
@@ -208,17 +208,17 @@ def held_until(charge: Charge, name: str) -> int:
     return charge.until if is_count(name) else min(charge.until, charge.terms.expires)
 
 
-def _levels(steps: list[Step]) -> Iterator[Level]:
+def _levels(deltas: list[Delta]) -> Iterator[Level]:
     used = 0
     yield Level(BEGINNING, used, 0, ())
-    for at, together in groupby(steps, key=attrgetter("at")):
-        by_object: dict[tuple[str, str, str], Step] = {}
-        for step in together:
-            key = step.charge.resource, step.charge.name, step.charge.uid
+    for at, together in groupby(deltas, key=attrgetter("at")):
+        by_object: dict[tuple[str, str, str], Delta] = {}
+        for delta in together:
+            key = delta.charge.resource, delta.charge.name, delta.charge.uid
             if other := by_object.get(key):
-                step = (step if step.amount > 0 else other)._replace(amount=step.amount + other.amount)
-            by_object[key] = step
-        if moves := sorted((step for step in by_object.values() if step.amount), key=attrgetter("position")):
-            used += sum(step.amount for step in moves)
-            rises = tuple(step for step in moves if step.amount > 0)
+                delta = (delta if delta.amount > 0 else other)._replace(amount=delta.amount + other.amount)
+            by_object[key] = delta
+        if moves := sorted((delta for delta in by_object.values() if delta.amount), key=attrgetter("position")):
+            used += sum(delta.amount for delta in moves)
+            rises = tuple(delta for delta in moves if delta.amount > 0)
             yield Level(at, used, (rises or moves)[-1].position, rises)

@@ -81,7 +81,7 @@ class Contents:
         return total
 
 
-class Latest:
+class LatestState:
     """Good until a rebuild. What is read after a later commit is put right by the next `catch_up`."""
 
     def __init__(self, cluster: Cluster) -> None:

@@ -23,7 +23,7 @@ from ledger.store.namespace import Stored
 
 
 @dataclass
-class Standing:
+class NamespaceAt:
     """`charges` are those of every object that existed at `at`, oldest first. It reads through an open connection."""
 
     cluster: Cluster
@@ -94,7 +94,7 @@ class Standing:
 
 def read_standing(
     connection: Connection, cluster: Cluster, namespace: str, at: int | None = None, coverage: Coverage | None = None
-) -> Standing:
+) -> NamespaceAt:
     """`at` is inclusive, and by default the horizon. Pass `coverage` when reading many namespaces."""
     coverage = coverage or read_coverage(connection, cluster)
     at = present(cluster) if at is None else at
@@ -103,7 +103,7 @@ def read_standing(
     charges.sort(key=lambda charge: (charge.since, charge.resource, charge.name))
     doubts = [doubt for doubt in stored.doubts_closed_after(at) if doubt.since <= at < doubt.ends]
     anchors = stored.anchors_since(coverage.earliest_unbroken(namespace, at))
-    return Standing(cluster, namespace, at, charges, Completeness(coverage, namespace, anchors, doubts), stored)
+    return NamespaceAt(cluster, namespace, at, charges, Completeness(coverage, namespace, anchors, doubts), stored)
 
 
 def present(cluster: Cluster) -> int:

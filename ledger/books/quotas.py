@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from ledger.books.moment import Standing, read_namespaces, read_standing
+from ledger.books.moment import NamespaceAt, read_namespaces, read_standing
 from ledger.books.usage import Figure, remedy_for
 from ledger.coverage.completeness import Shortfall
 from ledger.journal.clusters import Cluster
@@ -19,7 +19,7 @@ from ledger.quota.selectors import labels_match
 from ledger.store.batches import read_coverage
 
 Labels = Mapping[str, str]
-StandingOf = Callable[[str], Standing]
+StandingOf = Callable[[str], NamespaceAt]
 
 
 class Roster(NamedTuple):
@@ -105,7 +105,7 @@ def read_global_quotas(
     return quotas
 
 
-def share_of(standing: Standing, spec: Object) -> Share:
+def share_of(standing: NamespaceAt, spec: Object) -> Share:
     quota = spec.get("quota") or {}
     required, names = predicate(quota), quota.get("hard") or ()
     used = standing.used(required)
@@ -131,7 +131,7 @@ def read_roster(connection: Connection, cluster: Cluster, standing_of: StandingO
     return Roster(labels, shortfall)
 
 
-def _vouches_for_all(standing: Standing) -> bool:
+def _vouches_for_all(standing: NamespaceAt) -> bool:
     """A listing of namespaces does, and so does a log that goes back to the cluster's first one."""
     stretch = standing.completeness.coverage.stretches(None, NAMESPACES).around(standing.at)
     return stretch is not None and any(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from ledger.books.moment import Standing, read_namespaces, read_standing
+from ledger.books.moment import NamespaceAt, read_namespaces, read_standing
 from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import read_part
@@ -42,7 +42,7 @@ def read_usage(
     return [figure for standing in standings for figure in figures_of(standing)]
 
 
-def figures_of(standing: Standing, quotas: Iterable[Charge] | None = None) -> list[Figure]:
+def figures_of(standing: NamespaceAt, quotas: Iterable[Charge] | None = None) -> list[Figure]:
     quotas = standing.quotas if quotas is None else list(quotas)
     shortfalls = {
         (quota.name, name): standing.completeness.of_figure(quota, name, standing.at)

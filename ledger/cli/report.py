@@ -13,7 +13,7 @@ from ledger.errors import LedgerError
 from ledger.journal.database import Database
 from ledger.reports.chargeback import BY_NAMESPACE, parse_grouping, parse_prices
 from ledger.reports.charts import Gallery
-from ledger.reports.report import SHARED_NOT_JUDGED, Report, Request, build_report
+from ledger.reports.report import SHARED_NOT_JUDGED, Report, ReportOptions, build_report
 from ledger.reports.sections import SECTIONS
 
 since = options.time("--since", help="The period's start, which is included; by default that of the record.")
@@ -68,23 +68,25 @@ def command(
     """
     if section and output == "html":
         raise LedgerError("the page has every section: leave out --section, or use it with table, json or csv")
-    request = Request(cluster, namespace, since, until, parse_grouping(group_by), parse_prices(prices), output, section)
+    options_ = ReportOptions(
+        cluster, namespace, since, until, parse_grouping(group_by), parse_prices(prices), output, section
+    )
     gallery = Gallery()
     with Database(db) as database, database.reading() as connection:
         clusters = clusters_to_read(connection, cluster)
         on_figure = gallery.consider if output == "html" else None
-        report = build_report(connection, clusters, request, on_figure, Progress("Reporting", "namespaces"))
+        report = build_report(connection, clusters, options_, on_figure, Progress("Reporting", "namespaces"))
     if output == "html":
         from ledger.reports.page import render_page
 
-        click.echo(render_page(report, request, gallery.charts).encode(errors="replace"), nl=False)
+        click.echo(render_page(report, options_, gallery.charts).encode(errors="replace"), nl=False)
     elif output == "table":
-        show_report(report, request)
+        show_report(report, options_)
         # The horizon's age changes by the second, so it stays out of the result.
         show_horizons({one.name: one.horizon for one in clusters}, note)
     else:
         show_sections(output, SECTIONS, report, section)
-    _say_why_empty(report, request)
+    _say_why_empty(report, options_)
 
 
 def show_sections(output: str, columns: Mapping[str, Sequence[str]], rows: Report, section: str | None) -> None:
@@ -96,17 +98,17 @@ def show_sections(output: str, columns: Mapping[str, Sequence[str]], rows: Repor
         show_json({"section": name} | {key: row[key] for key in columns[name]} for name in names for row in rows[name])
 
 
-def _say_why_empty(report: Report, request: Request) -> None:
-    where = f" of namespace {request.namespace}" if request.namespace else ""
-    if request.section and request.section != "quotas":
-        if not report[request.section] and request.output != "table":
-            note(f"The section {request.section}{where} has nothing in this period.")
-    elif any(SHARED_NOT_JUDGED in summary["caveats"] for summary in report["summary"]) and request.output == "csv":
+def _say_why_empty(report: Report, options_: ReportOptions) -> None:
+    where = f" of namespace {options_.namespace}" if options_.namespace else ""
+    if options_.section and options_.section != "quotas":
+        if not report[options_.section] and options_.output != "table":
+            note(f"The section {options_.section}{where} has nothing in this period.")
+    elif any(SHARED_NOT_JUDGED in summary["caveats"] for summary in report["summary"]) and options_.output == "csv":
         note(SHARED_NOT_JUDGED)
     elif not report["quotas"] and all(SHARED_NOT_JUDGED not in summary["caveats"] for summary in report["summary"]):
         note(
             f"No quota{where} is on record in this period. "
             "A log shows one only once it is written to; a snapshot shows all."
         )
-    if request.grouping.startswith("label:") and not any(row["group"] for row in report["chargeback"]):
-        note(f"Nothing that was held in this period has the {request.grouping.replace(':', ' ')}.")
+    if options_.grouping.startswith("label:") and not any(row["group"] for row in report["chargeback"]):
+        note(f"Nothing that was held in this period has the {options_.grouping.replace(':', ' ')}.")

@@ -9,25 +9,25 @@ from ledger.reports.chargeback import BY_NAMESPACE
 from ledger.reports.excess import CAUSES
 from ledger.reports.measures import UNKNOWN, WORST_FIRST
 from ledger.reports.numbers import Row, about, lasting, roughly
-from ledger.reports.report import Report, Request
+from ledger.reports.report import Report, ReportOptions
 
 _MOST_STORIES = 12
 
 
-def show_report(report: Report, request: Request) -> None:
-    if request.section in (None, "summary"):
+def show_report(report: Report, options: ReportOptions) -> None:
+    if options.section in (None, "summary"):
         _show_verdict(report)
     for section, (title, cells) in _TABLES.items():
-        if request.section in (None, section):
+        if options.section in (None, section):
             rows = report[section]
             if section == "verdicts":
                 rows = sorted(rows, key=lambda row: WORST_FIRST.index(row["verdict"]))
-            if request.section is None:
+            if options.section is None:
                 say()
             say(f"{title}:" if rows else f"{title}: none on record.")
             lines = [{"CLUSTER": row["cluster"] if len(report["summary"]) > 1 else None, **cells(row)} for row in rows]
             if section == "chargeback":
-                _name_groups(lines, request.grouping)
+                _name_groups(lines, options.grouping)
             show_lines(lines)
     say()
     for summary in report["summary"]:

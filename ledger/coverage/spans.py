@@ -53,7 +53,7 @@ class Gap(NamedTuple):
     reason: str
 
 
-class Changes(NamedTuple):
+class CoverageChanges(NamedTuple):
     """How one coverage differs from an earlier one. A later horizon is no change.
 
     `reopened` holds for each namespace (None is all) the first moment that is now seen otherwise. A live source that
@@ -148,7 +148,7 @@ class Coverage:
         spans = (span for batch in self._batches if batch.source == "watch" for span in batch.spans)
         return max((span.until for span in spans), default=BEGINNING)
 
-    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> Changes:
+    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> CoverageChanges:
         reopened: dict[str | None, int] = {}
         caught_up = FOREVER
         for namespace in self._namespaces | earlier._namespaces:
@@ -167,7 +167,7 @@ class Coverage:
                     differing += {*old} ^ {*new}
                 if differing:
                     reopened[namespace] = min(reopened.get(namespace, FOREVER), *differing)
-        return Changes(reopened, caught_up if caught_up <= (earlier.horizon or BEGINNING) else FOREVER)
+        return CoverageChanges(reopened, caught_up if caught_up <= (earlier.horizon or BEGINNING) else FOREVER)
 
     def adds_to(self, earlier: "Coverage") -> bool:
         return self.horizon != earlier.horizon or bool(self.changes_from(earlier).reopened)

@@ -9,7 +9,7 @@ from ledger.coverage.completeness import LIMITS
 from ledger.explain.answers import Event, Posting
 from ledger.explain.names import shown
 from ledger.explain.origins import actor_of, origin_of
-from ledger.explain.recent import Dossier, key
+from ledger.explain.recent import RecentHistory, key
 from ledger.fold.backfill import possible_changes
 from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.allow_list import to_text
@@ -60,12 +60,12 @@ def moves_of(charges: Iterable[Charge], since: int, until: int) -> list[Move]:
     return [moves[place] for place in sorted(moves, reverse=True)]
 
 
-def limit_moves(dossier: Dossier, quota: Charge) -> Iterator[Move]:
+def limit_moves(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """The last changes of a quota's charge, newest first, ending with its creation."""
     columns = tables.charges.c
     for _ in range(_MOST_EDITS):
-        yield from first_seen_edit(dossier, quota)
-        before = dossier.charges(
+        yield from first_seen_edit(recent, quota)
+        before = recent.charges(
             columns.closed_at == quota.opened_at,
             columns.resource == QUOTAS,
             columns.name == quota.name,
@@ -79,10 +79,10 @@ def limit_moves(dossier: Dossier, quota: Charge) -> Iterator[Move]:
         quota = old
 
 
-def first_seen_edit(dossier: Dossier, quota: Charge) -> Iterator[Move]:
+def first_seen_edit(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """Where a log first shows a quota being edited, the status in the answer still has the limits from before."""
-    if quota.since < quota.opened_at <= dossier.at:
-        entry = dossier.at_positions([quota.opened_by])[quota.opened_by]
+    if quota.since < quota.opened_at <= recent.at:
+        entry = recent.at_positions([quota.opened_by])[quota.opened_by]
         enforced = read_part(entry.status).get("hard")
         if enforced and entry.type == WRITE and LIMITS in possible_changes(entry):
             old = replace(quota, terms=quota.terms._replace(spec=to_text({"hard": enforced})))
@@ -90,13 +90,13 @@ def first_seen_edit(dossier: Dossier, quota: Charge) -> Iterator[Move]:
                 yield Move(quota.opened_at, old, quota)
 
 
-class Teller:
+class EventBuilder:
     """Tells the moves from `since` on."""
 
-    def __init__(self, dossier: Dossier, since: int) -> None:
+    def __init__(self, recent: RecentHistory, since: int) -> None:
         columns = tables.charges.c
-        self.dossier = dossier
-        self.quotas = dossier.charges(columns.closed_at >= since, columns.resource == QUOTAS, columns.spec != "")
+        self.recent = recent
+        self.quotas = recent.charges(columns.closed_at >= since, columns.resource == QUOTAS, columns.spec != "")
         self.quotas.sort(key=lambda quota: quota.name)
 
     def postings(self, move: Move) -> tuple[Posting, ...]:
@@ -113,7 +113,7 @@ class Teller:
 
     def events(self, moves: list[Move]) -> list[Event]:
         """Those that changed anything that a quota could care about."""
-        entries = self.dossier.at_positions([position for move in moves if (position := move.position)])
+        entries = self.recent.at_positions([position for move in moves if (position := move.position)])
         events = []
         for move in moves:
             entry = entries.get(move.position)
@@ -127,7 +127,7 @@ class Teller:
                         action,
                         entry.position if entry else None,
                         actor_of(entry) if entry else None,
-                        origin_of(self.dossier, entry, self.dossier.owner_in(move.charge)) if entry else None,
+                        origin_of(self.recent, entry, self.recent.owner_in(move.charge)) if entry else None,
                         self.postings(move),
                     )
                 )

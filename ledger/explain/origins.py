@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ledger.explain.answers import Actor, Origin
 from ledger.explain.names import key_of, shown
-from ledger.explain.recent import LONGEST_CHAIN, Dossier, key
+from ledger.explain.recent import LONGEST_CHAIN, RecentHistory, key
 from ledger.fold.bodiless import is_whole
 from ledger.fold.state import TWIN_WINDOW, Version
 from ledger.journal.observations import LISTED, LISTING, WATCHED, WRITE, Entry, read_part
@@ -34,56 +34,56 @@ def is_outsider(actor: Actor) -> bool:
     return actor.username not in ("system:apiserver", _MANAGER, f"{_ACCOUNT}resourcequota-controller")
 
 
-def origin_of(dossier: Dossier, entry: Entry, owner: str | None) -> Origin | None:
+def origin_of(recent: RecentHistory, entry: Entry, owner: str | None) -> Origin | None:
     """None where the actor acted for themselves, or the ledger doesn't hold the change that was behind it."""
     through: list[str] = []
-    while (behind := _acted_for(dossier, entry, owner)) and len(through) < LONGEST_CHAIN:
-        if (edit := next(edits(dossier, behind, entry.at), None)) is None:
+    while (behind := _acted_for(recent, entry, owner)) and len(through) < LONGEST_CHAIN:
+        if (edit := next(edits(recent, behind, entry.at), None)) is None:
             return None
         through.append(shown(behind))
-        entry, owner = edit[0], dossier.owner_of(behind)
+        entry, owner = edit[0], recent.owner_of(behind)
     actor = actor_of(entry)
     return Origin(actor, entry.at, entry.position, tuple(through)) if through and actor else None
 
 
-def last_changed_by(dossier: Dossier, subject: str) -> Origin | None:
+def last_changed_by(recent: RecentHistory, subject: str) -> Origin | None:
     """Who is behind an object as it stands."""
-    if (edit := next(edits(dossier, subject, dossier.at), None)) is None:
+    if (edit := next(edits(recent, subject, recent.at), None)) is None:
         return None
     entry = edit[0]
-    if origin := origin_of(dossier, entry, dossier.owner_of(subject)):
+    if origin := origin_of(recent, entry, recent.owner_of(subject)):
         return origin._replace(through=(shown(subject), *origin.through))
     actor = actor_of(entry)
     return actor and Origin(actor, entry.at, entry.position, (shown(subject),))
 
 
-def _acted_for(dossier: Dossier, entry: Entry, owner: str | None) -> str | None:
+def _acted_for(recent: RecentHistory, entry: Entry, owner: str | None) -> str | None:
     user = read_part(entry.client).get("impersonatedUser") or entry.actor
     if entry.subresource == "scale" and user in (_AUTOSCALER, _MANAGER):
-        return _autoscaler_of(dossier, entry)
+        return _autoscaler_of(recent, entry)
     is_operator = entry.operation == "create" and (not user or user.startswith("system:serviceaccount:"))
     return owner if entry.subresource != "status" and (user in _FOR_OWNERS or is_operator) else None
 
 
-def _autoscaler_of(dossier: Dossier, scale: Entry) -> str | None:
-    keys = [key(charge) for charge in dossier.standing.of(AUTOSCALERS)]
-    for name, version in sorted(dossier.standing.stored.versions(keys, scale.at).items()):
+def _autoscaler_of(recent: RecentHistory, scale: Entry) -> str | None:
+    keys = [key(charge) for charge in recent.standing.of(AUTOSCALERS)]
+    for name, version in sorted(recent.standing.stored.versions(keys, scale.at).items()):
         target = read_part(version.spec).get("scaleTargetRef") or {}
-        if key_of(f"{target.get('kind')}/{target.get('name')}", dossier.resources) == key(scale):
+        if key_of(f"{target.get('kind')}/{target.get('name')}", recent.resources) == key(scale):
             return name
     return None
 
 
-def edits(dossier: Dossier, subject: str, until: int) -> Iterator[tuple[Entry, str]]:
+def edits(recent: RecentHistory, subject: str, until: int) -> Iterator[tuple[Entry, str]]:
     """The writes that changed an object, newest first, each with what it did."""
     # An event is dated when its answer has been sent, so a controller's reaction can be dated before its cause.
-    writes = dossier.writes(subject, min(until + SECOND, dossier.at))
+    writes = recent.writes(subject, min(until + SECOND, recent.at))
     for index, entry in enumerate(writes):
         if entry.type in (LISTED, LISTING) or (entry.received or entry.at) > until:
             continue
         if index + 1 < len(writes) and _only_adds_the_body(entry, writes[index + 1]):
             continue
-        if action := what_changed(dossier, entry, subject, writes[index + 1 :]):
+        if action := what_changed(recent, entry, subject, writes[index + 1 :]):
             yield entry, action
 
 
@@ -98,14 +98,14 @@ def _only_adds_the_body(copy: Entry, write: Entry) -> bool:
     )
 
 
-def what_changed(dossier: Dossier, entry: Entry, subject: str, earlier: list[Entry]) -> str | None:
+def what_changed(recent: RecentHistory, entry: Entry, subject: str, earlier: list[Entry]) -> str | None:
     """None for a write that left the spec as it was, such as a label, or the same manifest applied again."""
     spec = read_part(entry.spec)
     if entry.operation == "create":
         return "created" + (f" with replicas {spec['replicas']}" if "replicas" in spec else "")
     if entry.operation == "delete":
         return "deleted"
-    old = dossier.version(subject, entry.at - 1)
+    old = recent.version(subject, entry.at - 1)
     if entry.subresource == "scale":
         was, now = _replicas(old, earlier), _scaled_to(entry)
         return (

@@ -16,7 +16,7 @@ from ledger.explain.attention import needing_attention
 from ledger.explain.names import key_of, resource_named, shown
 from ledger.explain.phrases import clock, counted
 from ledger.explain.quotas import is_over, read_quotas
-from ledger.explain.recent import Dossier, key
+from ledger.explain.recent import RecentHistory, key
 from ledger.explain.refusals import OTHER, read_refusals, subject_of
 from ledger.explain.wording import Point, episode
 from ledger.journal.clusters import Cluster
@@ -48,25 +48,25 @@ def explain(
     """
     coverage = read_coverage(connection, cluster)
 
-    def dossier(name: str) -> Dossier:
-        return Dossier(connection, cluster, name, at, coverage, global_quotas, remedy)
+    def recent(name: str) -> RecentHistory:
+        return RecentHistory(connection, cluster, name, at, coverage, global_quotas, remedy)
 
     kind, slash, name = (subject or "").partition("/")
     if subject is None and namespace is None:
         for one in needing_attention(connection, cluster, at, global_quotas):
-            yield _of_namespace(dossier(one), confirmed)
+            yield _of_namespace(recent(one), confirmed)
     elif subject is None or (slash and resource_named(kind) == NAMESPACES):
         for one in _namespaces(connection, cluster, name or namespace):
-            if (found := dossier(one)).standing.charges or found.entries(BEGINNING, most=1):
+            if (found := recent(one)).standing.charges or found.entries(BEGINNING, most=1):
                 yield _of_namespace(found, confirmed)
     elif match := _FINDING.fullmatch(subject):
         for finding in read_findings(connection, cluster, namespace, id=match[1], until=at):
-            yield _of_finding(dossier(finding.namespace), finding, confirmed)
+            yield _of_finding(recent(finding.namespace), finding, confirmed)
     elif kind and name:
         known = resource_named(kind)
         narrowed = f"{known}/{name}" if known and known not in (QUOTAS, GLOBAL_QUOTAS) and not namespace else None
         for one in _namespaces(connection, cluster, namespace, narrowed):
-            found = dossier(one)
+            found = recent(one)
             resource = known or resource_named(kind, found.resources) or kind.lower()
             if resource in (QUOTAS, GLOBAL_QUOTAS):
                 yield from _of_quota(found, name, confirmed)
@@ -94,73 +94,73 @@ def _namespaces(connection: Connection, cluster: Cluster, name: str | None, hold
     return list(connection.execute(query.order_by(spaces.namespace)).scalars())
 
 
-def _findings(dossier: Dossier) -> list[Finding]:
+def _findings(recent: RecentHistory) -> list[Finding]:
     """As they stood at the time."""
-    found = read_findings(dossier.connection, dossier.cluster, dossier.namespace, until=dossier.at)
-    return [replace(f, until=None) if f.until is not None and f.until > dossier.at else f for f in found]
+    found = read_findings(recent.connection, recent.cluster, recent.namespace, until=recent.at)
+    return [replace(f, until=None) if f.until is not None and f.until > recent.at else f for f in found]
 
 
-def _of_namespace(dossier: Dossier, confirmed: bool) -> Explanation:
-    every, name = _findings(dossier), shlex.quote(dossier.namespace)
-    refusals, unjudged = read_refusals(dossier, dossier.since, every, lambda group: group.reason != OTHER)
-    quotas = read_quotas(dossier, refusals, every)
-    recent = [finding for finding in every if finding.until is None or finding.until >= dossier.since]
-    findings = _with_cited(recent, every, refusals, quotas)
-    events = stories.recent_changes(dossier, quotas, findings)
-    facts = _facts(dossier, f"{NAMESPACES}/{dossier.namespace}", confirmed, refusals, quotas, findings, events)
+def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
+    every, name = _findings(recent), shlex.quote(recent.namespace)
+    refusals, unjudged = read_refusals(recent, recent.since, every, lambda group: group.reason != OTHER)
+    quotas = read_quotas(recent, refusals, every)
+    lately = [finding for finding in every if finding.until is None or finding.until >= recent.since]
+    findings = _with_cited(lately, every, refusals, quotas)
+    events = stories.recent_changes(recent, quotas, findings)
+    facts = _facts(recent, f"{NAMESPACES}/{recent.namespace}", confirmed, refusals, quotas, findings, events)
     said = wording.points(facts) or [wording.standing(facts)]
-    lister = f"kubectl -n {name} get events" if dossier.remedy else f"ledger log -n {name} --outcome denied"
+    lister = f"kubectl -n {name} get events" if recent.remedy else f"ledger log -n {name} --outcome denied"
     caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `{lister}`"]
     caveats *= bool(unjudged)
     if older := len(every) - len(findings):
         caveats.append(f"{counted(older, 'older finding')} not shown: `ledger findings -n {name}`")
-    return _worded(dossier, facts, said if refusals else [*said, _no_refusal(dossier)], caveats)
+    return _worded(recent, facts, said if refusals else [*said, _no_refusal(recent)], caveats)
 
 
-def _of_quota(dossier: Dossier, name: str, confirmed: bool) -> Iterator[Explanation]:
-    findings = [finding for finding in _findings(dossier) if finding.quota == name]
-    refusals, _ = read_refusals(dossier, dossier.since, findings, lambda group: group.quota == name)
-    quotas = read_quotas(dossier, refusals, findings, name=name)
+def _of_quota(recent: RecentHistory, name: str, confirmed: bool) -> Iterator[Explanation]:
+    findings = [finding for finding in _findings(recent) if finding.quota == name]
+    refusals, _ = read_refusals(recent, recent.since, findings, lambda group: group.quota == name)
+    quotas = read_quotas(recent, refusals, findings, name=name)
     subject = f"{GLOBAL_QUOTAS if quotas and quotas[0].shared else QUOTAS}/{name}"
-    if quotas or refusals or dossier.version(subject, dossier.at):
-        events = stories.story_of_quota(dossier, name, refusals, findings)
-        facts = _facts(dossier, subject, confirmed, refusals, quotas, findings, events)
+    if quotas or refusals or recent.version(subject, recent.at):
+        events = stories.story_of_quota(recent, name, refusals, findings)
+        facts = _facts(recent, subject, confirmed, refusals, quotas, findings, events)
         said = wording.points(facts)
         if not quotas:
             said.append(Point(f"Quota {name} is not on record as existing now."))
         elif not is_over(quotas[0].figure):
             said.append(wording.standing(facts))
-        yield _worded(dossier, facts, said)
+        yield _worded(recent, facts, said)
 
 
-def _of_object(dossier: Dossier, subject: str, confirmed: bool) -> Iterator[Explanation]:
-    every = _findings(dossier)
-    family = {name for name, charge in dossier.live.items() if dossier.belongs_to(charge, subject)}
-    refusals, _ = read_refusals(dossier, BEGINNING, every, lambda g: subject in dossier.lineage(subject_of(dossier, g)))
-    events = stories.story_of_object(dossier, subject, refusals)
+def _of_object(recent: RecentHistory, subject: str, confirmed: bool) -> Iterator[Explanation]:
+    every = _findings(recent)
+    family = {name for name, charge in recent.live.items() if recent.belongs_to(charge, subject)}
+    refusals, _ = read_refusals(recent, BEGINNING, every, lambda g: subject in recent.lineage(subject_of(recent, g)))
+    events = stories.story_of_object(recent, subject, refusals)
     if not (events or family):
         return
-    own = [f for f in every if any(subject in dossier.lineage(key_of(other)) for other in f.subjects)]
+    own = [f for f in every if any(subject in recent.lineage(key_of(other)) for other in f.subjects)]
     # What to free is a question about the whole quota, though only this object's share is shown.
-    refusing = read_quotas(dossier, refusals, every, name=refusals[0].quota) if refusals and refusals[0].quota else []
+    refusing = read_quotas(recent, refusals, every, name=refusals[0].quota) if refusals and refusals[0].quota else []
     findings = _with_cited(own, every, refusals, refusing)
-    facts = _facts(dossier, subject, confirmed, refusals, refusing, findings, events)
+    facts = _facts(recent, subject, confirmed, refusals, refusing, findings, events)
     said = wording.points(facts) if refusals else [wording.about_finding(facts, finding) for finding in own[-1:]]
-    held = read_quotas(dossier, refusals, every, holds=lambda charge: key(charge) in family)
+    held = read_quotas(recent, refusals, every, holds=lambda charge: key(charge) in family)
     facts = replace(facts, quotas=tuple(held))
-    yield _worded(dossier, facts, [*said, wording.holding(facts, exists=bool(family))])
+    yield _worded(recent, facts, [*said, wording.holding(facts, exists=bool(family))])
 
 
-def _of_finding(dossier: Dossier, finding: Finding, confirmed: bool) -> Explanation:
-    every = _findings(dossier)
+def _of_finding(recent: RecentHistory, finding: Finding, confirmed: bool) -> Explanation:
+    every = _findings(recent)
     finding = next(other for other in every if other.id == finding.id)
     related = [other for other in every if episode(other) == episode(finding)]
-    quotas = read_quotas(dossier, (), every, name=finding.quota) if finding.quota else []
-    events = stories.story_of_finding(dossier, related)
-    facts = _facts(dossier, f"finding/{finding.id}", confirmed, [], quotas, related, events)
+    quotas = read_quotas(recent, (), every, name=finding.quota) if finding.quota else []
+    events = stories.story_of_finding(recent, related)
+    facts = _facts(recent, f"finding/{finding.id}", confirmed, [], quotas, related, events)
     others = [Point(f"{wording.what_happened(facts, other)}.") for other in related if other is not finding]
     upstream = [f"Upstream report: {finding.upstream}"] if finding.upstream else []
-    return _worded(dossier, facts, [wording.about_finding(facts, finding), *others], upstream)
+    return _worded(recent, facts, [wording.about_finding(facts, finding), *others], upstream)
 
 
 def _with_cited(
@@ -173,7 +173,7 @@ def _with_cited(
 
 
 def _facts(
-    dossier: Dossier,
+    recent: RecentHistory,
     subject: str,
     confirmed: bool,
     refusals: list[Refused],
@@ -182,29 +182,29 @@ def _facts(
     events: list[Event],
 ) -> Explanation:
     """An explanation that has yet to be put into words."""
-    where = (dossier.cluster.name, dossier.namespace, shown(subject), dossier.at, dossier.cluster.horizon)
+    where = (recent.cluster.name, recent.namespace, shown(subject), recent.at, recent.cluster.horizon)
     evidence = (tuple(refusals), tuple(quotas), tuple(findings), tuple(events))
     return Explanation(*where, "", (), *evidence, True, confirmed, ())
 
 
-def _worded(dossier: Dossier, facts: Explanation, said: list[Point], caveats: Sequence[str] = ()) -> Explanation:
+def _worded(recent: RecentHistory, facts: Explanation, said: list[Point], caveats: Sequence[str] = ()) -> Explanation:
     figures = [figure for state in facts.quotas for figure in state.figures]
     # No listing completes the count of a moment before the record, such as that of a refusal known from an Event.
-    beginning = dossier.coverage.beginning or BEGINNING
+    beginning = recent.coverage.beginning or BEGINNING
     figures += [figure for one in facts.refusals if one.at >= beginning for figure in one.figures]
     incomplete = [figure for figure in figures if not figure.complete]
-    unlisted = dossier.standing.completeness.of_kind(QUOTAS, dossier.at)
+    unlisted = recent.standing.completeness.of_kind(QUOTAS, recent.at)
     advice = [advice for point in said[:_MOST_POINTS] for advice in point.advice]
-    if dossier.remedy and (incomplete or unlisted):
+    if recent.remedy and (incomplete or unlisted):
         advice.append(
-            f"{'The figures marked ? are' if incomplete else 'The list of quotas is'} incomplete. {dossier.remedy}"
+            f"{'The figures marked ? are' if incomplete else 'The list of quotas is'} incomplete. {recent.remedy}"
         )
     elif incomplete:
         remedy = max((figure.remedy or "" for figure in incomplete), key=len)
         if not any(remedy in one for one in advice):
             advice.append(f"Complete the figures marked ? ({incomplete[0].reason}): `{remedy}`")
     elif unlisted:
-        remedy = remedy_for(dossier.cluster, [PODS])
+        remedy = remedy_for(recent.cluster, [PODS])
         advice.append(f"Record any quota that the ledger lacks ({unlisted.reason}): `{remedy}`")
     return replace(
         facts,
@@ -215,8 +215,8 @@ def _worded(dossier: Dossier, facts: Explanation, said: list[Point], caveats: Se
     )
 
 
-def _no_refusal(dossier: Dossier) -> Point:
-    beginning, horizon = dossier.coverage.beginning, dossier.coverage.horizon
+def _no_refusal(recent: RecentHistory) -> Point:
+    beginning, horizon = recent.coverage.beginning, recent.coverage.horizon
     if beginning is None or beginning == horizon:
         return Point("The ledger holds only one moment, so it can't show what was refused before.")
-    return Point(f"No refusal is on record since {clock(min(max(beginning, dossier.since), dossier.at), dossier.at)}.")
+    return Point(f"No refusal is on record since {clock(min(max(beginning, recent.since), recent.at), recent.at)}.")

@@ -10,10 +10,10 @@ from ledger.books.findings import Finding
 from ledger.books.quotas import global_figures
 from ledger.books.usage import Figure, figures_of
 from ledger.explain.answers import Event, Holder, QuotaState, Refused
-from ledger.explain.moves import Teller, limit_moves
+from ledger.explain.moves import EventBuilder, limit_moves
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import last_changed_by
-from ledger.explain.recent import Dossier
+from ledger.explain.recent import RecentHistory
 from ledger.fold.charges import Charge, hard_limits
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
@@ -27,7 +27,7 @@ TRACED_HOLDERS = 8
 
 
 def read_quotas(
-    dossier: Dossier,
+    recent: RecentHistory,
     refusals: Sequence[Refused],
     findings: list[Finding],
     *,
@@ -35,7 +35,7 @@ def read_quotas(
     holds: Callable[[Charge], bool] | None = None,
 ) -> list[QuotaState]:
     """The most pressing first. With `holds`, only the quotas that such charges count in, or that refused."""
-    standing = dossier.standing
+    standing = recent.standing
     refused = {(one.quota, figure.resource) for one in refusals for figure in one.figures[:1]}
     miscounted = {(f.quota, resource) for f in findings if f.until is None for resource in f.amounts}
 
@@ -44,7 +44,7 @@ def read_quotas(
         return place in refused, place in miscounted, is_over(figure), fullness(figure)
 
     holdings = Counter(
-        (dossier.group_of(charge), holding_of(charge, dossier.at))
+        (recent.group_of(charge), holding_of(charge, recent.at))
         for charge in standing.charges
         if holds is None or holds(charge)
     )
@@ -60,9 +60,9 @@ def read_quotas(
         for quota in standing.quotas
         if name in (None, quota.name) and (figures := figures_of(standing, [quota]))
     ]
-    for wide in dossier.shared:
+    for wide in recent.shared:
         if name in (None, wide.name) and wide.hard:
-            totals = [figure for figure in global_figures(dossier.cluster, wide) if figure.namespace is None]
+            totals = [figure for figure in global_figures(recent.cluster, wide) if figure.namespace is None]
             state = state_of(totals, to_text(wide.spec["quota"]), shared=True)
             shares = (Holder(f"namespace/{member}", None, share.used) for member, share in wide.shares.items())
             states.append(state if holds else replace(state, holders=_largest_first(shares, state.tightest)))
@@ -70,7 +70,7 @@ def read_quotas(
         states = [state for state in states if state.holders or any(state.name == one.quota for one in refusals)]
     first = refusals[0].quota if refusals else None
     states.sort(key=lambda state: (state.name == first, urgency(state.figure)), reverse=True)
-    return [_looked_into(dossier, state, findings) for state in states[:_EXPLAINED_QUOTAS]] + states[_EXPLAINED_QUOTAS:]
+    return [_looked_into(recent, state, findings) for state in states[:_EXPLAINED_QUOTAS]] + states[_EXPLAINED_QUOTAS:]
 
 
 def is_over(figure: Figure) -> bool:
@@ -103,11 +103,11 @@ def _largest_first(holders: Iterable[Holder], resource: str) -> tuple[Holder, ..
     return tuple(sorted(holders, key=lambda h: (-h.amounts[resource].nanos if resource in h.amounts else 0, h.subject)))
 
 
-def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -> QuotaState:
+def _looked_into(recent: RecentHistory, state: QuotaState, findings: list[Finding]) -> QuotaState:
     if state.shared:
         return state
-    keys = {shown(group): group for group in map(dossier.group_of, dossier.standing.charges)}
-    traced = [replace(h, origin=last_changed_by(dossier, keys[h.subject])) for h in state.holders[:TRACED_HOLDERS]]
+    keys = {shown(group): group for group in map(recent.group_of, recent.standing.charges)}
+    traced = [replace(h, origin=last_changed_by(recent, keys[h.subject])) for h in state.holders[:TRACED_HOLDERS]]
     state = replace(state, holders=(*traced, *state.holders[TRACED_HOLDERS:]))
     if not is_over(state.figure):
         return state
@@ -116,20 +116,20 @@ def _looked_into(dossier: Dossier, state: QuotaState, findings: list[Finding]) -
         for finding in reversed(findings)
         if (finding.kind, finding.quota) == (OVER_ADMISSION, state.name)
         and state.tightest in finding.amounts
-        and any(key_of(subject) in dossier.live for subject in finding.subjects)
+        and any(key_of(subject) in recent.live for subject in finding.subjects)
     )
-    return replace(state, over_admitted=next(admitted, None), lowered=_lowering(dossier, state))
+    return replace(state, over_admitted=next(admitted, None), lowered=_lowering(recent, state))
 
 
-def _lowering(dossier: Dossier, state: QuotaState) -> Event | None:
+def _lowering(recent: RecentHistory, state: QuotaState) -> Event | None:
     """The last write that tightened the limit, if more than that was in use then."""
     resource = state.tightest
-    for move in limit_moves(dossier, dossier.live[f"{QUOTAS}/{state.name}"]):
+    for move in limit_moves(recent, recent.live[f"{QUOTAS}/{state.name}"]):
         was = hard_limits(move.old).get(resource) if move.old else None
         now = hard_limits(move.charge).get(resource)
         if now is not None and (was is None or now < was):
-            then = figures_of(dossier.standing_at(move.at), [move.charge])
+            then = figures_of(recent.standing_at(move.at), [move.charge])
             if move.position and any(figure.resource == resource and is_over(figure) for figure in then):
-                return next((event for event in Teller(dossier, move.at).events([move]) if event.position), None)
+                return next((event for event in EventBuilder(recent, move.at).events([move]) if event.position), None)
             return None
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select
 
-from ledger.books.moment import Standing, present, read_standing
+from ledger.books.moment import NamespaceAt, present, read_standing
 from ledger.books.quotas import GlobalQuota, read_global_quotas
 from ledger.coverage.completeness import Completeness
 from ledger.coverage.spans import Coverage
@@ -43,7 +43,7 @@ _WRITES = (
 )
 
 
-class Dossier:
+class RecentHistory:
     """`extra` are the specs of quotas across namespaces that the cluster itself doesn't hold.
 
     Where there is no database to import into, `remedy` says how else to complete a figure.
@@ -75,7 +75,7 @@ class Dossier:
         query = select(*list(tables.charges.columns)[1:]).where(self.here(tables.charges), *conditions)
         return [charge_from(row) for row in self.connection.execute(query).all()]
 
-    def standing_at(self, at: int) -> Standing:
+    def standing_at(self, at: int) -> NamespaceAt:
         """An earlier moment, for the price of what has ended since."""
         if at == self.at:
             return self.standing

@@ -6,11 +6,11 @@ from itertools import islice, takewhile
 
 from ledger.books.findings import Finding
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
-from ledger.explain.moves import Move, Teller, first_seen_edit, limit_moves, moves_of
+from ledger.explain.moves import EventBuilder, Move, first_seen_edit, limit_moves, moves_of
 from ledger.explain.names import key_of, shown
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
 from ledger.explain.phrases import is_own
-from ledger.explain.recent import Dossier, key
+from ledger.explain.recent import RecentHistory, key
 from ledger.journal.observations import Entry, read_part
 from ledger.journal.schema import journal
 from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS
@@ -27,93 +27,95 @@ _MOST_IN_STORY = 200
 _charges = tables.charges.c
 
 
-def recent_changes(dossier: Dossier, quotas: list[QuotaState], findings: list[Finding]) -> list[Event]:
+def recent_changes(recent: RecentHistory, quotas: list[QuotaState], findings: list[Finding]) -> list[Event]:
     """The latest changes of limits, workloads and single objects, and those behind the latest findings."""
-    far = dossier.start_of_last(_FAR)
-    teller = Teller(dossier, far)
-    moves = _moves_since(dossier, dossier.start_of_last(_NEAR))
-    posted = (move for move in moves if move.charge.resource not in (QUOTAS, *_EDITED) and teller.postings(move))
-    events = teller.events(list(islice(posted, 3 * _MOST_CHANGES)))
+    far = recent.start_of_last(_FAR)
+    builder = EventBuilder(recent, far)
+    moves = _moves_since(recent, recent.start_of_last(_NEAR))
+    posted = (move for move in moves if move.charge.resource not in (QUOTAS, *_EDITED) and builder.postings(move))
+    events = builder.events(list(islice(posted, 3 * _MOST_CHANGES)))
 
-    ranges = dossier.charges(_charges.closed_at >= far, _charges.resource == LIMIT_RANGES)
-    limits = moves_of([*teller.quotas, *ranges], far, dossier.at)[: 2 * _MOST_CHANGES]
-    limits += [move for quota in teller.quotas if quota.opened_at >= far for move in first_seen_edit(dossier, quota)]
-    if far > dossier.since and quotas and (quota := dossier.live.get(f"{QUOTAS}/{quotas[0].name}")):
-        limits += takewhile(lambda move: move.at >= dossier.since, limit_moves(dossier, quota))
-    events += [event for event in teller.events(limits) if event.position]
+    ranges = recent.charges(_charges.closed_at >= far, _charges.resource == LIMIT_RANGES)
+    limits = moves_of([*builder.quotas, *ranges], far, recent.at)[: 2 * _MOST_CHANGES]
+    limits += [move for quota in builder.quotas if quota.opened_at >= far for move in first_seen_edit(recent, quota)]
+    if far > recent.since and quotas and (quota := recent.live.get(f"{QUOTAS}/{quotas[0].name}")):
+        limits += takewhile(lambda move: move.at >= recent.since, limit_moves(recent, quota))
+    events += [event for event in builder.events(limits) if event.position]
     events += [state.lowered for state in quotas if state.lowered]
 
     miscounts = [f for f in findings if f.kind.endswith("-charge") and f.since >= far][-_MOST_CHANGES:]
     if miscounts:
-        events += [event for event in _evidence(dossier, miscounts, far) if _is_news(event)]
+        events += [event for event in _evidence(recent, miscounts, far) if _is_news(event)]
 
     # A ReplicaSet only repeats what was done to its Deployment.
     edited = [resource for resource in _EDITED if resource != WORKLOADS["ReplicaSet"]]
-    writes = dossier.entries(far, journal.c.resource.in_(edited), journal.c.subresource != "status", most=100)
+    writes = recent.entries(far, journal.c.resource.in_(edited), journal.c.subresource != "status", most=100)
     subjects = list(dict.fromkeys(key(entry) for entry in writes if entry.name))[:_MOST_CHANGES]
-    changes = [event for subject in subjects for event in islice(_edits(dossier, subject, dossier.since), 3)]
+    changes = [event for subject in subjects for event in islice(_edits(recent, subject, recent.since), 3)]
     return _folded(in_order(events + in_order(changes)[-_MOST_CHANGES:]))
 
 
-def story_of_object(dossier: Dossier, subject: str, refusals: Iterable[Refused] = ()) -> list[Event]:
+def story_of_object(recent: RecentHistory, subject: str, refusals: Iterable[Refused] = ()) -> list[Event]:
     """Its own life, and what it owned lately."""
     resource, _, name = subject.partition("/")
-    recent = dossier.start_of_last(_STORY)
-    first = min(recent, _born(dossier, subject, dossier.at))
-    own = dossier.charges(_charges.closed_at >= first, _charges.resource == resource, _charges.name == name)
-    owned = dossier.charges(_charges.closed_at >= recent, _charges.owner != "", _charges.since <= dossier.at)
-    owned = [charge for charge in owned if key(charge) != subject and dossier.belongs_to(charge, subject)]
-    moves = moves_of(own, first, dossier.at) + moves_of(owned, recent, dossier.at)
+    lately = recent.start_of_last(_STORY)
+    first = min(lately, _born(recent, subject, recent.at))
+    own = recent.charges(_charges.closed_at >= first, _charges.resource == resource, _charges.name == name)
+    owned = recent.charges(_charges.closed_at >= lately, _charges.owner != "", _charges.since <= recent.at)
+    owned = [charge for charge in owned if key(charge) != subject and recent.belongs_to(charge, subject)]
+    moves = moves_of(own, first, recent.at) + moves_of(owned, lately, recent.at)
     moves = sorted(moves, key=lambda move: -move.at)[:_MOST_IN_STORY]
-    events = Teller(dossier, min([dossier.at, *(move.at for move in moves)])).events(moves)
+    events = EventBuilder(recent, min([recent.at, *(move.at for move in moves)])).events(moves)
     edited = {key(charge) for charge in (*own, *owned) if charge.resource in _EDITED}
-    edits_told = [event for one in sorted(edited) for event in _edits(dossier, one, 0 if one == subject else recent)]
+    edits_told = [event for one in sorted(edited) for event in _edits(recent, one, 0 if one == subject else lately)]
     postings = {(event.position, event.subject): event.postings for event in events}
     events += [replace(edit, postings=postings.get((edit.position, edit.subject), ())) for edit in edits_told]
-    failed = dossier.entries(
-        recent,
+    failed = recent.entries(
+        lately,
         journal.c.resource == resource,
         journal.c.name == name,
         journal.c.outcome == "failed",
         journal.c.subresource != "status",
         most=_MOST_IN_STORY,
     )
-    return _folded(in_order([*events, *(_request(dossier, entry) for entry in failed), *map(_refusal, refusals)]))
+    return _folded(in_order([*events, *(_request(recent, entry) for entry in failed), *map(_refusal, refusals)]))
 
 
-def story_of_quota(dossier: Dossier, name: str, refusals: Iterable[Refused], findings: list[Finding]) -> list[Event]:
-    since, subject = dossier.start_of_last(_FAR), f"{QUOTAS}/{name}"
-    teller = Teller(dossier, since)
-    moves = _moves_since(dossier, since)
-    posted = (m for m in moves if key(m.charge) == subject or any(p.quota == name for p in teller.postings(m)))
-    own = limit_moves(dossier, dossier.live[subject]) if subject in dossier.live else ()
-    events = teller.events([*islice(posted, _MOST_IN_STORY), *own])
+def story_of_quota(
+    recent: RecentHistory, name: str, refusals: Iterable[Refused], findings: list[Finding]
+) -> list[Event]:
+    since, subject = recent.start_of_last(_FAR), f"{QUOTAS}/{name}"
+    builder = EventBuilder(recent, since)
+    moves = _moves_since(recent, since)
+    posted = (m for m in moves if key(m.charge) == subject or any(p.quota == name for p in builder.postings(m)))
+    own = limit_moves(recent, recent.live[subject]) if subject in recent.live else ()
+    events = builder.events([*islice(posted, _MOST_IN_STORY), *own])
     events = [replace(event, postings=tuple(p for p in event.postings if p.quota == name)) for event in events]
     events += [event for finding in findings for event in _ends(finding)]
     return _folded(in_order([*events, *map(_refusal, refusals)]))
 
 
-def story_of_finding(dossier: Dossier, related: list[Finding]) -> list[Event]:
+def story_of_finding(recent: RecentHistory, related: list[Finding]) -> list[Event]:
     """Its evidence, what led up to it, and the findings that share its episode."""
     first = min(finding.since for finding in related)
     subjects = {key_of(subject) for finding in related for subject in finding.subjects[:_MOST_CHANGES]}
-    since = min([first, *(_born(dossier, subject, first) for subject in subjects)])
+    since = min([first, *(_born(recent, subject, first) for subject in subjects)])
     ends = [event for finding in related for event in _ends(finding)]
-    return _folded(in_order(_evidence(dossier, related, since) + ends))
+    return _folded(in_order(_evidence(recent, related, since) + ends))
 
 
-def _evidence(dossier: Dossier, findings: list[Finding], since: int) -> list[Event]:
+def _evidence(recent: RecentHistory, findings: list[Finding], since: int) -> list[Event]:
     """The entries that findings cite, and the moves of their objects from `since` until they ended."""
-    evidence = dossier.at_positions(sorted({position for finding in findings for position in finding.evidence}))
-    until = max(finding.until or dossier.at for finding in findings)
+    evidence = recent.at_positions(sorted({position for finding in findings for position in finding.evidence}))
+    until = max(finding.until or recent.at for finding in findings)
     subjects = {key_of(subject) for finding in findings for subject in finding.subjects}
     names = sorted({subject.partition("/")[2] for subject in subjects})
-    charges = dossier.charges(_charges.closed_at >= since, _charges.name.in_(names))
+    charges = recent.charges(_charges.closed_at >= since, _charges.name.in_(names))
     moves = moves_of([charge for charge in charges if key(charge) in subjects], since, until)[:_MOST_IN_STORY]
-    events = Teller(dossier, since).events(moves)
+    events = EventBuilder(recent, since).events(moves)
     told = {event.position for event in events}
-    untold = (entry for entry in evidence.values() if entry.position not in told and entry.at <= dossier.at)
-    return events + [_request(dossier, entry) for entry in untold]
+    untold = (entry for entry in evidence.values() if entry.position not in told and entry.at <= recent.at)
+    return events + [_request(recent, entry) for entry in untold]
 
 
 def _is_news(event: Event) -> bool:
@@ -127,28 +129,28 @@ def in_order(events: Iterable[Event]) -> list[Event]:
     return sorted(once.values(), key=lambda event: (event.at, event.kind == "count", event.subject))
 
 
-def _born(dossier: Dossier, subject: str, by: int) -> int:
+def _born(recent: RecentHistory, subject: str, by: int) -> int:
     """When the object that had this name then was created, or else first seen."""
-    writes = dossier.writes(subject, by)
+    writes = recent.writes(subject, by)
     stamps = (read_part(entry.metadata).get("creationTimestamp") for entry in writes)
     stamp = next(filter(None, stamps), None)
     return min(parse_timestamp(stamp), by) if stamp else min([by, *(entry.at for entry in writes)])
 
 
-def _moves_since(dossier: Dossier, since: int) -> list[Move]:
-    ended = dossier.charges(_charges.closed_at >= since, _charges.until <= dossier.at)
-    return moves_of([*dossier.standing.charges, *ended], since, dossier.at)
+def _moves_since(recent: RecentHistory, since: int) -> list[Move]:
+    ended = recent.charges(_charges.closed_at >= since, _charges.until <= recent.at)
+    return moves_of([*recent.standing.charges, *ended], since, recent.at)
 
 
-def _edits(dossier: Dossier, subject: str, since: int) -> Iterator[Event]:
-    for entry, action in edits(dossier, subject, dossier.at):
+def _edits(recent: RecentHistory, subject: str, since: int) -> Iterator[Event]:
+    for entry, action in edits(recent, subject, recent.at):
         if entry.at < since:
             return
-        origin = origin_of(dossier, entry, dossier.owner_of(subject))
+        origin = origin_of(recent, entry, recent.owner_of(subject))
         yield Event(entry.at, "workload", shown(subject), action, entry.position, actor_of(entry), origin)
 
 
-def _request(dossier: Dossier, entry: Entry) -> Event:
+def _request(recent: RecentHistory, entry: Entry) -> Event:
     subject, actor = shown(key(entry)), actor_of(entry)
     if entry.resource == QUOTAS and entry.outcome in ("admitted", "") and entry.status:
         used = read_part(entry.status).get("used") or {}
@@ -156,10 +158,10 @@ def _request(dossier: Dossier, entry: Entry) -> Event:
         return Event(entry.at, "count", subject, f"status set to {counts}", entry.position, actor)
     outcome = {"denied": "refused", "failed": f"failed ({entry.code})"}.get(entry.outcome)
     action = f"{entry.operation} {outcome}" if outcome else f"{entry.operation}d" if entry.operation else "listed"
-    owner = dossier.owner_named(entry.metadata)
+    owner = recent.owner_named(entry.metadata)
     if owner and entry.outcome == "denied":
-        subject = f"{entry.resource.partition('.')[0]} of {shown(dossier.workload_of(owner))}"
-    return Event(entry.at, "request", subject, action, entry.position, actor, origin_of(dossier, entry, owner))
+        subject = f"{entry.resource.partition('.')[0]} of {shown(recent.workload_of(owner))}"
+    return Event(entry.at, "request", subject, action, entry.position, actor, origin_of(recent, entry, owner))
 
 
 def _refusal(one: Refused) -> Event:

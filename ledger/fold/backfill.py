@@ -6,7 +6,7 @@ from typing import Any
 from ledger.coverage.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
 from ledger.fold.charges import GOVERNING
 from ledger.fold.cost_context import terms_of
-from ledger.fold.state import Books, Version
+from ledger.fold.state import FoldState, Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTED, WATCHED, Entry, read_part
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, QUOTAS, SERVICES, Object, dig
@@ -87,7 +87,7 @@ def _names(value: Any) -> Iterator[str]:
                 yield from [inner] if key == "type" and isinstance(inner, str) else _names(inner)
 
 
-def fill_in(books: Books, key: str, seen: Version, since: int, changes: dict[str, int], entry: Entry) -> None:
+def fill_in(state: FoldState, key: str, seen: Version, since: int, changes: dict[str, int], entry: Entry) -> None:
     """Charge an object from `since` until it was seen. `changes` holds the last time that each may have happened."""
     resource = key.partition("/")[0]
     obj = seen.as_object()
@@ -97,34 +97,34 @@ def fill_in(books: Books, key: str, seen: Version, since: int, changes: dict[str
         later = {change for change, at in changes.items() if at > start}
         earlier = _undone(obj, later) if resource == PODS else obj
         parts = [to_text(earlier[part]) if earlier[part] or part == "metadata" else "" for part in earlier]
-        terms = terms_of(books, key, *parts)
+        terms = terms_of(state, key, *parts)
         if terms and resource == LIMIT_RANGES and LIMITS in later:
             terms = terms._replace(spec="{}")
-        if terms and (start == since or terms != books.charges[key].terms or resource == QUOTAS):
-            books.recharge(
+        if terms and (start == since or terms != state.charges[key].terms or resource == QUOTAS):
+            state.recharge(
                 key, terms, seen.uid, start, entry, seen=False, status="" if REPORTED in later else seen.status
             )
-    scopes = books.charges[key].terms.scopes if key in books.charges and SCOPES not in changes else ""
+    scopes = state.charges[key].terms.scopes if key in state.charges and SCOPES not in changes else ""
     for aspect in sorted(changes.keys() & {EVERYTHING, COST, SIZE, SCOPES, LIMITS}):
-        books.doubt(key, aspect, since, changes[aspect], entry, _UNPROVED, scopes=scopes)
+        state.doubt(key, aspect, since, changes[aspect], entry, _UNPROVED, scopes=scopes)
 
 
-def doubt_early_listing(books: Books, key: str, listed: Version, entry: Entry, *, behind: bool = False) -> None:
+def doubt_early_listing(state: FoldState, key: str, listed: Version, entry: Entry, *, behind: bool = False) -> None:
     """A write may be what a listing already showed, and is if its version is `behind` the listed one.
 
     A snapshot that is dated by its content is dated too early. Whatever changes a quota's figures also writes its
     status, so none of them can be trusted until the log has caught up with the quota as it was listed.
     """
-    aspects, charge = dict(listed.disputed or {}), books.charges[key]
+    aspects, charge = dict(listed.disputed or {}), state.charges[key]
     if behind and charge.opened_at == listed.at:
         # The listed state was taken to hold for the past too.
-        aspects[EVERYTHING] = max(charge.since, books.stretches(charge.resource).unbroken_since(entry.at))
+        aspects[EVERYTHING] = max(charge.since, state.stretches(charge.resource).unbroken_since(entry.at))
     if charge.resource != QUOTAS:
         for aspect, since in sorted(aspects.items()):
-            books.doubt(key, aspect, since, entry.at, entry, DATED_EARLY)
-    elif (aspects or behind) and all(doubt.reason != DATED_EARLY for doubt in books.open_doubts.get(key, ())):
+            state.doubt(key, aspect, since, entry.at, entry, DATED_EARLY)
+    elif (aspects or behind) and all(doubt.reason != DATED_EARLY for doubt in state.open_doubts.get(key, ())):
         since = min(aspects.values(), default=listed.at)
-        books.doubt(key, LIMITS, since, FOREVER if behind else entry.at, entry, DATED_EARLY)
+        state.doubt(key, LIMITS, since, FOREVER if behind else entry.at, entry, DATED_EARLY)
 
 
 def _still_possible(pod: Object, changes: dict[str, int]) -> dict[str, int]:

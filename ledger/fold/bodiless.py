@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from ledger.coverage.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
 from ledger.fold import backfill
 from ledger.fold.charges import GOVERNING, NO_SCOPES
-from ledger.fold.lifetimes import is_deleting, mere_existence, note_late_delete, remove, removes, settle, vanish
-from ledger.fold.state import CLOCK_SKEW, PRESUMED, PROVED, TWIN_WINDOW, Books, Version
+from ledger.fold.lifetimes import is_deleting, mere_existence, note_late_delete, remove, removes, set_version, vanish
+from ledger.fold.state import CLOCK_SKEW, PRESUMED, PROVED, TWIN_WINDOW, FoldState, Version
 from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.quota.costs import costs_by_content
@@ -36,23 +36,23 @@ def is_whole(entry: Entry) -> bool:
     return bool(entry.metadata) and not keeps_spec(entry.resource)
 
 
-def apply_bodiless(books: Books, key: str, entry: Entry) -> None:
+def apply_bodiless(state: FoldState, key: str, entry: Entry) -> None:
     detail = read_part(entry.detail)
     if entry.operation == "create":
-        _create(books, key, entry)
+        _create(state, key, entry)
     else:
-        reach(books, key, entry, detail)
+        apply_to_object(state, key, entry, detail)
     if detail.get("approximate") and (entry.operation != "update" or _has_content(entry.resource)):
         aspects = _unknown_aspects(entry) if entry.operation == "update" else {EVERYTHING}
         for aspect in sorted(aspects):
-            books.doubt(key, aspect, entry.at - _ENVELOPE_DELAY, entry.at, entry, "a cut record lost its exact time")
+            state.doubt(key, aspect, entry.at - _ENVELOPE_DELAY, entry.at, entry, "a cut record lost its exact time")
 
 
-def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
+def apply_to_object(state: FoldState, key: str, entry: Entry, detail: Object) -> None:
     """An update or delete reaches the object with this key."""
     resource = key.partition("/")[0]
-    start = books.stretches(resource).unbroken_since(entry.at)
-    old = books.version(key)
+    start = state.stretches(resource).unbroken_since(entry.at)
+    old = state.version(key)
     if old is not None and old.gone:
         # Another API server may date a write after the removal that followed it. A delete may be a successor's.
         lag = (
@@ -63,55 +63,55 @@ def reach(books: Books, key: str, entry: Entry, detail: Object) -> None:
             else CLOCK_SKEW
         )
         if old.at >= entry.received or entry.at - old.at <= lag:
-            _doubt_if_listed_early(books, key, old, entry)
+            _doubt_if_listed_early(state, key, old, entry)
             return
         start = max(start, old.at)
     uid = entry.uid or dig(detail, "patch", "metadata", "uid")
     if old is not None and not old.gone and old.uid and uid and uid != old.uid:
-        if books.charges[key].since >= entry.received - (CLOCK_SKEW if old.type == WRITE else TWIN_WINDOW):
-            note_late_delete(books, old, entry)
+        if state.charges[key].since >= entry.received - (CLOCK_SKEW if old.type == WRITE else TWIN_WINDOW):
+            note_late_delete(state, old, entry)
             return
-        vanish(books, key, old, entry)
+        vanish(state, key, old, entry)
         old = None
     if old is not None and _is_to(old, entry) and 0 < entry.version < old.version and not _removed(old, entry):
         return
     if old is None or old.gone:
-        old = _first_contact(books, key, start, entry, uid or "")
+        old = _first_contact(state, key, start, entry, uid or "")
     elif old.at < start:
         old = replace(old, unseen={})
-        books.resolve(key, entry)
-        _doubt_until_seen(books, key, start, entry)
+        state.resolve(key, entry)
+        _doubt_until_seen(state, key, start, entry)
     if old.metadata:
-        entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
+        entry.old_scopes = entry.new_scopes = state.charges[key].terms.scopes
 
     if old.disputed and (entry.operation == "delete" or backfill.possible_changes(entry)):
-        backfill.doubt_early_listing(books, key, old, entry)
+        backfill.doubt_early_listing(state, key, old, entry)
     new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
     if old.unseen is not None:
         new.unseen = old.unseen | dict.fromkeys(backfill.possible_changes(entry), entry.at)
     if entry.metadata:
-        _take_metadata(books, key, old, new, entry, detail)
-    elif "collection" in detail and old.deleting and old.unseen is None and key not in books.open_doubts:
-        books.keep(key, new, entry)  # The finalizers that held it against its own delete still do.
+        _take_metadata(state, key, old, new, entry, detail)
+    elif "collection" in detail and old.deleting and old.unseen is None and key not in state.open_doubts:
+        state.keep(key, new, entry)  # The finalizers that held it against its own delete still do.
     # Of any other object that only exists, none are known that could hold it against a collection's delete.
     elif detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
-        remove(books, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
-    elif old.metadata and (obj := _predict(books, key, old.as_object(), entry, detail)) is not None:
+        remove(state, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
+    elif old.metadata and (obj := _predict(state, key, old.as_object(), entry, detail)) is not None:
         new.metadata, new.spec, new.status = _parts(obj)
-        charge = books.charges[key]
+        charge = state.charges[key]
         # What was known before a gap can't prove that nothing holds the object now.
         if entry.operation == "delete" and "finalizers" in old.stale and _has_content(resource):
-            books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY, scopes=charge.terms.scopes)
+            state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY, scopes=charge.terms.scopes)
         elif new.unseen is None and entry.operation == "delete" and is_removed(resource, obj):
-            remove(books, key, new, entry, PRESUMED)
+            remove(state, key, new, entry, PRESUMED)
             return
-        settle(books, key, old, new, entry, derived=True)
-        if new.unseen is not None and books.charges[key] is not charge:
+        set_version(state, key, old, new, entry, derived=True)
+        if new.unseen is not None and state.charges[key] is not charge:
             # Its charge has moved on from a version that may be out of date, and can't be filled in behind that.
-            books.keep(key, replace(new, unseen=new.unseen | {EVERYTHING: entry.at}), entry)
+            state.keep(key, replace(new, unseen=new.unseen | {EVERYTHING: entry.at}), entry)
     else:
-        _doubt_outcome(books, key, old, new, entry, detail)
-        books.keep(key, new, entry)
+        _doubt_outcome(state, key, old, new, entry, detail)
+        state.keep(key, new, entry)
 
 
 def _is_plain_delete(entry: Entry) -> bool:
@@ -128,22 +128,22 @@ def _removed(old: Version, entry: Entry) -> bool:
     return bool(entry.metadata) and (bool(old.metadata) or entry.resource != NAMESPACES) and removes(shown, entry)
 
 
-def _take_metadata(books: Books, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
+def _take_metadata(state: FoldState, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
     """The rest of the object stays as it was, unless the request may have changed it."""
     new.version, new.stale, new.deleting = entry.version, (), "deletionTimestamp" in entry.metadata
     if _removed(old, entry):
-        remove(books, key, new, entry, PROVED)
+        remove(state, key, new, entry, PROVED)
         return
     is_update = entry.operation == "update"
-    predicted = _predict(books, key, old.as_object(), entry, detail) if old.metadata and is_update else None
+    predicted = _predict(state, key, old.as_object(), entry, detail) if old.metadata and is_update else None
     if old.metadata:
         _, new.spec, new.status = _parts(predicted or old.as_object())
         new.metadata = entry.metadata
-        settle(books, key, old, new, entry, derived=True)
+        set_version(state, key, old, new, entry, derived=True)
     else:
-        books.keep(key, new, entry)
+        state.keep(key, new, entry)
     if is_update and not predicted and any(backfill.named_fields(entry, part) for part in ("spec", "status")):
-        _doubt_aspects(books, key, _unknown_aspects(entry), entry)
+        _doubt_aspects(state, key, _unknown_aspects(entry), entry)
 
 
 def _parts(obj: Object) -> tuple[str, str, str]:
@@ -151,57 +151,57 @@ def _parts(obj: Object) -> tuple[str, str, str]:
     return metadata or "{}", spec, status
 
 
-def _create(books: Books, key: str, entry: Entry) -> None:
+def _create(state: FoldState, key: str, entry: Entry) -> None:
     if not entry.name:
-        if any(since <= entry.at <= until for since, until in books.stretches(entry.resource).watched):
+        if any(since <= entry.at <= until for since, until in state.stretches(entry.resource).watched):
             return
         key += f"{NAMELESS}{entry.source_id}"
-        books.nameless[entry.resource].append(key)
-    elif key in books.charges and (old := books.version(key)):
-        if _is_to(old, entry) or (old.type != WRITE and books.charges[key].since >= entry.at - TWIN_WINDOW):
-            _doubt_if_listed_early(books, key, old, entry)
+        state.nameless[entry.resource].append(key)
+    elif key in state.charges and (old := state.version(key)):
+        if _is_to(old, entry) or (old.type != WRITE and state.charges[key].since >= entry.at - TWIN_WINDOW):
+            _doubt_if_listed_early(state, key, old, entry)
             return
-        vanish(books, key, old, entry)
+        vanish(state, key, old, entry)
     version = Version(entry.at, WRITE, entry.uid, entry.version)
-    books.recharge(key, terms := mere_existence(books, entry.resource), entry.uid, entry.at, entry)
+    state.recharge(key, terms := mere_existence(state, entry.resource), entry.uid, entry.at, entry)
     if _has_content(entry.resource):
         version.unseen = {backfill.CREATED: entry.at}
-        books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
+        state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
     entry.old_scopes, entry.new_scopes = NO_SCOPES, terms.scopes
-    books.keep(key, version, entry)
+    state.keep(key, version, entry)
 
 
-def _doubt_if_listed_early(books: Books, key: str, old: Version, entry: Entry) -> None:
+def _doubt_if_listed_early(state: FoldState, key: str, old: Version, entry: Entry) -> None:
     if old.type in (LISTED, LISTING) and old.at < entry.received:
-        books.doubt(key, EVERYTHING, old.at, entry.at, entry, backfill.DATED_EARLY)
+        state.doubt(key, EVERYTHING, old.at, entry.at, entry, backfill.DATED_EARLY)
 
 
-def _first_contact(books: Books, key: str, start: int, entry: Entry, uid: str) -> Version:
+def _first_contact(state: FoldState, key: str, start: int, entry: Entry, uid: str) -> Version:
     resource = key.partition("/")[0]
-    nameless = books.nameless.get(resource)
-    if nameless and (last := books.version(nameless[0])):
+    nameless = state.nameless.get(resource)
+    if nameless and (last := state.version(nameless[0])):
         # Where every object is known of, this can only be one of those that were created without a name.
-        remove(books, nameless[0], last, entry, PROVED, at=entry.at)
-        if books.last_anchor(resource) >= start and not _has_content(resource):
-            books.recharge(key, mere_existence(books, resource), uid, entry.at, entry, seen=False)
+        remove(state, nameless[0], last, entry, PROVED, at=entry.at)
+        if state.last_anchor(resource) >= start and not _has_content(resource):
+            state.recharge(key, mere_existence(state, resource), uid, entry.at, entry, seen=False)
             return Version(entry.at, WRITE, uid)
-        books.doubt(key, EVERYTHING, start, entry.at, entry, _NEVER_WHOLE)
-    books.recharge(key, mere_existence(books, resource), uid, entry.at, entry, seen=False)
-    _doubt_until_seen(books, key, start, entry)
+        state.doubt(key, EVERYTHING, start, entry.at, entry, _NEVER_WHOLE)
+    state.recharge(key, mere_existence(state, resource), uid, entry.at, entry, seen=False)
+    _doubt_until_seen(state, key, start, entry)
     return Version(entry.at, WRITE, uid, unseen={})
 
 
-def _doubt_until_seen(books: Books, key: str, start: int, entry: Entry) -> None:
+def _doubt_until_seen(state: FoldState, key: str, start: int, entry: Entry) -> None:
     until = FOREVER if _has_content(key.partition("/")[0]) else entry.at
-    books.doubt(key, EVERYTHING, start, until, entry, _NEVER_WHOLE, open=True)
+    state.doubt(key, EVERYTHING, start, until, entry, _NEVER_WHOLE, open=True)
 
 
-def _predict(books: Books, key: str, obj: Object, entry: Entry, detail: Object) -> Object | None:
+def _predict(state: FoldState, key: str, obj: Object, entry: Entry, detail: Object) -> Object | None:
     """The object after the write, where the request alone settles that."""
     if entry.operation == "delete":
         if entry.subresource == "eviction" or "collection" in detail:
             if detail.get("truncated") and entry.resource == PODS:
-                books.doubt(key, COST, entry.at, FOREVER, entry, _NO_BODY)
+                state.doubt(key, COST, entry.at, FOREVER, entry, _NO_BODY)
             return after_delete(key.partition("/")[0], obj, entry.at, detail.get("options") or {})
         return None
     if entry.subresource == "binding":
@@ -220,7 +220,7 @@ def _predict(books: Books, key: str, obj: Object, entry: Entry, detail: Object) 
     return None
 
 
-def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
+def _doubt_outcome(state: FoldState, key: str, old: Version, new: Version, entry: Entry, detail: Object) -> None:
     resource = key.partition("/")[0]
     deleting = old.deleting or is_deleting(old)
     aspects = _unknown_aspects(entry)
@@ -234,14 +234,14 @@ def _doubt_outcome(books: Books, key: str, old: Version, new: Version, entry: En
     if old.metadata and entry.operation == "update" and not entry.subresource:
         named = backfill.named_fields(entry, "metadata")
         new.stale = tuple(field for field, signs in _DECIDING.items() if field in old.stale or named & signs)
-    _doubt_aspects(books, key, aspects, entry)
+    _doubt_aspects(state, key, aspects, entry)
 
 
-def _doubt_aspects(books: Books, key: str, aspects: set[str], entry: Entry) -> None:
-    doubted = {doubt.aspect for doubt in books.open_doubts.get(key, ()) if doubt.until == FOREVER}
-    scopes = books.charges[key].terms.scopes if SCOPES not in aspects and entry.operation == "delete" else ""
+def _doubt_aspects(state: FoldState, key: str, aspects: set[str], entry: Entry) -> None:
+    doubted = {doubt.aspect for doubt in state.open_doubts.get(key, ()) if doubt.until == FOREVER}
+    scopes = state.charges[key].terms.scopes if SCOPES not in aspects and entry.operation == "delete" else ""
     for aspect in sorted(aspects - doubted) if EVERYTHING not in doubted else ():
-        books.doubt(key, aspect, entry.at, FOREVER, entry, _NO_BODY, scopes=scopes)
+        state.doubt(key, aspect, entry.at, FOREVER, entry, _NO_BODY, scopes=scopes)
 
 
 def _unknown_aspects(entry: Entry) -> set[str]:

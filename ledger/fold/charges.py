@@ -102,7 +102,7 @@ def costing_more(terms: Terms, more: Amounts) -> Terms:
     return terms._replace(cost=spelt, amounts=numbers)
 
 
-class Appraiser:
+class Costing:
     """Applies a rule set to stored objects."""
 
     def __init__(self, rules: Rules) -> None:

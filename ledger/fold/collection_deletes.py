@@ -2,9 +2,9 @@
 
 from ledger.coverage.completeness import ALL_KINDS, EVERYTHING
 from ledger.errors import LedgerError
-from ledger.fold.bodiless import reach
-from ledger.fold.lifetimes import created_at, empty_namespace, follow, vanish
-from ledger.fold.state import TWIN_WINDOW, Books, Version
+from ledger.fold.bodiless import apply_to_object
+from ledger.fold.lifetimes import apply_whole, created_at, empty_namespace, vanish
+from ledger.fold.state import TWIN_WINDOW, FoldState, Version
 from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.quota.objects import Object
@@ -14,105 +14,105 @@ from ledger.times import FOREVER, SECOND
 _UNKNOWN_VICTIMS = "a collection was deleted without saying what it held"
 
 
-def apply_listing(books: Books, entry: Entry) -> None:
+def apply_listing(state: FoldState, entry: Entry) -> None:
     detail = read_part(entry.detail)
-    if books.namespace in detail.get("except", ()):
+    if state.namespace in detail.get("except", ()):
         return
     present = detail["present"]
-    for key, version in books.live(present.__contains__):
+    for key, version in state.live(present.__contains__):
         resource, _, name = key.partition("/")
         newer_than_listing = 0 < entry.version < version.version and entry.at - version.at < TWIN_WINDOW
-        if name not in present[resource] and version.at < entry.at and not newer_than_listing and key in books.charges:
-            vanish(books, key, version, entry)
+        if name not in present[resource] and version.at < entry.at and not newer_than_listing and key in state.charges:
+            vanish(state, key, version, entry)
     for resource in present:
-        books.resolve(f"{resource}/", entry)
-    books.anchor(tuple(sorted(present)), entry)
+        state.resolve(f"{resource}/", entry)
+    state.anchor(tuple(sorted(present)), entry)
 
 
-def open_namespace(books: Books, entry: Entry, created: Version) -> None:
+def open_namespace(state: FoldState, entry: Entry, created: Version) -> None:
     """A new namespace is empty, whatever an earlier one of its name held."""
     born = created_at(created, entry.at)
     if born < entry.at - TWIN_WINDOW and entry.type != WRITE:
         return
-    empty_namespace(books, entry, born)
-    for key in [key for key in books.open_doubts if key.endswith("/")]:
-        books.resolve(key, entry)
-    books.anchor((ALL_KINDS,), entry)
+    empty_namespace(state, entry, born)
+    for key in [key for key in state.open_doubts if key.endswith("/")]:
+        state.resolve(key, entry)
+    state.anchor((ALL_KINDS,), entry)
 
 
-def delete_collection(books: Books, resource: str, entry: Entry, detail: Object) -> None:
+def delete_collection(state: FoldState, resource: str, entry: Entry, detail: Object) -> None:
     if entry.at - entry.received > SECOND:
-        books.doubt(f"{resource}/", EVERYTHING, entry.received, entry.at, entry, "a collection was being deleted")
+        state.doubt(f"{resource}/", EVERYTHING, entry.received, entry.at, entry, "a collection was being deleted")
     if "items" in detail:
         keys = [f"{resource}/{item['name']}" for item in detail["items"]]
-        books.fetch(keys)
+        state.fetch(keys)
         for key, item in zip(keys, detail["items"], strict=True):
             metadata, spec, status = (to_text(item[p]) if p in item else "" for p in ("metadata", "spec", "status"))
             shown = Version(entry.at, WRITE, item["uid"], item["version"], metadata, spec, status)
             if spec or status or not keeps_spec(resource):
-                follow(books, key, shown, entry, before_delete=True)
-            elif key not in books.charges:
-                _doubt_strangers(books, resource, entry)
-            if key in books.charges and books.charges[key].uid in ("", item["uid"]):
-                reach(books, key, entry, detail)
+                apply_whole(state, key, shown, entry, before_delete=True)
+            elif key not in state.charges:
+                _doubt_strangers(state, resource, entry)
+            if key in state.charges and state.charges[key].uid in ("", item["uid"]):
+                apply_to_object(state, key, entry, detail)
     else:
-        _delete_selected(books, resource, entry, detail)
+        _delete_selected(state, resource, entry, detail)
 
 
-def delete_definitions(books: Books, entry: Entry) -> None:
+def delete_definitions(state: FoldState, entry: Entry) -> None:
     """Deleting a custom resource's definition deletes its objects, and no event shows that."""
     items = [{"name": entry.name}] if entry.name else read_part(entry.detail).get("items")
     for item in items or ():
-        delete_collection(books, item["name"], entry, {"collection": {}})
+        delete_collection(state, item["name"], entry, {"collection": {}})
     if items is None:
         # A custom resource's group must have a dot in it.
-        for resource in sorted({c.resource for c in books.charges.values() if c.resource.count(".") > 1}):
-            doubt_collection(books, resource, entry)
+        for resource in sorted({c.resource for c in state.charges.values() if c.resource.count(".") > 1}):
+            doubt_collection(state, resource, entry)
 
 
-def doubt_collection(books: Books, resource: str, entry: Entry) -> None:
+def doubt_collection(state: FoldState, resource: str, entry: Entry) -> None:
     """Some objects of a kind may be gone, and only a listing can say which."""
-    if any(charge.resource == resource for charge in books.charges.values()):
-        books.doubt(f"{resource}/", EVERYTHING, entry.received, FOREVER, entry, _UNKNOWN_VICTIMS)
-    _doubt_strangers(books, resource, entry)
+    if any(charge.resource == resource for charge in state.charges.values()):
+        state.doubt(f"{resource}/", EVERYTHING, entry.received, FOREVER, entry, _UNKNOWN_VICTIMS)
+    _doubt_strangers(state, resource, entry)
 
 
-def _delete_selected(books: Books, resource: str, entry: Entry, detail: Object) -> None:
+def _delete_selected(state: FoldState, resource: str, entry: Entry, detail: Object) -> None:
     selectors = detail["collection"]
-    start = books.stretches(resource).unbroken_since(entry.at)
-    candidates = books.live(resource.__eq__)
+    start = state.stretches(resource).unbroken_since(entry.at)
+    candidates = state.live(resource.__eq__)
     try:
         labels, fields = (parse_selector(selectors.get(name, "")) for name in ("labelSelector", "fieldSelector"))
         unknown = any(not v.metadata or v.at < start or "labels" in v.stale for _, v in candidates)
         if "limit" in selectors or (selectors and unknown):
             raise LedgerError("what the selectors match is not known")
-        victims = [key for key, version in candidates if _is_selected(books, key, version, labels, fields)]
+        victims = [key for key, version in candidates if _is_selected(state, key, version, labels, fields)]
     except LedgerError:
-        doubt_collection(books, resource, entry)
+        doubt_collection(state, resource, entry)
         return
-    _doubt_strangers(books, resource, entry)
+    _doubt_strangers(state, resource, entry)
     # A collection is listed when its request begins, and a controller may replace a victim before it ends.
     newcomers = {
         f"{other.resource}/{other.name}"
-        for other in books.nearby(entry.received, entry.at)
+        for other in state.nearby(entry.received, entry.at)
         if other.operation == "create" and other.outcome == "admitted" and other.received > entry.received
     }
     for key in victims:
-        version = None if key in newcomers else books.version(key)
+        version = None if key in newcomers else state.version(key)
         if version and version.at < start:
-            vanish(books, key, version, entry)
-        elif version and created_at(version, books.charges[key].since) <= entry.received:
-            reach(books, key, entry, detail)
+            vanish(state, key, version, entry)
+        elif version and created_at(version, state.charges[key].since) <= entry.received:
+            apply_to_object(state, key, entry, detail)
 
 
-def _is_selected(books: Books, key: str, version: Version, labels: Object, fields: Object) -> bool:
+def _is_selected(state: FoldState, key: str, version: Version, labels: Object, fields: Object) -> bool:
     obj = version.as_object()
-    named = obj | {"metadata": {"name": key.partition("/")[2], "namespace": books.namespace}}
+    named = obj | {"metadata": {"name": key.partition("/")[2], "namespace": state.namespace}}
     return labels_match(labels, obj["metadata"].get("labels") or {}) and fields_match(fields, named)
 
 
-def _doubt_strangers(books: Books, resource: str, entry: Entry) -> None:
+def _doubt_strangers(state: FoldState, resource: str, entry: Entry) -> None:
     """The collection may have held objects that were never seen, and now never will be."""
-    start = books.stretches(resource).unbroken_since(entry.at)
-    if books.last_anchor(resource) < start:
-        books.doubt(f"{resource}/", EVERYTHING, start, entry.at, entry, _UNKNOWN_VICTIMS)
+    start = state.stretches(resource).unbroken_since(entry.at)
+    if state.last_anchor(resource) < start:
+        state.doubt(f"{resource}/", EVERYTHING, start, entry.at, entry, _UNKNOWN_VICTIMS)

@@ -6,9 +6,9 @@ from ledger.fold import collection_deletes
 from ledger.fold.bodiless import apply_bodiless, is_whole
 from ledger.fold.charges import NO_SCOPES
 from ledger.fold.cost_context import note_device_classes
-from ledger.fold.lifetimes import follow
+from ledger.fold.lifetimes import apply_whole
 from ledger.fold.ordering import in_true_order
-from ledger.fold.state import CLOCK_SKEW, REFUSED, REPORTED_AS, TWIN_WINDOW, Books, Past, version_in
+from ledger.fold.state import CLOCK_SKEW, REFUSED, REPORTED_AS, TWIN_WINDOW, FoldState, Past, version_in
 from ledger.journal.observations import (
     CLUSTER_WIDE,
     EVERY_NAMESPACE,
@@ -35,15 +35,15 @@ def fold_order(entry: Entry) -> tuple[int, int, int, int]:
     return entry.at, _RANK[entry.type], entry.version or _UNVERSIONED[entry.operation], entry.fingerprint
 
 
-def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> None:
+def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past) -> None:
     """The entries are in fold order, and later than all before. Each is also tagged with its scope sets."""
-    books.begin(entries, coverage, past)
+    state.begin(entries, coverage, past)
     keys = [f"{entry.resource}/{entry.name}" for entry in entries]
-    _fetch_versions(books, keys, entries)
-    versions, unstored = books.versions, books.unstored.versions
+    _fetch_versions(state, keys, entries)
+    versions, unstored = state.versions, state.unstored.versions
     # Whatever was seen since then is sure to have no gap behind it, for each of these entries.
-    unbroken = {kind: books.stretches(kind).unbroken_since(entries[-1].at) for kind in {e.resource for e in entries}}
-    for key, entry in in_true_order(books, keys, entries):
+    unbroken = {kind: state.stretches(kind).unbroken_since(entries[-1].at) for kind in {e.resource for e in entries}}
+    for key, entry in in_true_order(state, keys, entries):
         old = versions.get(key)
         # Most entries change nothing that a charge depends on: a quota's or a workload's status.
         if (
@@ -56,52 +56,52 @@ def fold(books: Books, entries: list[Entry], coverage: Coverage, past: Past) -> 
             and old.uid == entry.uid
             and old.version < entry.version
             and old.unseen is None
-            and key not in books.open_doubts
+            and key not in state.open_doubts
             and old.at >= unbroken[entry.resource]
-            and entry.position not in books.delayed
+            and entry.position not in state.delayed
         ):
             if old.status != entry.status:
-                books.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
-            entry.old_scopes = entry.new_scopes = books.charges[key].terms.scopes
+                state.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
+            entry.old_scopes = entry.new_scopes = state.charges[key].terms.scopes
             versions[key] = version_in(entry)
             unstored[key, entry.at] = (entry.position, "")
         else:
-            _apply(books, key, entry)
+            _apply(state, key, entry)
     if entries:
-        books.time = entries[-1].at
-    books.begin([], coverage, Past())
+        state.time = entries[-1].at
+    state.begin([], coverage, Past())
 
 
-def _fetch_versions(books: Books, keys: list[str], entries: list[Entry]) -> None:
+def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> None:
     """A create needs no look at the past, unless it was already under way there."""
     wanted, created = set[str](), set[str]()
     for key, entry in zip(keys, entries, strict=True):
-        if key not in books.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
-            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > books.time + CLOCK_SKEW
-            (created if is_new and key not in books.charges and key not in wanted else wanted).add(key)
-    books.fetch(wanted)
-    books.versions.update(dict.fromkeys(created))
+        if key not in state.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
+            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > state.time + CLOCK_SKEW
+            (created if is_new and key not in state.charges and key not in wanted else wanted).add(key)
+    state.fetch(wanted)
+    state.versions.update(dict.fromkeys(created))
 
 
-def _apply(books: Books, key: str, entry: Entry) -> None:
-    if entry.position in books.hoisted:
+def _apply(state: FoldState, key: str, entry: Entry) -> None:
+    if entry.position in state.hoisted:
         return
     entry.old_scopes = entry.new_scopes = ""
     if entry.type == LISTING:
         if entry.namespace == EVERY_NAMESPACE and DEVICE_CLASSES in read_part(entry.detail)["present"]:
-            note_device_classes(books, entry)
-        collection_deletes.apply_listing(books, entry)
+            note_device_classes(state, entry)
+        collection_deletes.apply_listing(state, entry)
         return
     if entry.outcome in ("denied", "failed"):
-        _refuse(books, key, entry)
+        _refuse(state, key, entry)
     elif entry.namespace == EVERY_NAMESPACE:
         (note_device_classes if entry.resource == DEVICE_CLASSES else collection_deletes.delete_definitions)(
-            books, entry
+            state, entry
         )
-        if books.namespace == CLUSTER_WIDE:
-            _admit(books, key, entry)
-    elif not _has_better_twin(books, key, entry):
-        _admit(books, key, entry)
+        if state.namespace == CLUSTER_WIDE:
+            _admit(state, key, entry)
+    elif not _has_better_twin(state, key, entry):
+        _admit(state, key, entry)
     if entry.resource not in SCOPED_RESOURCES:
         entry.old_scopes = entry.new_scopes = NO_SCOPES
     elif not entry.name and entry.operation == "delete":
@@ -109,39 +109,39 @@ def _apply(books: Books, key: str, entry: Entry) -> None:
     elif entry.type == WATCHED and entry.operation == "delete":
         entry.new_scopes = NO_SCOPES
     elif not entry.new_scopes and is_whole(entry) and entry.outcome in ("admitted", ""):
-        terms = books.appraise(entry.resource, True, entry.metadata, entry.spec, entry.status)
+        terms = state.terms_for(entry.resource, True, entry.metadata, entry.spec, entry.status)
         entry.new_scopes = terms.scopes if terms else ""
 
 
-def _admit(books: Books, key: str, entry: Entry) -> None:
+def _admit(state: FoldState, key: str, entry: Entry) -> None:
     if not entry.name and entry.operation == "delete":
-        collection_deletes.delete_collection(books, entry.resource, entry, {"collection": {}} | read_part(entry.detail))
+        collection_deletes.delete_collection(state, entry.resource, entry, {"collection": {}} | read_part(entry.detail))
         return
     if entry.type == WRITE and entry.name:
-        _put_create_first(books, key, entry)
-        if entry.operation != "update" and key in books.charges:
-            _put_delete_first(books, key, entry)
+        _put_create_first(state, key, entry)
+        if entry.operation != "update" and key in state.charges:
+            _put_delete_first(state, key, entry)
     if entry.resource == NAMESPACES and entry.operation == "create":
-        collection_deletes.open_namespace(books, entry, version_in(entry))
+        collection_deletes.open_namespace(state, entry, version_in(entry))
     if is_whole(entry):
-        held = books.charges.get(key)
-        follow(books, key, version_in(entry), entry)
-        if entry.type == WATCHED and entry.received and books.charges.get(key) is not held:
-            books.doubt(key, EVERYTHING, entry.received + 1, entry.at, entry, "it changed while the watch was down")
+        held = state.charges.get(key)
+        apply_whole(state, key, version_in(entry), entry)
+        if entry.type == WATCHED and entry.received and state.charges.get(key) is not held:
+            state.doubt(key, EVERYTHING, entry.received + 1, entry.at, entry, "it changed while the watch was down")
     elif entry.name or entry.operation == "create":
-        apply_bodiless(books, key, entry)
+        apply_bodiless(state, key, entry)
 
 
-def _put_create_first(books: Books, key: str, entry: Entry) -> None:
+def _put_create_first(state: FoldState, key: str, entry: Entry) -> None:
     """An event is dated when its answer has been sent, so a quick reaction to a create can be dated before it."""
-    old = books.version(key)
+    old = state.version(key)
     if entry.operation == "create":
-        if old is not None and entry.received <= old.at <= books.time and _may_be_same(old.uid, entry.uid):
-            books.revised.append((entry.received, entry.at))
+        if old is not None and entry.received <= old.at <= state.time and _may_be_same(old.uid, entry.uid):
+            state.revised.append((entry.received, entry.at))
     elif old is None or (old.gone and old.uid != entry.uid):
-        for create in books.upcoming(entry):
-            if create.operation == "create" and create.received < entry.at and _was_made_by(books, entry, create):
-                _hoist(books, key, create, entry.at)
+        for create in state.upcoming(entry):
+            if create.operation == "create" and create.received < entry.at and _was_made_by(state, entry, create):
+                _hoist(state, key, create, entry.at)
                 return
 
 
@@ -149,52 +149,52 @@ def _may_be_same(uid: str, other: str) -> bool:
     return not uid or not other or uid == other
 
 
-def _was_made_by(books: Books, entry: Entry, create: Entry) -> bool:
+def _was_made_by(state: FoldState, entry: Entry, create: Entry) -> bool:
     """A bodiless create has no uid to compare, but where every object is known of there is no other candidate."""
     if entry.uid in ("", create.uid):
         return True
-    start = books.stretches(entry.resource).unbroken_since(entry.at)
-    return not create.uid and books.last_anchor(entry.resource) >= start
+    start = state.stretches(entry.resource).unbroken_since(entry.at)
+    return not create.uid and state.last_anchor(entry.resource) >= start
 
 
-def _put_delete_first(books: Books, key: str, entry: Entry) -> None:
+def _put_delete_first(state: FoldState, key: str, entry: Entry) -> None:
     """A create proves that its name was free, so a bodiless delete that was under way hit the name's last holder."""
-    old = books.version(key)
+    old = state.version(key)
     if old is None or old.type == WATCHED:
         return
     if entry.operation == "delete":
-        if not entry.metadata and entry.received <= old.at <= books.time:
-            books.revised.append((entry.received, entry.at))
-    elif books.stretches(entry.resource).unbroken_since(entry.at) <= old.at < entry.received:
-        for delete in books.upcoming(entry) if not old.uid or old.uid != entry.uid else ():
+        if not entry.metadata and entry.received <= old.at <= state.time:
+            state.revised.append((entry.received, entry.at))
+    elif state.stretches(entry.resource).unbroken_since(entry.at) <= old.at < entry.received:
+        for delete in state.upcoming(entry) if not old.uid or old.uid != entry.uid else ():
             bodiless = delete.operation == "delete" and not delete.metadata
             if bodiless and delete.received <= entry.at and (not delete.uid or delete.uid != entry.uid):
-                _hoist(books, key, delete, entry.at)
+                _hoist(state, key, delete, entry.at)
                 return
 
 
-def _hoist(books: Books, key: str, later: Entry, at: int) -> None:
+def _hoist(state: FoldState, key: str, later: Entry, at: int) -> None:
     logged_at, later.at = later.at, at
-    _apply(books, key, later)
+    _apply(state, key, later)
     later.at = logged_at
-    books.hoisted.add(later.position)
-    books.revised.append((at, logged_at + 1))
+    state.hoisted.add(later.position)
+    state.revised.append((at, logged_at + 1))
 
 
-def _has_better_twin(books: Books, key: str, entry: Entry) -> bool:
+def _has_better_twin(state: FoldState, key: str, entry: Entry) -> bool:
     """Whether another entry shows the same write, and is the one to believe."""
     if entry.type != WRITE:
-        twin = next((other for other in books.upcoming(entry) if _shows_the_same(other, entry)), None)
+        twin = next((other for other in state.upcoming(entry) if _shows_the_same(other, entry)), None)
         if twin and entry.type == LISTED:
-            books.lagging.append((entry.resource, entry.at, twin.at))
-            books.revised.append((entry.at, twin.at))
+            state.lagging.append((entry.resource, entry.at, twin.at))
+            state.revised.append((entry.at, twin.at))
         return twin is not None
     if not entry.source_id:
         return False
-    if entry.metadata and ((old := books.versions.get(key)) is None or old.at != entry.at):
+    if entry.metadata and ((old := state.versions.get(key)) is None or old.at != entry.at):
         return False  # A richer copy that follows will replace it.
-    at, window = books.delayed.get(entry.position, entry.at), TWIN_WINDOW if '"truncated"' in entry.detail else 0
-    return _outranked(entry, books.nearby(at - window, at + window))
+    at, window = state.delayed.get(entry.position, entry.at), TWIN_WINDOW if '"truncated"' in entry.detail else 0
+    return _outranked(entry, state.nearby(at - window, at + window))
 
 
 def _shows_the_same(write: Entry, seen: Entry) -> bool:
@@ -215,8 +215,8 @@ def _worth(entry: Entry) -> tuple[bool, bool, int, int, int]:
     return bool(entry.metadata), '"truncated"' not in entry.detail, entry.version, kept, entry.fingerprint
 
 
-def _refuse(books: Books, key: str, entry: Entry) -> None:
-    charge, logged_at = books.charges.get(key), books.delayed.get(entry.position, entry.at)
+def _refuse(state: FoldState, key: str, entry: Entry) -> None:
+    charge, logged_at = state.charges.get(key), state.delayed.get(entry.position, entry.at)
     entry.old_scopes = entry.new_scopes = (
         NO_SCOPES if entry.operation == "create" else charge.terms.scopes if charge else ""
     )
@@ -225,20 +225,20 @@ def _refuse(books: Books, key: str, entry: Entry) -> None:
     if entry.type == REFUSAL:
         # A controller's Event repeats what an audit log, where there is one, has already shown.
         since = entry.at - MINUTE
-        if books.unstored.last_denial >= since or books.past.denied_since(since):
+        if state.unstored.last_denial >= since or state.past.denied_since(since):
             return
-    elif entry.source_id and _outranked(entry, books.nearby(logged_at, logged_at)):
+    elif entry.source_id and _outranked(entry, state.nearby(logged_at, logged_at)):
         return
     detail = read_part(entry.detail)
     if "collection" in detail and entry.code >= 500:
-        collection_deletes.doubt_collection(books, entry.resource, entry)
+        collection_deletes.doubt_collection(state, entry.resource, entry)
     refusal = parse_refusal(detail["message"]) if "message" in detail else None
-    books.steps.append((entry.at, REFUSED, refusal, None, entry))
+    state.steps.append((entry.at, REFUSED, refusal, None, entry))
     if entry.outcome == "denied":
         if entry.type == WRITE and refusal:
-            books.unstored.last_denial = max(books.unstored.last_denial, logged_at)
+            state.unstored.last_denial = max(state.unstored.last_denial, logged_at)
         workload = controller_of(read_part(entry.metadata)) or (charge.terms.owner if charge else "")
-        books.unstored.denials.append((
+        state.unstored.denials.append((
             logged_at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
             refusal.reason if refusal else "other", refusal.quota or "" if refusal else "",
             detail.get("message", "").replace("\0", ""),

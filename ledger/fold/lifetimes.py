@@ -4,7 +4,7 @@ from ledger.coverage.completeness import COST, EVERYTHING, LIMITS, REPORTED
 from ledger.fold import backfill
 from ledger.fold.charges import GOVERNING, NO_SCOPES, Terms, read_cost
 from ledger.fold.cost_context import doubt_surroundings, reprice_claims_of, terms_of
-from ledger.fold.state import ABSENT, PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, Books, Version
+from ledger.fold.state import ABSENT, PRESUMED, PROVED, REPORTED_AS, RESIZED, TWIN_WINDOW, FoldState, Version
 from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
 from ledger.quota.deletion import is_removed
 from ledger.quota.objects import ENDPOINTS, NAMESPACES, PODS, QUOTAS, SERVICES
@@ -19,117 +19,117 @@ _OVERTAKEN = 10 * MINUTE
 _RESYNC = 5 * MINUTE
 
 
-def follow(books: Books, key: str, new: Version, entry: Entry, *, before_delete: bool = False) -> None:
+def apply_whole(state: FoldState, key: str, new: Version, entry: Entry, *, before_delete: bool = False) -> None:
     """Take a whole version of an object: what the entry left, or what a collection showed `before_delete`."""
-    old, at = books.version(key), entry.at
-    start = books.stretches(entry.resource).unbroken_since(at)
+    old, at = state.version(key), entry.at
+    start = state.stretches(entry.resource).unbroken_since(at)
     created = entry.operation == "create" and (entry.type == WRITE or created_at(new, at) > at - TWIN_WINDOW)
     if old is not None and (old.uid == new.uid if old.uid else not created_after(old, new, entry)):
-        outdated = _is_outdated(books, old, new, entry)
+        outdated = _is_outdated(state, old, new, entry)
         if entry.type == WRITE and (old.type == LISTED or old.disputed) and _was_foreseen(old, new, entry):
             behind = new.version < old.version
-            backfill.doubt_early_listing(books, key, old, entry, behind=behind)
+            backfill.doubt_early_listing(state, key, old, entry, behind=behind)
             if behind and entry.resource == QUOTAS:
                 return
         elif outdated and (old.gone or before_delete or not removes(new, entry)):
             return
         if old.gone:
-            books.doubt(key, EVERYTHING, old.at, at, entry, "an object that seemed to be deleted was seen again")
-            backfill.fill_in(books, key, new, old.at, {}, entry)
+            state.doubt(key, EVERYTHING, old.at, at, entry, "an object that seemed to be deleted was seen again")
+            backfill.fill_in(state, key, new, old.at, {}, entry)
         elif old.at < start or old.unseen is not None:
-            _meet_again(books, key, old, new, start, entry)
+            _meet_again(state, key, old, new, start, entry)
         elif entry.type == LISTED:
-            _check_listed(books, key, old, new, entry)
+            _check_listed(state, key, old, new, entry)
         elif old.spec != new.spec and entry.type == WRITE:
-            _check_written(books, key, old, new, entry)
+            _check_written(state, key, old, new, entry)
     else:
         if old is not None and 0 < new.version < old.version and (entry.type != WRITE or at - old.at < _OVERTAKEN):
-            note_late_delete(books, old, entry)
+            note_late_delete(state, old, entry)
             return
         if old is not None and not old.gone:
-            _displace(books, key, old, at if created else created_at(new, at), entry)
+            _displace(state, key, old, at if created else created_at(new, at), entry)
         old = None
-        if not _adopt_nameless(books, key, new, entry) and not created:
-            _meet(books, key, new, start, entry)
+        if not _adopt_nameless(state, key, new, entry) and not created:
+            _meet(state, key, new, start, entry)
         elif created:
             entry.old_scopes = NO_SCOPES
-    books.resolve(key, entry)
-    settle(books, key, old, new, entry, derived=before_delete, removed=not before_delete and removes(new, entry))
+    state.resolve(key, entry)
+    set_version(state, key, old, new, entry, derived=before_delete, removed=not before_delete and removes(new, entry))
 
 
-def settle(
-    books: Books, key: str, old: Version | None, new: Version, entry: Entry, *, derived: bool, removed: bool = False
+def set_version(
+    state: FoldState, key: str, old: Version | None, new: Version, entry: Entry, *, derived: bool, removed: bool = False
 ) -> None:
     """Make `new` the object's version from this entry on."""
     resource = key.partition("/")[0]
-    terms = terms_of(books, key, new.metadata, new.spec, new.status)
-    charge = books.charges.get(key)
+    terms = terms_of(state, key, new.metadata, new.spec, new.status)
+    charge = state.charges.get(key)
     if old is not None and charge is not None:
         entry.old_scopes = charge.terms.scopes if old.metadata else ""
     if removed:
-        remove(books, key, new, entry, PRESUMED if derived else PROVED)
+        remove(state, key, new, entry, PRESUMED if derived else PROVED)
         return
     if terms is None:
-        terms = mere_existence(books, resource)
-        books.doubt(key, EVERYTHING, entry.at, FOREVER, entry, "an object holds a value that cannot be read")
+        terms = mere_existence(state, resource)
+        state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, "an object holds a value that cannot be read")
     entry.new_scopes = terms.scopes
     if charge is None or charge.terms != terms or charge.uid != new.uid:
-        books.recharge(key, terms, new.uid, entry.at, entry, seen=entry.type != LISTED, status=new.status)
-    # After a gap, hindsight may have opened a quota's charge with no status, though the status is as it was.
+        state.recharge(key, terms, new.uid, entry.at, entry, seen=entry.type != LISTED, status=new.status)
+    # After a gap, a backfill may have opened a quota's charge with no status, though the status is as it was.
     unreported = charge is not None and charge.opened_by == entry.position and not charge.status
     if resource == QUOTAS and (old is None or old.status != new.status or old.unseen is not None or unreported):
-        books.steps.append((entry.at, REPORTED_AS, key.partition("/")[2], new.status, entry))
+        state.steps.append((entry.at, REPORTED_AS, key.partition("/")[2], new.status, entry))
     elif resource == PODS and entry.operation == "update" and _is_resize(old, new, entry):
-        books.steps.append((entry.at, RESIZED, new.uid, new.spec, entry))
-    books.keep(key, new, entry, derived=derived or new.disputed is not None)
-    doubt_surroundings(books, key, new, entry)
-    if books.claims and resource == PODS:
-        reprice_claims_of(books, key.partition("/")[2], entry)
+        state.steps.append((entry.at, RESIZED, new.uid, new.spec, entry))
+    state.keep(key, new, entry, derived=derived or new.disputed is not None)
+    doubt_surroundings(state, key, new, entry)
+    if state.claims and resource == PODS:
+        reprice_claims_of(state, key.partition("/")[2], entry)
 
 
-def remove(books: Books, key: str, last: Version, entry: Entry, certainty: int, *, at: int | None = None) -> None:
+def remove(state: FoldState, key: str, last: Version, entry: Entry, certainty: int, *, at: int | None = None) -> None:
     """End an object's life with this entry, or at an earlier time that is inferred."""
     resource, _, name = key.partition("/")
-    if key not in books.charges:
+    if key not in state.charges:
         # Winding back finds an object's versions by its charges, so even the briefest life has one.
-        books.recharge(key, mere_existence(books, resource), last.uid, entry.at, entry, seen=False)
-    books.resolve(key, entry)
-    books.recharge(key, None, "", entry.at if at is None else at, entry, seen=at is None)
-    books.keep(key, Version(entry.at, entry.type, last.uid, last.version, gone=certainty), entry)
-    if key in books.nameless.get(resource, ()):
-        books.nameless[resource].remove(key)
+        state.recharge(key, mere_existence(state, resource), last.uid, entry.at, entry, seen=False)
+    state.resolve(key, entry)
+    state.recharge(key, None, "", entry.at if at is None else at, entry, seen=at is None)
+    state.keep(key, Version(entry.at, entry.type, last.uid, last.version, gone=certainty), entry)
+    if key in state.nameless.get(resource, ()):
+        state.nameless[resource].remove(key)
     if entry.resource == resource and entry.name == name:
         entry.new_scopes = NO_SCOPES
-    if resource == SERVICES and (twin := f"{ENDPOINTS}/{name}") in books.charges and (endpoints := books.version(twin)):
-        remove(books, twin, endpoints, entry, PRESUMED, at=at)
+    if resource == SERVICES and (twin := f"{ENDPOINTS}/{name}") in state.charges and (endpoints := state.version(twin)):
+        remove(state, twin, endpoints, entry, PRESUMED, at=at)
     elif resource == NAMESPACES and at is None:
-        empty_namespace(books, entry, entry.at + 1)
-    elif books.claims and resource == PODS:
-        reprice_claims_of(books, name, entry)
+        empty_namespace(state, entry, entry.at + 1)
+    elif state.claims and resource == PODS:
+        reprice_claims_of(state, name, entry)
 
 
-def empty_namespace(books: Books, entry: Entry, by: int) -> None:
+def empty_namespace(state: FoldState, entry: Entry, by: int) -> None:
     """End the lives of the objects that were last seen before a moment at which their namespace held none."""
-    for key, version in books.live(lambda resource: resource != NAMESPACES):
-        if version.at < by and key in books.charges:
-            vanish(books, key, version, entry, by=by)
+    for key, version in state.live(lambda resource: resource != NAMESPACES):
+        if version.at < by and key in state.charges:
+            vanish(state, key, version, entry, by=by)
 
 
-def vanish(books: Books, key: str, last: Version, entry: Entry, *, by: int = FOREVER) -> None:
+def vanish(state: FoldState, key: str, last: Version, entry: Entry, *, by: int = FOREVER) -> None:
     """End the life of an object that is no longer there, though no entry shows it going."""
     resource = key.partition("/")[0]
-    start = books.stretches(resource).unbroken_since(entry.at)
+    start = state.stretches(resource).unbroken_since(entry.at)
     if resource == NAMESPACES:
-        empty_namespace(books, entry, min(by, entry.at))
+        empty_namespace(state, entry, min(by, entry.at))
     if last.at < start:
-        remove(books, key, last, entry, ABSENT, at=max(last.at, min(start, by)))
+        remove(state, key, last, entry, ABSENT, at=max(last.at, min(start, by)))
         return
-    _suspect_unlogged(books, key, EVERYTHING, last, entry, scopes=books.charges[key].terms.scopes)
-    remove(books, key, last, entry, ABSENT, at=entry.at)
+    _suspect_unlogged(state, key, EVERYTHING, last, entry, scopes=state.charges[key].terms.scopes)
+    remove(state, key, last, entry, ABSENT, at=entry.at)
 
 
-def mere_existence(books: Books, resource: str) -> Terms:
-    terms = books.appraise(resource, books.namespaced, "", "", "")
+def mere_existence(state: FoldState, resource: str) -> Terms:
+    terms = state.terms_for(resource, state.namespaced, "", "", "")
     assert terms is not None
     return terms
 
@@ -161,14 +161,14 @@ def is_deleting(version: Version) -> bool:
     return "deletionTimestamp" in version.metadata and bool(read_part(version.metadata).get("deletionTimestamp"))
 
 
-def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool:
+def _is_outdated(state: FoldState, old: Version, new: Version, entry: Entry) -> bool:
     if entry.type != WRITE:
         if old.gone:
             contradicts = entry.type == LISTED and (old.gone == ABSENT or is_deleting(new))
             lagging = entry.at - old.at < TWIN_WINDOW and not contradicts
             return old.gone == PROVED or lagging or entry.operation == "delete"
-        fresh = old.at >= books.stretches(entry.resource).unbroken_since(entry.at) and old.unseen is None
-        fresh = fresh and f"{entry.resource}/{entry.name}" not in books.open_doubts
+        fresh = old.at >= state.stretches(entry.resource).unbroken_since(entry.at) and old.unseen is None
+        fresh = fresh and f"{entry.resource}/{entry.name}" not in state.open_doubts
         return 0 < new.version < old.version or (0 < new.version == old.version and fresh and entry.type == WATCHED)
     if (
         old.type != WRITE
@@ -176,7 +176,7 @@ def _is_outdated(books: Books, old: Version, new: Version, entry: Entry) -> bool
         and entry.at - old.at <= TWIN_WINDOW
     ):
         # Another source showed this write first. Folding from before that lets the audit log's time win.
-        books.revised.append((old.at, entry.at))
+        state.revised.append((old.at, entry.at))
     if old.gone:
         return old.gone == PROVED or (old.type == WRITE and entry.received <= old.at)
     return 0 < new.version < old.version and entry.at - old.at < _OVERTAKEN
@@ -187,55 +187,55 @@ def _was_foreseen(listed: Version, new: Version, entry: Entry) -> bool:
     return not listed.gone and 0 < new.version <= listed.version and entry.received > listed.at
 
 
-def _meet(books: Books, key: str, new: Version, start: int, entry: Entry) -> None:
+def _meet(state: FoldState, key: str, new: Version, start: int, entry: Entry) -> None:
     """An object that was not seen being created."""
     since = created_at(new, entry.at)
     if not read_part(new.metadata).get("creationTimestamp"):
-        books.doubt(key, EVERYTHING, start, entry.at, entry, "an object does not say when it was created")
-    backfill.fill_in(books, key, new, since, dict.fromkeys(backfill.possible_changes(entry), entry.at), entry)
-    _doubt_creation(books, key, since, start, entry)
+        state.doubt(key, EVERYTHING, start, entry.at, entry, "an object does not say when it was created")
+    backfill.fill_in(state, key, new, since, dict.fromkeys(backfill.possible_changes(entry), entry.at), entry)
+    _doubt_creation(state, key, since, start, entry)
 
 
-def _doubt_creation(books: Books, key: str, created: int, start: int, entry: Entry) -> None:
-    scopes = books.charges[key].terms.scopes if key in books.charges else ""
-    stretches = books.stretches(entry.resource)
-    if created >= start or start <= books.last_anchor(entry.resource) < entry.at:
-        books.doubt(key, EVERYTHING, max(created, start), entry.at, entry, "an object's creation is in no entry")
+def _doubt_creation(state: FoldState, key: str, created: int, start: int, entry: Entry) -> None:
+    scopes = state.charges[key].terms.scopes if key in state.charges else ""
+    stretches = state.stretches(entry.resource)
+    if created >= start or start <= state.last_anchor(entry.resource) < entry.at:
+        state.doubt(key, EVERYTHING, max(created, start), entry.at, entry, "an object's creation is in no entry")
     if stretches.around(created) or stretches.around(created + SECOND - 1) or stretches.is_past_the_end(created):
         until = min(created + SECOND, entry.at)
-        books.doubt(
+        state.doubt(
             key, EVERYTHING, created, until, entry, "a creation time is known only to the second", scopes=scopes
         )
 
 
-def _meet_again(books: Books, key: str, old: Version, new: Version, start: int, entry: Entry) -> None:
+def _meet_again(state: FoldState, key: str, old: Version, new: Version, start: int, entry: Entry) -> None:
     """An object that is seen whole for the first time since a gap, or at all."""
     changes = (old.unseen or {}) if old.at >= start else {}
     changes = changes | dict.fromkeys(backfill.possible_changes(entry), entry.at)
-    books.resolve(key, entry, withdraw=old.at >= start)
+    state.resolve(key, entry, withdraw=old.at >= start)
     if old.metadata or old.at < start:
-        charge = books.charges[key]
+        charge = state.charges[key]
         if EVERYTHING in changes:
-            books.doubt(key, EVERYTHING, start, changes.pop(EVERYTHING), entry, UNLOGGED)
+            state.doubt(key, EVERYTHING, start, changes.pop(EVERYTHING), entry, UNLOGGED)
         unchanged = not changes and (old.metadata, old.spec, old.status) == (new.metadata, new.spec, new.status)
         if entry.resource in GOVERNING or not unchanged:
             since = max(start, charge.since)
-            backfill.fill_in(books, key, new, since, changes, entry)
+            backfill.fill_in(state, key, new, since, changes, entry)
             if since == entry.at and entry.resource in GOVERNING:
                 # Its charge has to show that it was seen after the gap.
-                books.recharge(key, charge.terms, charge.uid, since, entry, seen=False, status=new.status)
+                state.recharge(key, charge.terms, charge.uid, since, entry, seen=False, status=new.status)
         return
     born = changes.pop(backfill.CREATED, None)
-    books.recharge(key, None, "", books.charges[key].since, entry, seen=False)
-    backfill.fill_in(books, key, new, created_at(new, entry.at) if born is None else born, changes, entry)
+    state.recharge(key, None, "", state.charges[key].since, entry, seen=False)
+    backfill.fill_in(state, key, new, created_at(new, entry.at) if born is None else born, changes, entry)
     if born is None:
-        _doubt_creation(books, key, created_at(new, entry.at), start, entry)
+        _doubt_creation(state, key, created_at(new, entry.at), start, entry)
 
 
-def _check_listed(books: Books, key: str, old: Version, new: Version, entry: Entry) -> None:
+def _check_listed(state: FoldState, key: str, old: Version, new: Version, entry: Entry) -> None:
     """A listing that disagrees with an unbroken log shows that the log missed something."""
-    held = books.charges[key].terms
-    terms = terms_of(books, key, new.metadata, new.spec, new.status) or held
+    held = state.charges[key].terms
+    terms = terms_of(state, key, new.metadata, new.spec, new.status) or held
     was, now = ((read_cost(t.cost, t.expires <= entry.at), t.scopes) for t in (held, terms))
     differs = {
         EVERYTHING: bool(old.metadata) and was != now,
@@ -245,60 +245,60 @@ def _check_listed(books: Books, key: str, old: Version, new: Version, entry: Ent
     aspects = [aspect for aspect, different in differs.items() if different]
     for aspect in aspects:
         scopes = held.scopes if aspect == EVERYTHING and held.scopes == terms.scopes else ""
-        _suspect_unlogged(books, key, aspect, old, entry, scopes=scopes)
+        _suspect_unlogged(state, key, aspect, old, entry, scopes=scopes)
     if old.metadata and held.expires != terms.expires:
         aspects.append(COST)
-    joined = any(end > old.at and start < entry.at for start, end in books.stretches(entry.resource).seams)
+    joined = any(end > old.at and start < entry.at for start, end in state.stretches(entry.resource).seams)
     if aspects and not joined:
         new.disputed = dict.fromkeys(aspects, entry.at)
 
 
-def _check_written(books: Books, key: str, old: Version, new: Version, entry: Entry) -> None:
+def _check_written(state: FoldState, key: str, old: Version, new: Version, entry: Entry) -> None:
     """A write that shows a spec which it can't have made shows that the log missed one."""
-    if not old.metadata or key in books.open_doubts:
+    if not old.metadata or key in state.open_doubts:
         return
     if entry.operation != "delete" and (backfill.named_fields(entry, "spec") or entry.operation == "create"):
         return
-    held, shown = books.charges[key].terms, terms_of(books, key, old.metadata, new.spec, old.status)
-    if shown is None or shown == held or any(other.version < new.version for other in books.upcoming(entry)):
+    held, shown = state.charges[key].terms, terms_of(state, key, old.metadata, new.spec, old.status)
+    if shown is None or shown == held or any(other.version < new.version for other in state.upcoming(entry)):
         return
-    books.await_more(entry)
-    confirmed = max(old.at, books.last_anchor(key.partition("/")[0]))
+    state.await_more(entry)
+    confirmed = max(old.at, state.last_anchor(key.partition("/")[0]))
     if held.spec != shown.spec:
-        books.doubt(key, LIMITS, confirmed + 1, entry.at, entry, UNLOGGED)
+        state.doubt(key, LIMITS, confirmed + 1, entry.at, entry, UNLOGGED)
     else:
         scopes = held.scopes if held.scopes == shown.scopes else ""
-        books.doubt(key, EVERYTHING, max(confirmed + 1, entry.at - _RESYNC), entry.at, entry, UNLOGGED, scopes=scopes)
+        state.doubt(key, EVERYTHING, max(confirmed + 1, entry.at - _RESYNC), entry.at, entry, UNLOGGED, scopes=scopes)
 
 
-def _suspect_unlogged(books: Books, key: str, aspect: str, last: Version, entry: Entry, scopes: str = "") -> None:
+def _suspect_unlogged(state: FoldState, key: str, aspect: str, last: Version, entry: Entry, scopes: str = "") -> None:
     resource = key.partition("/")[0]
-    confirmed = max(last.at, books.last_anchor(resource))
-    since = books.stretches(resource).first_blind_moment(confirmed, entry.at)
-    books.doubt(key, aspect, since + 1, entry.at, entry, UNLOGGED, scopes=scopes)
+    confirmed = max(last.at, state.last_anchor(resource))
+    since = state.stretches(resource).first_blind_moment(confirmed, entry.at)
+    state.doubt(key, aspect, since + 1, entry.at, entry, UNLOGGED, scopes=scopes)
 
 
-def _displace(books: Books, key: str, old: Version, by: int, entry: Entry) -> None:
+def _displace(state: FoldState, key: str, old: Version, by: int, entry: Entry) -> None:
     """Another object has taken this one's name."""
-    if any(other.operation == "delete" and other.received <= entry.at for other in books.upcoming(entry)):
-        remove(books, key, old, entry, PROVED)
+    if any(other.operation == "delete" and other.received <= entry.at for other in state.upcoming(entry)):
+        remove(state, key, old, entry, PROVED)
     else:
-        vanish(books, key, old, entry, by=by)
+        vanish(state, key, old, entry, by=by)
 
 
-def note_late_delete(books: Books, successor: Version, entry: Entry) -> None:
+def note_late_delete(state: FoldState, successor: Version, entry: Entry) -> None:
     """A delete that is dated after its object's successor was seen explains, after all, where that object went."""
     if entry.type == WRITE and entry.operation == "delete" and entry.received <= successor.at:
-        books.revised.append((entry.received, entry.at))
+        state.revised.append((entry.received, entry.at))
 
 
-def _adopt_nameless(books: Books, key: str, new: Version, entry: Entry) -> bool:
+def _adopt_nameless(state: FoldState, key: str, new: Version, entry: Entry) -> bool:
     """Give a name to an object whose create was logged without one."""
     created = created_at(new, entry.at)
-    for nameless in books.nameless.get(entry.resource, ()):
-        if abs(books.charges[nameless].since - created) < 2 * SECOND and (last := books.version(nameless)):
-            remove(books, nameless, last, entry, PROVED, at=entry.at)
-            books.recharge(key, mere_existence(books, entry.resource), new.uid, entry.at, entry, seen=False)
+    for nameless in state.nameless.get(entry.resource, ()):
+        if abs(state.charges[nameless].since - created) < 2 * SECOND and (last := state.version(nameless)):
+            remove(state, nameless, last, entry, PROVED, at=entry.at)
+            state.recharge(key, mere_existence(state, entry.resource), new.uid, entry.at, entry, seen=False)
             return True
     return False
 

@@ -11,26 +11,26 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from ledger.fold import precedence
-from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, Books
+from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, FoldState
 from ledger.journal.observations import WATCHED, WRITE, Entry
 from ledger.quota.objects import NAMESPACES, QUOTAS
 
 
-def in_true_order(books: Books, keys: list[str], entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
+def in_true_order(state: FoldState, keys: list[str], entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
     """The caller folds each entry before it asks for the next, since the order depends on the books."""
-    queue = _Queue(books, precedence.dated_too_late(keys, entries))
+    queue = _Queue(state, precedence.dated_too_late(keys, entries))
     # Until then, an entry may belong before one that an earlier call has folded.
-    folded, reach, held, overdue = books.time, books.time + TWIN_WINDOW, queue.held, queue.overdue
-    books.revised += [(late.at - CLOCK_SKEW, late.at) for late in overdue if late.at - CLOCK_SKEW <= folded]
+    folded, reach, held, overdue = state.time, state.time + TWIN_WINDOW, queue.held, queue.overdue
+    state.revised += [(late.at - CLOCK_SKEW, late.at) for late in overdue if late.at - CLOCK_SKEW <= folded]
     for pair in zip(keys, entries, strict=True):
         key, entry = pair
-        if entry.at <= reach and (since := precedence.reopens(books, key, entry, folded)) <= folded:
-            books.revised.append((since, entry.at))
+        if entry.at <= reach and (since := precedence.reopens(state, key, entry, folded)) <= folded:
+            state.revised.append((since, entry.at))
         if (
             held
             or (overdue and overdue[0].at - CLOCK_SKEW <= entry.at)
             or not (entry.version and entry.type == WRITE and entry.resource != NAMESPACES)
-            or (entry.operation == "create" and key in books.charges)
+            or (entry.operation == "create" and key in state.charges)
             or (entry.operation != "create" and "deletionTimestamp" in entry.metadata)
         ):
             yield from queue.offer(key, entry)
@@ -41,8 +41,8 @@ def in_true_order(books: Books, keys: list[str], entries: list[Entry]) -> Iterat
 class _Queue:
     """`overdue` are the entries, yet to be folded, whose version shows that they are dated too late."""
 
-    def __init__(self, books: Books, overdue: list[Entry]) -> None:
-        self.books, self.overdue = books, deque(overdue)
+    def __init__(self, state: FoldState, overdue: list[Entry]) -> None:
+        self.state, self.overdue = state, deque(overdue)
         # By position, each entry that waits, with its key, and what it waits for.
         self.held: dict[int, tuple[str, Entry, Entry]] = {}
         self._behind: dict[int, list[tuple[str, Entry]]] = defaultdict(list)
@@ -73,8 +73,8 @@ class _Queue:
             yield key, entry
             return
         position = self._originals.pop(entry.position, entry.position)
-        self.books.delayed.setdefault(position, entry.at)
-        self.books.revised.append((entry.at, self._now))
+        self.state.delayed.setdefault(position, entry.at)
+        self.state.revised.append((entry.at, self._now))
         yield key, (moved := replace(entry, at=self._now, position=position))
         entry.old_scopes, entry.new_scopes = moved.old_scopes, moved.new_scopes
 
@@ -89,7 +89,7 @@ class _Queue:
                 yield from (other for _, other, _ in held if other.actor == entry.actor and other.at < entry.at)
             elif not entry.version:
                 yield from self._same_clock(key, entry)
-        yield from precedence.required_by_the_books(self.books, key, entry)
+        yield from precedence.required_by_the_books(self.state, key, entry)
 
     def _same_clock(self, key: str, entry: Entry) -> Iterator[Entry]:
         """With no version to go by, a request stays behind its object's last write and admission's write for it."""

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from ledger.fold.bodiless import is_whole
 from ledger.fold.cost_context import terms_of
-from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, Books, Version, between
+from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, FoldState, Version, between
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
 from ledger.quota.objects import NAMESPACES, PODS, dig
@@ -51,37 +51,37 @@ def follows_by_version(entry: Entry, late: Entry) -> bool:
     return late.resource == NAMESPACES and late.operation == entry.operation == "create"
 
 
-def required_by_the_books(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
+def required_by_the_books(state: FoldState, key: str, entry: Entry) -> Iterator[Entry]:
     """The entries without which this one makes no sense, as the books stand."""
     if entry.outcome != "admitted":
         return
     if entry.type == WATCHED:
-        yield from _audited_copies(books, books.version(key), entry)
+        yield from _audited_copies(state, state.version(key), entry)
     elif not entry.name:
-        yield from _writes_that_a_collection_shows(books, entry)
+        yield from _writes_that_a_collection_shows(state, entry)
     elif entry.resource == NAMESPACES:
-        yield from _deletes_that_empty_it(books, entry)
+        yield from _deletes_that_empty_it(state, entry)
     elif entry.operation == "create":
-        yield from _deletes_that_free_its_name(books, key, entry)
-    elif key not in books.charges:
-        yield from _creates_of_its_object(books, key, entry)
-    elif (old := books.version(key)) is not None:
+        yield from _deletes_that_free_its_name(state, key, entry)
+    elif key not in state.charges:
+        yield from _creates_of_its_object(state, key, entry)
+    elif (old := state.version(key)) is not None:
         if entry.uid and old.uid not in ("", entry.uid):
-            yield from _creates_of_its_object(books, key, entry)
+            yield from _creates_of_its_object(state, key, entry)
         elif entry.metadata:
-            yield from _deletes_that_it_shows(books, old, entry)
+            yield from _deletes_that_it_shows(state, old, entry)
         else:
-            yield from _writes_that_lack_it(books, key, old, entry)
+            yield from _writes_that_lack_it(state, key, old, entry)
 
 
-def reopens(books: Books, key: str, entry: Entry, folded: int) -> int:
+def reopens(state: FoldState, key: str, entry: Entry, folded: int) -> int:
     """From when to fold again, if what was `folded` by then may have had to wait for this entry. Or else FOREVER."""
     if entry.type != WRITE or entry.outcome != "admitted":
         return FOREVER
     if not entry.name or (entry.resource == NAMESPACES and entry.operation == "create"):
-        watched = entry.operation == "delete" and books.coverage.watched_until >= entry.received - TWIN_WINDOW
+        watched = entry.operation == "delete" and state.coverage.watched_until >= entry.received - TWIN_WINDOW
         return entry.received - SECOND if watched else entry.at - CLOCK_SKEW if entry.name else FOREVER
-    old = books.version(key)
+    old = state.version(key)
     if old is not None and old.type == WATCHED and entry.at - old.at <= TWIN_WINDOW:
         return entry.at - TWIN_WINDOW
     if old is None or entry.at - old.at > CLOCK_SKEW or not entry.version or entry.received <= entry.at - CLOCK_SKEW:
@@ -103,25 +103,25 @@ def _is_behind(old: Version, entry: Entry) -> bool:
     )
 
 
-def _dated_later(books: Books, entry: Entry, resource: str, name: str) -> list[Entry]:
+def _dated_later(state: FoldState, entry: Entry, resource: str, name: str) -> list[Entry]:
     """Writes to one object that another clock could have dated after this one, latest first."""
-    return books.writes_to(resource, name, entry.at + 1, entry.at + CLOCK_SKEW)[::-1]
+    return state.writes_to(resource, name, entry.at + 1, entry.at + CLOCK_SKEW)[::-1]
 
 
-def _later(books: Books, entry: Entry, *, collections: bool = False) -> list[Entry]:
+def _later(state: FoldState, entry: Entry, *, collections: bool = False) -> list[Entry]:
     """Those to the entry's own object, or to its whole kind, that began after it had ended."""
-    near = _dated_later(books, entry, entry.resource, "" if collections else entry.name)
+    near = _dated_later(state, entry, entry.resource, "" if collections else entry.name)
     return [other for other in near if other.received > entry.at]
 
 
-def _creates_of_its_object(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
+def _creates_of_its_object(state: FoldState, key: str, entry: Entry) -> Iterator[Entry]:
     """A write with a version has been put in its place by that."""
-    old = books.version(key)
+    old = state.version(key)
     if entry.version or (old is not None and old.gone and old.uid == entry.uid != ""):
         return
-    books.await_more(entry)
-    all_known = books.last_anchor(entry.resource) >= books.stretches(entry.resource).unbroken_since(entry.at)
-    for other in reversed(_later(books, entry)):
+    state.await_more(entry)
+    all_known = state.last_anchor(entry.resource) >= state.stretches(entry.resource).unbroken_since(entry.at)
+    for other in reversed(_later(state, entry)):
         if other.operation == "create":
             # In a log that has only begun, this may be an older object, which is then deleted and made again.
             if entry.uid == other.uid != "" or (not (entry.uid and other.uid) and (all_known or entry.subresource)):
@@ -131,50 +131,50 @@ def _creates_of_its_object(books: Books, key: str, entry: Entry) -> Iterator[Ent
             return
 
 
-def _deletes_that_free_its_name(books: Books, key: str, entry: Entry) -> Iterator[Entry]:
-    old = books.version(key) if key in books.charges else None
+def _deletes_that_free_its_name(state: FoldState, key: str, entry: Entry) -> Iterator[Entry]:
+    old = state.version(key) if key in state.charges else None
     if old is None or old.type != WRITE or old.uid == entry.uid != "":
         return
-    books.await_more(entry)
-    for other in reversed([*_later(books, entry, collections=True), *_later(books, entry)]):
+    state.await_more(entry)
+    for other in reversed([*_later(state, entry, collections=True), *_later(state, entry)]):
         frees = other.operation == "delete" or (old.deleting and not other.version)
         if frees and (not other.uid or (other.uid == old.uid if old.uid else other.uid != entry.uid)):
             yield other
 
 
-def _deletes_that_empty_it(books: Books, entry: Entry) -> Iterator[Entry]:
-    if entry.subresource == "finalize" and (left := {c.resource for c in books.charges.values()} - {NAMESPACES}):
-        books.await_more(entry)
-        later = between(books.folding, entry.at, entry.at + CLOCK_SKEW)
+def _deletes_that_empty_it(state: FoldState, entry: Entry) -> Iterator[Entry]:
+    if entry.subresource == "finalize" and (left := {c.resource for c in state.charges.values()} - {NAMESPACES}):
+        state.await_more(entry)
+        later = between(state.folding, entry.at, entry.at + CLOCK_SKEW)
         yield from (e for e in reversed(later) if e.operation == "delete" and e.resource in left and e.type == WRITE)
 
 
-def _deletes_that_it_shows(books: Books, old: Version, entry: Entry) -> Iterator[Entry]:
+def _deletes_that_it_shows(state: FoldState, old: Version, entry: Entry) -> Iterator[Entry]:
     """An update can't begin a deletion."""
     if entry.operation == "update" and _DELETING in entry.metadata and not (old.deleting or _DELETING in old.metadata):
-        books.await_more(entry)
-        later = [*_later(books, entry), *_later(books, entry, collections=True)]
+        state.await_more(entry)
+        later = [*_later(state, entry), *_later(state, entry, collections=True)]
         yield from (other for other in later if other.operation == "delete" and not other.version)
 
 
-def _writes_that_a_collection_shows(books: Books, entry: Entry) -> Iterator[Entry]:
+def _writes_that_a_collection_shows(state: FoldState, entry: Entry) -> Iterator[Entry]:
     """Its victims' versions up to the one that it shows, and any answer that shows one of them undeleted."""
     for item in read_part(entry.detail).get("items") or ():
-        old = books.version(f"{entry.resource}/{item['name']}")
+        old = state.version(f"{entry.resource}/{item['name']}")
         if old is None or old.version < item["version"]:
-            books.await_more(entry)
-        for other in _dated_later(books, entry, entry.resource, item["name"]):
+            state.await_more(entry)
+        for other in _dated_later(state, entry, entry.resource, item["name"]):
             undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
             if 0 < other.version <= item["version"] or (undeleted and other.operation == "update"):
                 yield other
 
 
-def _writes_that_lack_it(books: Books, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
+def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
     """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
-    near = reversed(_dated_later(books, entry, entry.resource, entry.name))
+    near = reversed(_dated_later(state, entry, entry.resource, entry.name))
     later = list(takewhile(lambda other: other.operation != "create", near))[::-1]
     if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
-        books.await_more(entry)
+        state.await_more(entry)
         yield from (other for other in later if other.subresource == "binding")
     whole = [other for other in later if other.uid == old.uid and other.operation == "update" and is_whole(other)]
     if entry.operation == "delete":
@@ -186,12 +186,12 @@ def _writes_that_lack_it(books: Books, key: str, old: Version, entry: Entry) -> 
         stands = is_finished({"status": status}) or not any(other.subresource == "status" for other in later)
         for other in whole if stands else ():
             patched = to_text(apply_patch(read_part(other.status), status))
-            with_it, without = (terms_of(books, key, other.metadata, other.spec, s) for s in (patched, other.status))
+            with_it, without = (terms_of(state, key, other.metadata, other.spec, s) for s in (patched, other.status))
             if with_it != without and other.subresource != "status":
                 yield other
 
 
-def _audited_copies(books: Books, old: Version | None, seen: Entry) -> Iterator[Entry]:
+def _audited_copies(state: FoldState, old: Version | None, seen: Entry) -> Iterator[Entry]:
     """The audit log's entries for what a watch shows. They go first, since only they say who wrote."""
     if (
         old is not None
@@ -202,13 +202,13 @@ def _audited_copies(books: Books, old: Version | None, seen: Entry) -> Iterator[
         return
     if old is None or old.gone:
         old = Version(0, WRITE, gone=1)
-    for other in reversed(books.upcoming(seen)):
+    for other in reversed(state.upcoming(seen)):
         # A delete that finishes at once makes two versions, and answers with the second.
         unversioned = not other.version or other.operation == "delete"
         if 0 < other.version <= seen.version or (unversioned and _is_copy(other, old, seen)):
             yield other
     if _begins_to_delete(old, seen):
-        collections = books.writes_to(seen.resource, "", seen.at, seen.at + TWIN_WINDOW)
+        collections = state.writes_to(seen.resource, "", seen.at, seen.at + TWIN_WINDOW)
         yield from (one for one in collections if one.operation == "delete" and one.received - SECOND <= seen.at)
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.coverage.completeness import ALL_KINDS, Anchor, Doubt
 from ledger.coverage.spans import Coverage, Stretches
-from ledger.fold.charges import Appraiser, Charge, Terms
+from ledger.fold.charges import Charge, Costing, Terms
 from ledger.journal.observations import WRITE, Entry, as_object
 from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS, Object
 from ledger.times import BEGINNING, FOREVER, SECOND
@@ -39,7 +39,7 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
     """An object as last known, and the time and type of the entry that showed it. With no `metadata`, it only exists.
 
     `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
-    they may have changed and when, for `hindsight` to use once the object is seen. `stale` names the fields of
+    they may have changed and when, for `backfill` to use once the object is seen. `stale` names the fields of
     `metadata` that such writes may have changed since. `disputed` holds the aspects in which a listing contradicted
     an unbroken log, and its time: the log may yet show those changes, later than the listing was dated. `client`
     is kept for quotas alone, since the programs that write their status name the version of Kubernetes.
@@ -83,12 +83,12 @@ class Past:
         return False
 
 
-class Books:
+class FoldState:
     """Objects are keyed by `resource/name`."""
 
-    def __init__(self, namespace: str, appraiser: Appraiser, coverage: Coverage, serial: int = 0) -> None:
+    def __init__(self, namespace: str, costing: Costing, coverage: Coverage, serial: int = 0) -> None:
         self.namespace, self.coverage, self.past = namespace, coverage, Past()
-        self.namespaced, self.appraise = bool(namespace), appraiser.terms
+        self.namespaced, self.terms_for = bool(namespace), costing.terms
         self.time = BEGINNING
         self.serial = self.stored_serial = serial
         self.versions: dict[str, Version | None] = {}
@@ -162,8 +162,8 @@ class Books:
 
     def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
         self.versions[key] = version
-        state = msgspec.json.encode(version).decode() if derived or entry.position in self.delayed else ""
-        self.unstored.versions[key, entry.at] = (entry.position, state)
+        encoded = msgspec.json.encode(version).decode() if derived or entry.position in self.delayed else ""
+        self.unstored.versions[key, entry.at] = (entry.position, encoded)
 
     def recharge(
         self, key: str, terms: Terms | None, uid: str, at: int, entry: Entry, *, seen: bool = True, status: str = ""

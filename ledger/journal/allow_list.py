@@ -203,17 +203,17 @@ def trim_patch(resource: str, patch: Any) -> Object | list[Object]:
     if not isinstance(patch, list):
         trimmed: Object = msgspec.convert(patch, _object_type(resource), strict=False)
         return trimmed
-    steps = msgspec.convert(patch, list[_Step])
+    steps = msgspec.convert(patch, list[_PatchOperation])
     return [kept for step in steps if (kept := _trim_step(resource, step))]
 
 
-class _Step(msgspec.Struct):
+class _PatchOperation(msgspec.Struct):
     op: str
     path: str
     value: Any = None
 
 
-def _trim_step(resource: str, step: _Step) -> Object | None:
+def _trim_step(resource: str, step: _PatchOperation) -> Object | None:
     shape: Any = object_shape(resource)
     for token in step.path.split("/")[1:]:
         key = token.replace("~1", "/").replace("~0", "~")

@@ -9,7 +9,7 @@ from ledger.errors import LedgerError
 from ledger.fold.charges import Charge, read_cost, read_scopes
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
-from ledger.judge.episodes import Episode, Flight, Vector
+from ledger.judge.episodes import Episode, InFlight, Vector
 from ledger.quota.costs import counted_resource
 from ledger.quota.quantity import base_units, parse_amounts, parse_quantity
 from ledger.quota.scopes import matches, predicate
@@ -20,7 +20,7 @@ Holding = tuple[str, str, str, bool]
 _CACHED = 4096
 
 
-class Report(NamedTuple):
+class QuotaStatus(NamedTuple):
     """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero."""
 
     used: Vector
@@ -28,7 +28,7 @@ class Report(NamedTuple):
     hard: tuple[int | None, ...]
 
 
-class Shape:
+class QuotaShape:
     """What quotas with the same spec have in common."""
 
     def __init__(self, spec: str) -> None:
@@ -44,7 +44,7 @@ class Shape:
         self.predicate = predicate(read_part(spec))
         self.zero = (0,) * len(self.names)
         self.vector = lru_cache(maxsize=_CACHED // 4)(self._vector)
-        self.report = lru_cache(maxsize=_CACHED // 8)(self._report)
+        self.status = lru_cache(maxsize=_CACHED // 8)(self._status)
 
     def _vector(self, holding: Holding) -> Vector | None:
         """None where the holding counts for nothing here."""
@@ -55,10 +55,10 @@ class Shape:
         vector = tuple([amounts[name].nanos if name in amounts else 0 for name in self.names])
         return vector if any(vector) else None
 
-    def _report(self, status: str) -> Report | None:
-        used, hard = (read_part(status).get(part) or {} for part in ("used", "hard"))
+    def _status(self, status_text: str) -> QuotaStatus | None:
+        used, hard = (read_part(status_text).get(part) or {} for part in ("used", "hard"))
         try:
-            return Report(
+            return QuotaStatus(
                 tuple([parse_quantity(used.get(name) or 0).nanos for name in self.names]),
                 tuple([index for index, name in enumerate(self.names) if name not in used]),
                 tuple([parse_quantity(hard[name] or 0).nanos if name in hard else None for name in self.names]),
@@ -67,11 +67,13 @@ class Shape:
             return None
 
 
-shape_of = lru_cache(maxsize=512)(Shape)
+shape_of = lru_cache(maxsize=512)(QuotaShape)
 
 
 @lru_cache(maxsize=_CACHED)
-def shifts(shapes: tuple[Shape, ...], before: Holding | None, after: Holding | None) -> list[tuple[int, Vector]]:
+def count_changes(
+    shapes: tuple[QuotaShape, ...], before: Holding | None, after: Holding | None
+) -> list[tuple[int, Vector]]:
     """The index of each quota whose count changes when one holding gives way to another, and the change."""
     changes = []
     for index, shape in enumerate(shapes):
@@ -83,7 +85,7 @@ def shifts(shapes: tuple[Shape, ...], before: Holding | None, after: Holding | N
 
 class Account:
     __slots__ = (
-        "bare", "by_hand", "complete", "episode", "figures", "quota", "report", "shape", "sure", "unreconciled", "used",
+        "bare", "by_hand", "complete", "episode", "figures", "quota", "shape", "status", "sure", "unreconciled", "used",
     )  # fmt: skip
 
     def __init__(self, quota: Charge, holdings: Iterable[tuple[Holding, int]]) -> None:
@@ -91,7 +93,7 @@ class Account:
         vector = self.shape.vector
         held = [[amount * count for amount in one] if count > 1 else one for h, count in holdings if (one := vector(h))]
         self.used: Vector = tuple(map(sum, zip(*held, strict=True))) if held else self.shape.zero
-        self.report = self.shape.report(quota.status)
+        self.status = self.shape.status(quota.status)
         self.episode: Episode | None = None
         # The position of evidence after which the difference has to be accounted for afresh.
         self.unreconciled: int | None = None
@@ -105,16 +107,16 @@ class Account:
         self.figures: tuple[object, str] | None = None
 
     def difference(self) -> Vector:
-        return tuple(map(sub, self.report.used, self.used)) if self.report else self.shape.zero
+        return tuple(map(sub, self.status.used, self.used)) if self.status else self.shape.zero
 
-    def differs_in(self, lanes: tuple[int, ...]) -> bool:
-        pick = itemgetter(*lanes)
-        return self.report is not None and pick(self.report.used) != pick(self.used)
+    def differs_in(self, slots: tuple[int, ...]) -> bool:
+        pick = itemgetter(*slots)
+        return self.status is not None and pick(self.status.used) != pick(self.used)
 
-    def unlanded(self, lane: int) -> list[Flight]:
+    def awaited(self, slot: int) -> list[InFlight]:
         """What admission has added to a figure for requests that haven't been seen to end."""
-        flights = self.episode.flights if self.episode else ()
-        return [flight for flight in flights if flight.by_admission and flight.counted and flight.amounts[lane]]
+        in_flight = self.episode.in_flight if self.episode else ()
+        return [request for request in in_flight if request.by_admission and request.counted and request.amounts[slot]]
 
 
 def holding_of(charge: Charge, at: int) -> Holding:

@@ -22,7 +22,7 @@ FAILED_WRITE = "failed-write"
 RESIZE = "resize"
 
 
-class Change(NamedTuple):
+class UnreportedChange(NamedTuple):
     """A change to what an object holds, which a quota's status did not follow. With no entry, time alone made it."""
 
     at: int
@@ -37,29 +37,29 @@ class Change(NamedTuple):
 
 class Cause(NamedTuple):
     name: str
-    detects: Callable[[Change], bool]
+    detects: Callable[[UnreportedChange], bool]
     what: str
     upstream: str | None
     advice: str
 
 
-def _passed_deletion_time(change: Change) -> bool:
+def _passed_deletion_time(change: UnreportedChange) -> bool:
     new = change.new
     return (
         new is not None and new.terms.expires <= change.at and (change.entry is None or change.at < new.terms.lingers)
     )
 
 
-def _moved_between_scopes(change: Change) -> bool:
+def _moved_between_scopes(change: UnreportedChange) -> bool:
     old, new = change.old, change.new
     return bool(old and new and old.resource == PODS and ("Terminating" in old.scopes) != ("Terminating" in new.scopes))
 
 
-def _resized(change: Change) -> bool:
+def _resized(change: UnreportedChange) -> bool:
     return change.holds_pod(change.new) and change.holds_pod(change.old)
 
 
-def _may_have_missed_it(change: Change) -> bool:
+def _may_have_missed_it(change: UnreportedChange) -> bool:
     """A collection that doesn't say what it held may, by another clock, have gone before this object came."""
     old, entry = change.old, change.entry
     if old is None or entry is None or entry.name or entry.operation != "delete" or '"items"' in entry.detail:
@@ -67,7 +67,7 @@ def _may_have_missed_it(change: Change) -> bool:
     return old.since > entry.received - CLOCK_SKEW
 
 
-def _presumes_it_unbound(change: Change) -> bool:
+def _presumes_it_unbound(change: UnreportedChange) -> bool:
     """An eviction shows no pod, and frees one at once only if no binding was lost."""
     entry = change.entry
     if entry is None or entry.operation != "delete" or entry.metadata or entry.type != WRITE:
@@ -76,7 +76,7 @@ def _presumes_it_unbound(change: Change) -> bool:
     return not shown and change.holds_pod(change.old) and not change.holds_pod(change.new)
 
 
-def _shows_a_lost_write(change: Change) -> bool:
+def _shows_a_lost_write(change: UnreportedChange) -> bool:
     """Only a write of its status finishes a pod."""
     new, entry = change.new, change.entry
     if new is None or entry is None or entry.type != WRITE or entry.subresource == "status":
@@ -84,11 +84,11 @@ def _shows_a_lost_write(change: Change) -> bool:
     return change.holds_pod(change.old) and not change.holds_pod(new) and change.at < new.terms.expires
 
 
-def _deleted(change: Change) -> bool:
+def _deleted(change: UnreportedChange) -> bool:
     return change.old is not None and (change.new is None or change.new.terms.expires <= change.at)
 
 
-def _lowered_by_update(change: Change) -> bool:
+def _lowered_by_update(change: UnreportedChange) -> bool:
     return change.old is not None and change.lowered
 
 
@@ -166,7 +166,7 @@ BREACH = Cause(
 )
 
 
-def cause_of(change: Change) -> str:
+def cause_of(change: UnreportedChange) -> str:
     if _may_have_missed_it(change) or _presumes_it_unbound(change) or _shows_a_lost_write(change):
         return UNKNOWN
     for cause in CAUSES.values():

@@ -5,7 +5,7 @@ from operator import add, mul, sub
 
 from ledger.fold.charges import Charge
 from ledger.journal.observations import WRITE, Entry
-from ledger.judge.accounts import Account, Report, holding_of
+from ledger.judge.accounts import Account, QuotaStatus, holding_of
 from ledger.judge.causes import (
     DOUBLE_CHARGE,
     DOUBLE_GRACE,
@@ -13,16 +13,26 @@ from ledger.judge.causes import (
     MISSED_CHARGE,
     STALE_CHARGE,
     UNKNOWN,
-    Change,
+    UnreportedChange,
     cause_of,
 )
-from ledger.judge.episodes import CACHE_LAG, Episode, Flight, Suspect, Vector, Verdict, kind_of, negated, positive
+from ledger.judge.episodes import (
+    CACHE_LAG,
+    DraftFinding,
+    Episode,
+    InFlight,
+    Suspect,
+    Vector,
+    kind_of,
+    negated,
+    positive,
+)
 from ledger.judge.witnesses import is_by_hand
 from ledger.times import FOREVER, SECOND
 
 ADMISSION = "system:apiserver"
 
-_LONGEST_FLIGHT = 2 * SECOND
+_LONGEST_REQUEST = 2 * SECOND
 _TIMED_OUT = 504
 
 
@@ -36,7 +46,7 @@ class Comparison:
         self,
         settle: int,
         sure: Callable[[Account], tuple[bool, ...]],
-        publish: Callable[[str, str, Verdict, int, int], None],
+        publish: Callable[[str, str, DraftFinding, int, int], None],
         weigh: Callable[[Account], None],
     ) -> None:
         self.settle, self.sure, self.publish, self.weigh = settle, sure, publish, weigh
@@ -51,7 +61,7 @@ class Comparison:
     def used_changed(
         self, account: Account, at: int, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
     ) -> None:
-        if account.report is None:
+        if account.status is None:
             early = self.unanswered.setdefault(account.quota.name, Episode(account.shape.zero, [], [], {}))
             for suspect in _suspects(at, positive(delta), delta, old, new, entry):
                 if suspect.cause != UNKNOWN:
@@ -62,7 +72,7 @@ class Comparison:
         delta = episode.masked(delta)
         unreported = positive(delta) if max(delta) > 0 else account.shape.zero
         if entry and any(unreported):
-            unreported = episode.land(unreported, _window_start(entry))
+            unreported = episode.match_stored(unreported, _window_start(entry))
         for suspect in _suspects(at, unreported, delta, old, new, entry):
             if episode.suspects:
                 episode.excuse_catching_up(suspect, account.shape.names)
@@ -70,43 +80,43 @@ class Comparison:
         self.conclude(account, at)
 
     def _agrees_plainly(self, account: Account, delta: Vector) -> bool:
-        """The everyday case, taken without bookkeeping: the one request in flight has landed."""
-        episode, report = account.episode, account.report
-        if episode and report and report.used == account.used and not episode.verdicts:
-            flights = episode.flights
-            if not flights or (len(flights) == 1 and flights[0].amounts == delta):
+        """The everyday case, taken without bookkeeping: the one request in flight has stored its object."""
+        episode, status = account.episode, account.status
+        if episode and status and status.used == account.used and not episode.findings:
+            in_flight = episode.in_flight
+            if not in_flight or (len(in_flight) == 1 and in_flight[0].amounts == delta):
                 account.episode = None
                 return True
         return False
 
-    def reported_changed(self, account: Account, at: int, before: Report | None, entry: Entry) -> None:
-        report, episode = account.report, account.episode
+    def reported_changed(self, account: Account, at: int, before: QuotaStatus | None, entry: Entry) -> None:
+        status, episode = account.status, account.episode
         by_admission = entry.actor == ADMISSION
         if (
-            report
-            and report.used == account.used
-            and not (episode and (episode.verdicts or episode.flights or by_admission))
+            status
+            and status.used == account.used
+            and not (episode and (episode.findings or episode.in_flight or by_admission))
         ):
             account.episode = None
             return
         if (
             by_admission
             and not episode
-            and report
+            and status
             and before
-            and self._takes_off_plainly(account, report, before, entry)
+            and self._takes_off_plainly(account, status, before, entry)
         ):
             return
         if (episode := self._episode(account, at)) is None:
             return
-        delta = episode.masked(map(sub, report.used, before.used)) if report and before else None
+        delta = episode.masked(map(sub, status.used, before.used)) if status and before else None
         # A watch doesn't say who wrote, so there any plain increase may be admission's.
         if by_admission or (delta and not entry.actor and entry.operation and min(delta) >= 0):
             increase = positive(delta or episode.masked(account.difference()))
-            self._take_off(
-                account, episode, Flight(at, increase, entry.position, by_admission, delta is not None), entry
+            self._note_admitted(
+                account, episode, InFlight(at, increase, entry.position, by_admission, delta is not None), entry
             )
-            if increase == delta and report and before and report.absent == before.absent:
+            if increase == delta and status and before and status.absent == before.absent:
                 self.conclude(account, at)
                 return
         recount = not by_admission and not is_by_hand(entry)
@@ -115,60 +125,62 @@ class Comparison:
         if recount and account.episode and any(account.episode.unexplained()):
             account.episode.puzzled = (at, entry.version)
 
-    def _takes_off_plainly(self, account: Account, report: Report, before: Report, entry: Entry) -> bool:
+    def _takes_off_plainly(self, account: Account, status: QuotaStatus, before: QuotaStatus, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
-        increase, sure = tuple(map(sub, report.used, before.used)), account.sure
+        increase, sure = tuple(map(sub, status.used, before.used)), account.sure
         if not sure or False in sure or min(increase) < 0 or before.used != account.used or self.unanswered:
             return False
         if self.failed and entry.received <= self.failed[1]:
             return False
-        account.episode = Episode((entry.at,) * len(sure), [], [Flight(entry.at, increase, entry.position, True)], {})
+        account.episode = Episode((entry.at,) * len(sure), [], [InFlight(entry.at, increase, entry.position, True)], {})
         if entry.at + self.settle < self.due:
             self.due = entry.at + self.settle
         return True
 
-    def _take_off(self, account: Account, episode: Episode, flight: Flight, entry: Entry) -> None:
+    def _note_admitted(self, account: Account, episode: Episode, request: InFlight, entry: Entry) -> None:
         if episode.suspects:
-            since = _window_start(entry) if entry.type == WRITE else flight.at - CACHE_LAG
-            flight.amounts = episode.excuse_early_landings(flight, since, entry.version)
-        if any(flight.amounts):
-            episode.flights.append(flight)
+            since = _window_start(entry) if entry.type == WRITE else request.at - CACHE_LAG
+            request.amounts = episode.excuse_early_objects(request, since, entry.version)
+        if any(request.amounts):
+            episode.in_flight.append(request)
             if self.failed and self.failed[0] <= entry.received <= self.failed[1] and entry.type == WRITE:
-                self._blame_failure(account, episode, flight, self.failed[2:], None)
-                episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+                self._blame_failure(account, episode, request, self.failed[2:], None)
+                episode.in_flight = [request for request in episode.in_flight if any(request.amounts)]
 
     def request_failed(self, accounts: list[Account], entry: Entry, cost: Callable[[Account], Vector | None]) -> None:
         undated = entry.received == entry.at
-        request = (entry.position, entry.resource, entry.name)
-        self.failed = (entry.received, entry.at + (SECOND // 10 if undated else 0), *request)
+        failure = (entry.position, entry.resource, entry.name)
+        self.failed = (entry.received, entry.at + (SECOND // 10 if undated else 0), *failure)
         for account in accounts:
-            if (episode := account.episode) is None or not episode.flights:
+            if (episode := account.episode) is None or not episode.in_flight:
                 continue
-            for flight in episode.flights:
-                if flight.at >= _window_start(entry):
+            for request in episode.in_flight:
+                if request.at >= _window_start(entry):
                     if entry.code == _TIMED_OUT:
                         # The write may have gone through after all.
                         episode.blind = True
                     else:
-                        self._blame_failure(account, episode, flight, request, None if flight.exact else cost(account))
-            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+                        self._blame_failure(
+                            account, episode, request, failure, None if request.exact else cost(account)
+                        )
+            episode.in_flight = [request for request in episode.in_flight if any(request.amounts)]
             self.conclude(account, entry.at)
 
     def _blame_failure(
-        self, account: Account, episode: Episode, flight: Flight, request: tuple[int, str, str], cost: Vector | None
+        self, account: Account, episode: Episode, request: InFlight, failure: tuple[int, str, str], cost: Vector | None
     ) -> None:
-        position, resource, name = request
-        lanes = zip(
-            flight.amounts,
+        position, resource, name = failure
+        slots = zip(
+            request.amounts,
             account.shape.resources,
-            flight.amounts if flight.exact else cost or account.shape.zero,
+            request.amounts if request.exact else cost or account.shape.zero,
             strict=True,
         )
-        amounts = tuple([min(amount, most) if kind == resource else 0 for amount, kind, most in lanes])
-        flight.amounts = tuple(map(sub, flight.amounts, amounts))
-        if flight.counted:
-            evidence = [flight.position, position]
-            episode.accuse(Suspect(DOUBLE_CHARGE, FAILED_WRITE, flight.at, amounts, evidence, [f"{resource}/{name}"]))
+        amounts = tuple([min(amount, most) if kind == resource else 0 for amount, kind, most in slots])
+        request.amounts = tuple(map(sub, request.amounts, amounts))
+        if request.counted:
+            evidence = [request.position, position]
+            episode.accuse(Suspect(DOUBLE_CHARGE, FAILED_WRITE, request.at, amounts, evidence, [f"{resource}/{name}"]))
 
     def reconcile(
         self, account: Account, at: int, position: int, kind: str = STALE_CHARGE, *, recount: bool = True
@@ -204,13 +216,13 @@ class Comparison:
             if trusted == episode.trusted:
                 return
             episode.trusted = trusted
-            for flight in episode.flights:
-                flight.amounts = episode.masked(flight.amounts)
+            for request in episode.in_flight:
+                request.amounts = episode.masked(request.amounts)
             for suspect in episode.suspects:
                 suspect.amounts = suspect.amounts if suspect.found else episode.masked(suspect.amounts)
-            episode.flights = [flight for flight in episode.flights if any(flight.amounts)]
+            episode.in_flight = [request for request in episode.in_flight if any(request.amounts)]
             episode.drop_empty()
-        elif account.report is None or account.report.used == account.used:
+        elif account.status is None or account.status.used == account.used:
             return
         self.postpone(account, at, 0)
 
@@ -222,7 +234,7 @@ class Comparison:
     def _episode(self, account: Account, at: int) -> Episode | None:
         if (
             account.episode is None
-            and account.report is not None
+            and account.status is not None
             and True in (sure := account.sure or self.sure(account))
         ):
             trusted = tuple([at if one else FOREVER for one in sure]) if False in sure else (at,) * len(sure)
@@ -235,53 +247,53 @@ class Comparison:
         assert episode is not None
         if self.unanswered and (early := self.unanswered.get(account.quota.name)) and episode.adopt(early.suspects):
             del self.unanswered[account.quota.name]
-        flights, due = episode.flights, at + self.settle
-        if (flights and flights[-1].by_admission) or not _agrees(account, episode):
+        in_flight, due = episode.in_flight, at + self.settle
+        if (in_flight and in_flight[-1].by_admission) or not _agrees(account, episode):
             episode.agreed_at = FOREVER
-        elif flights:
+        elif in_flight:
             episode.agreed_at = min(episode.agreed_at, at)
         else:
             self.end(account, min(episode.agreed_at, at), at)
             return
-        if flights and not flights[-1].by_admission:
-            due = min(due, self._lands_by(flights[-1]))
+        if in_flight and not in_flight[-1].by_admission:
+            due = min(due, self._ends_by(in_flight[-1]))
         if due < self.due:
             self.due = due
 
-    def _lands_by(self, flight: Flight) -> int:
+    def _ends_by(self, request: InFlight) -> int:
         """An increase that is only supposed to be admission's gets no more time than two streams can lag."""
-        return flight.at + (max(self.settle, _LONGEST_FLIGHT) if flight.by_admission else _LONGEST_FLIGHT)
+        return request.at + (max(self.settle, _LONGEST_REQUEST) if request.by_admission else _LONGEST_REQUEST)
 
     def end(self, account: Account, until: int, at: int) -> None:
         episode, account.episode = account.episode, None
-        if episode and episode.verdicts:
+        if episode and episode.findings:
             self.publish_all(account, episode, until, at)
 
     def publish_all(self, account: Account, episode: Episode, until: int = FOREVER, at: int = FOREVER) -> None:
-        for key, verdict in episode.verdicts.items():
+        for key, finding in episode.findings.items():
             # A harm is a finding only once the miscount behind it is a confirmed one.
-            miscount = episode.verdicts.get(key.rpartition(" by ")[2])
-            if miscount and (miscount is verdict or miscount.confirmed):
-                self.publish(account.quota.name, key, verdict, until, at)
+            miscount = episode.findings.get(key.rpartition(" by ")[2])
+            if miscount and (miscount is finding or miscount.confirmed):
+                self.publish(account.quota.name, key, finding, until, at)
 
     def review(self, account: Account, at: int) -> None:
         """Do what has fallen due for a quota, and note when the next thing will."""
         if account.unreconciled is not None:
             position, account.unreconciled = account.unreconciled, None
             self.reconcile(account, at, position)
-        if (episode := account.episode) and (overdue := [f for f in episode.flights if self._lands_by(f) <= at]):
-            for flight in overdue:
-                episode.blind |= flight.by_admission and flight.exact
-                if flight.counted:
-                    kind = DOUBLE_CHARGE if flight.exact else STALE_CHARGE
-                    episode.accuse(Suspect(kind, UNKNOWN, flight.at, flight.amounts, [flight.position], []))
-            self.weigh(account)  # While the flights still say since when.
-            episode.flights = [flight for flight in episode.flights if self._lands_by(flight) > at]
+        if (episode := account.episode) and (overdue := [f for f in episode.in_flight if self._ends_by(f) <= at]):
+            for request in overdue:
+                episode.blind |= request.by_admission and request.exact
+                if request.counted:
+                    kind = DOUBLE_CHARGE if request.exact else STALE_CHARGE
+                    episode.accuse(Suspect(kind, UNKNOWN, request.at, request.amounts, [request.position], []))
+            self.weigh(account)  # While those requests still say since when.
+            episode.in_flight = [request for request in episode.in_flight if self._ends_by(request) > at]
             self.reconcile(account, at, 0, recount=False)
         self.weigh(account)
         if (episode := account.episode) is None:
             return
-        self.due = min([self.due, *map(self._lands_by, episode.flights)])
+        self.due = min([self.due, *map(self._ends_by, episode.in_flight)])
         matured = []
         for suspect in episode.suspects:
             if not suspect.found:
@@ -300,46 +312,46 @@ class Comparison:
 
     def _end_if_unfounded(self, account: Account, episode: Episode, until: int, at: int) -> None:
         """An unconfirmed finding whose own figures agree again must not be confirmed by another difference."""
-        if (verdict := episode.verdicts.get(UNKNOWN)) and not verdict.confirmed:
+        if (finding := episode.findings.get(UNKNOWN)) and not finding.confirmed:
             amounts = zip(account.shape.names, episode.unexplained(), episode.trusted, strict=True)
             lasting = (
-                verdict.has_share_in(n, by) or since == FOREVER for n, by, since in amounts if n in verdict.amounts
+                finding.has_share_in(n, by) or since == FOREVER for n, by, since in amounts if n in finding.amounts
             )
             if not any(lasting):
-                self.publish(account.quota.name, UNKNOWN, verdict, max(until, verdict.since + self.settle), at)
-                episode.verdicts = {key: one for key, one in episode.verdicts.items() if one.cause != UNKNOWN}
+                self.publish(account.quota.name, UNKNOWN, finding, max(until, finding.since + self.settle), at)
+                episode.findings = {key: one for key, one in episode.findings.items() if one.cause != UNKNOWN}
 
     def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
         for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):
             suspect.found = True
-            fresh = Verdict(suspect.kind, suspect.cause, since, 1, {}, [], [], confirmed=suspect.cause != UNKNOWN)
-            episode.verdicts.setdefault(episode.verdict_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
+            fresh = DraftFinding(suspect.kind, suspect.cause, since, 1, {}, [], [], confirmed=suspect.cause != UNKNOWN)
+            episode.findings.setdefault(episode.finding_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
         totals: dict[str, Vector] = {}
         for suspect in episode.suspects:
-            if (key := episode.verdict_key(suspect)) in episode.verdicts and suspect.found:
+            if (key := episode.finding_key(suspect)) in episode.findings and suspect.found:
                 totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
-        if UNKNOWN in totals and episode.verdicts[UNKNOWN].confirmed:
+        if UNKNOWN in totals and episode.findings[UNKNOWN].confirmed:
             doubtful = zip(totals[UNKNOWN], episode.unwitnessed(account.shape.names), strict=True)
             totals[UNKNOWN] = tuple([0 if doubt else amount for amount, doubt in doubtful])
-        assert account.report is not None
+        assert account.status is not None
         for key, total in totals.items():
-            amounts = episode.verdicts[key].amounts
+            amounts = episode.findings[key].amounts
             for name, by, used, reported, hard in zip(
-                account.shape.names, total, account.used, account.report.used, account.shape.hard, strict=True
+                account.shape.names, total, account.used, account.status.used, account.shape.hard, strict=True
             ):
                 if abs(by) > abs(amounts.get(name, {}).get("difference", 0)):
                     amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
 
 
 def _agrees(account: Account, episode: Episode) -> bool:
-    if account.report is None or account.report.used == account.used:
+    if account.status is None or account.status.used == account.used:
         return True
     if FOREVER not in episode.trusted:
         return False
     # A finding isn't over just because a gap hides it.
-    found = {name for verdict in episode.verdicts.values() for name in verdict.amounts}
-    lanes = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
-    return not any(amount and (since < FOREVER or name in found) for name, amount, since in lanes)
+    found = {name for finding in episode.findings.values() for name in finding.amounts}
+    slots = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
+    return not any(amount and (since < FOREVER or name in found) for name, amount, since in slots)
 
 
 def _suspects(
@@ -351,7 +363,7 @@ def _suspects(
     for too_high in (False, True):
         if min(delta) < 0 if too_high else any(unreported):
             amounts = positive(negated(delta)) if too_high else negated(unreported)
-            cause = cause_of(Change(at, old, new, entry, too_high))
+            cause = cause_of(UnreportedChange(at, old, new, entry, too_high))
             evidence = [entry.position if entry else charge.opened_by]
             subject = f"{charge.resource}/{charge.name}"
             version = entry.version if entry else 0

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from ledger.coverage.completeness import DISPUTED, OR_CLAIMS, Doubt
-from ledger.fold.state import CLOCK_SKEW, Books
+from ledger.fold.state import CLOCK_SKEW, FoldState
 from ledger.judge.accounts import Account
-from ledger.judge.visibility import Grounds
+from ledger.judge.visibility import Visibility
 from ledger.judge.witnesses import is_witnessed
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import UNIT
@@ -60,27 +60,31 @@ class Disputes:
     """Both are by quota and resource name. `failed` counts the failed creates that a bare count may still hold."""
 
     def __init__(
-        self, books: Books, grounds: Grounds, standing: dict[str, dict[str, Dispute]], failed: dict[str, dict[str, int]]
+        self,
+        state: FoldState,
+        visibility: Visibility,
+        standing: dict[str, dict[str, Dispute]],
+        failed: dict[str, dict[str, int]],
     ) -> None:
-        self.books, self.grounds, self.standing, self.failed = books, grounds, standing, failed
+        self.state, self.visibility, self.standing, self.failed = state, visibility, standing, failed
 
     def weigh(self, account: Account, at: int) -> int:
         """Look at a quota's counts as they now stand. Returns when to look again."""
         quota, names = account.quota.name, account.shape.names
         disputes = self.standing.pop(quota, {})
         self._drop_lapsed(quota, disputes, at)
-        lanes, kinds = dict(self._differing(account, at, disputes)), account.shape.resources
+        slots, kinds = dict(self._differing(account, at, disputes)), account.shape.resources
         lasting = {
-            kinds[lane] for lane in lanes if lanes[lane] and (one := disputes.get(names[lane])) and one.lasts(at)
+            kinds[slot] for slot in slots if slots[slot] and (one := disputes.get(names[slot])) and one.lasts(at)
         }
-        for lane, differs in lanes.items():
-            dispute = disputes.get(names[lane])
+        for slot, differs in slots.items():
+            dispute = disputes.get(names[slot])
             # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
-            differs = differs or (dispute is not None and dispute.lasts(at) and kinds[lane] in lasting)
+            differs = differs or (dispute is not None and dispute.lasts(at) and kinds[slot] in lasting)
             if dispute is None and differs:
-                since = min([at, *(flight.at for flight in account.unlanded(lane))])
-                may_be_claims, steady = self._may_be_claims(account, lane), account.difference()[lane]
-                disputes[names[lane]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
+                since = min([at, *(request.at for request in account.awaited(slot))])
+                may_be_claims, steady = self._may_be_claims(account, slot), account.difference()[slot]
+                disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute is not None and dispute.differs != differs:
                 dispute.turn(at)
         if disputes:
@@ -92,39 +96,39 @@ class Disputes:
         episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
         unexplained = episode.unexplained() if episode else account.shape.zero
         failed = self.failed.get(account.quota.name, {})
-        for lane, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
-            amount, dispute = unexplained[lane], disputes.get(name)
+        for slot, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
+            amount, dispute = unexplained[slot], disputes.get(name)
             if not (amount or difference or dispute):
                 continue
-            if lane in account.bare:
+            if slot in account.bare:
                 amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
-            elif not (account.sure and account.sure[lane]) and (difference or account.report is None):
+            elif not (account.sure and account.sure[slot]) and (difference or account.status is None):
                 continue
             if dispute and dispute.steady != amount:
                 dispute.steady = 0
             if amount:
-                written = lane in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
-                if written or is_witnessed(self.books, name, at, with_claims=self._may_be_claims(account, lane)):
+                written = slot in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
+                if written or is_witnessed(self.state, name, at, with_claims=self._may_be_claims(account, slot)):
                     disputes.pop(name, None)
                     if dispute and (written or dispute.steady != difference or not difference):
                         self._end(account.quota.name, name, dispute, at)
-                    if episode and lane not in account.bare and amount * difference > 0:
+                    if episode and slot not in account.bare and amount * difference > 0:
                         episode.borne_out[name] = amount
                     continue
             # A known miscount may happen to make up for what is in dispute.
             yield (
-                lane,
+                slot,
                 bool(amount and (difference or dispute)) and not (episode and episode.borne_out.get(name) == amount),
             )
 
-    def _may_be_claims(self, account: Account, lane: int) -> bool:
-        return self.grounds.may_count_claims(account.shape.names[lane]) and account.difference()[lane] > 0
+    def _may_be_claims(self, account: Account, slot: int) -> bool:
+        return self.visibility.may_count_claims(account.shape.names[slot]) and account.difference()[slot] > 0
 
     def note_failed_create(self, account: Account, resource: str) -> None:
         """A bare count has no episode to hold the cause of its difference."""
-        for lane in account.bare:
-            if account.shape.resources[lane] == resource and (excess := account.difference()[lane] // UNIT) > 0:
-                failed, name = self.failed.setdefault(account.quota.name, {}), account.shape.names[lane]
+        for slot in account.bare:
+            if account.shape.resources[slot] == resource and (excess := account.difference()[slot] // UNIT) > 0:
+                failed, name = self.failed.setdefault(account.quota.name, {}), account.shape.names[slot]
                 failed[name] = min(failed.get(name, 0) + 1, excess)
 
     def end(self, quota: str, at: int, *, but_for: Iterable[str] = ()) -> None:
@@ -150,28 +154,28 @@ class Disputes:
         if dispute and dispute.differs:
             dispute.turn(at)
         if dispute and dispute.lasted:
-            self.books.unstored.doubts.append(self._doubt(quota, name, dispute, at))
+            self.state.unstored.doubts.append(self._doubt(quota, name, dispute, at))
 
     def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
         """The doubts as of now, which later entries may end or drop. A request in flight may never be logged."""
         doubts = []
         for account in accounts:
             disputes = self.standing.get(quota := account.quota.name, {})
-            for lane, name in enumerate(account.shape.names if disputes or account.episode else ()):
+            for slot, name in enumerate(account.shape.names if disputes or account.episode else ()):
                 dispute = disputes.get(name)
                 if dispute and (dispute.differs or dispute.lasted):
                     doubts.append(self._doubt(quota, name, dispute, FOREVER))
                 starts = [
-                    flight.at for flight in account.unlanded(lane) if not is_witnessed(self.books, name, flight.at)
+                    request.at for request in account.awaited(slot) if not is_witnessed(self.state, name, request.at)
                 ]
-                if starts and account.difference()[lane] and not (dispute and dispute.differs):
+                if starts and account.difference()[slot] and not (dispute and dispute.differs):
                     doubts.append(self._doubt(quota, name, Dispute(min(starts), min(starts)), FOREVER))
         return doubts
 
     def _doubt(self, quota: str, name: str, dispute: Dispute, decided_at: int) -> Doubt:
-        self.books.serial += 1
+        self.state.serial += 1
         reason = _REASON.format(name) + OR_CLAIMS * dispute.may_be_claims
         return Doubt(
-            self.books.namespace, self.books.serial, QUOTAS, quota, DISPUTED + name, "", reason, dispute.since,
+            self.state.namespace, self.state.serial, QUOTAS, quota, DISPUTED + name, "", reason, dispute.since,
             FOREVER if dispute.differs else dispute.turned_at, decided_at, decided_at, 0, 0,
         )  # fmt: skip

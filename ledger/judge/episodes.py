@@ -37,7 +37,7 @@ class Suspect(msgspec.Struct, array_like=True, gc=False):
     version: int = 0
 
 
-class Flight(msgspec.Struct, array_like=True, gc=False):
+class InFlight(msgspec.Struct, array_like=True, gc=False):
     """An increase that admission reported, for a request that hasn't ended yet.
 
     It is `counted` until a recount overwrites it, and not `exact` if the count before it was never seen.
@@ -51,7 +51,7 @@ class Flight(msgspec.Struct, array_like=True, gc=False):
     counted: bool = True
 
 
-class Verdict(msgspec.Struct, array_like=True, gc=False):
+class DraftFinding(msgspec.Struct, array_like=True, gc=False):
     """A finding in the making. `amounts` holds, for each resource, nano-units under names such as `used`."""
 
     kind: str
@@ -78,8 +78,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
 
     trusted: Vector
     suspects: list[Suspect]
-    flights: list[Flight]
-    verdicts: dict[str, Verdict]
+    in_flight: list[InFlight]
+    findings: dict[str, DraftFinding]
     agreed_at: int = FOREVER
     # A request is missing from the log, or its result is unknown, so an unexplained difference proves nothing.
     blind: bool = False
@@ -98,14 +98,14 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
 
     def confirm(self, names: tuple[str, ...]) -> bool:
         """Confirm the finding of unknown cause, if a witness has borne all of it out. Returns whether that is news."""
-        verdict = self.verdicts.get(UNKNOWN)
-        if verdict is None or verdict.confirmed:
+        finding = self.findings.get(UNKNOWN)
+        if finding is None or finding.confirmed:
             return False
         amounts = zip(names, self.unexplained(), self.unwitnessed(names), strict=True)
-        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if verdict.has_share_in(name, amount)}
+        doubtful = {name: unwitnessed for name, amount, unwitnessed in amounts if finding.has_share_in(name, amount)}
         if doubtful and not any(doubtful.values()):
-            verdict.confirmed, verdict.amounts = True, {name: verdict.amounts[name] for name in doubtful}
-        return verdict.confirmed
+            finding.confirmed, finding.amounts = True, {name: finding.amounts[name] for name in doubtful}
+        return finding.confirmed
 
     def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
         """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
@@ -152,7 +152,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def adopt(self, earlier: list[Suspect]) -> bool:
         """Put changes from before the episode in place of what is unexplained, if they account for it exactly."""
         unknown = [suspect for suspect in self.suspects if suspect.cause == UNKNOWN]
-        if not unknown or UNKNOWN in self.verdicts or self._total(unknown) != self._total(earlier):
+        if not unknown or UNKNOWN in self.findings or self._total(unknown) != self._total(earlier):
             return False
         # Kubernetes' count was not seen before, so the miscount is only proved from here on.
         at = min(suspect.at for suspect in unknown)
@@ -164,19 +164,19 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def drop_empty(self) -> None:
         self.suspects = [suspect for suspect in self.suspects if any(suspect.amounts)]
 
-    def land(self, increase: Vector, received: int) -> Vector:
+    def match_stored(self, increase: Vector, received: int) -> Vector:
         """Match a stored increase with what admission reported for it, and return the part that it did not report."""
         missed = [0] * len(increase)
-        if len(self.flights) == 1 and self.flights[0].amounts == increase and self.flights[0].counted:
-            self.flights = []
+        if len(self.in_flight) == 1 and self.in_flight[0].amounts == increase and self.in_flight[0].counted:
+            self.in_flight = []
             return tuple(missed)
-        # A request's own flight goes first, so that one which never lands grows old.
-        for flight in sorted(self.flights, key=lambda flight: flight.at < received):
-            taken = tuple(map(min, flight.amounts, increase))
-            flight.amounts, increase = tuple(map(sub, flight.amounts, taken)), tuple(map(sub, increase, taken))
-            if not flight.counted:
+        # What was admitted for this very request goes first, so that a request which never ends grows old.
+        for request in sorted(self.in_flight, key=lambda request: request.at < received):
+            taken = tuple(map(min, request.amounts, increase))
+            request.amounts, increase = tuple(map(sub, request.amounts, taken)), tuple(map(sub, increase, taken))
+            if not request.counted:
                 missed = list(map(add, missed, taken))
-        self.flights = [flight for flight in self.flights if any(flight.amounts)]
+        self.in_flight = [request for request in self.in_flight if any(request.amounts)]
         if any(increase):
             # Admission reports requests in batches, so one that failed may have been blamed for this one's share.
             for suspect in self.suspects:
@@ -186,13 +186,13 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             self.drop_empty()
         return tuple(map(add, missed, increase))
 
-    def excuse_early_landings(self, flight: Flight, since: int, version: int) -> Vector:
+    def excuse_early_objects(self, request: InFlight, since: int, version: int) -> Vector:
         """Two streams, clocks or goroutines can show an object before the status write that admitted it."""
-        increase = flight.amounts
+        increase = request.amounts
         for suspect in self.suspects:
-            by_version = flight.by_admission and version and suspect.version
-            landed_since = suspect.version > version if by_version else suspect.at >= since
-            if suspect.kind == MISSED_CHARGE and landed_since and not suspect.found:
+            by_version = request.by_admission and version and suspect.version
+            stored_since = suspect.version > version if by_version else suspect.at >= since
+            if suspect.kind == MISSED_CHARGE and stored_since and not suspect.found:
                 suspect.amounts, increase = _cancelled(suspect.amounts, increase)
                 self.drop_empty()
         return increase
@@ -215,23 +215,23 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         known = {suspect.uid: suspect for suspect in self.suspects if suspect.cause == DOUBLE_GRACE}
         held = [known.get(suspect.uid, suspect) for suspect in lingering]
         rest = [suspect for suspect in self.suspects if suspect.cause != DOUBLE_GRACE]
-        in_flight = self._total(flight for flight in self.flights if flight.counted)
+        admitted = self._total(request for request in self.in_flight if request.counted)
         for kept in self._explanations(at, held, overdue, rest):
             residue = tuple(map(sub, difference, self._total(kept)))
-            if residue == in_flight or not any(residue):
+            if residue == admitted or not any(residue):
                 self.suspects = list(kept)
-                if residue != in_flight:
-                    self._ground_flights()
+                if residue != admitted:
+                    self._uncount_requests()
                 return
 
         earlier = [suspect for suspect in rest if suspect.cause == UNKNOWN]
         if recount:
-            self._ground_flights()
+            self._uncount_requests()
             fits = all(whole >= part for whole, part in zip(difference, self._total(held), strict=True) if part)
             self.suspects = held if fits else []
         else:
             self.suspects = [suspect for suspect in self.suspects if suspect.cause != UNKNOWN]
-            difference = tuple(map(sub, difference, in_flight))
+            difference = tuple(map(sub, difference, admitted))
         self._blame(tuple(map(sub, difference, self._total(self.suspects))), blame, earlier)
 
     def _explanations(
@@ -250,9 +250,9 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         yield held + overdue
         yield []
 
-    def _ground_flights(self) -> None:
-        for flight in self.flights:
-            flight.counted = False
+    def _uncount_requests(self) -> None:
+        for request in self.in_flight:
+            request.counted = False
 
     def _blame(self, residue: Vector, blame: Suspect, earlier: list[Suspect]) -> None:
         for kind, amounts in ((blame.kind, positive(residue)), (MISSED_CHARGE, negated(positive(negated(residue))))):
@@ -262,7 +262,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                 source = next(same, None) or msgspec.structs.replace(blame, kind=kind)
                 self.suspects.append(msgspec.structs.replace(source, amounts=amounts, found=False))
 
-    def _total(self, items: Iterable[Suspect | Flight]) -> Vector:
+    def _total(self, items: Iterable[Suspect | InFlight]) -> Vector:
         vectors = [item.amounts for item in items]
         if len(vectors) > 1:
             return self.masked(map(sum, zip(*vectors, strict=True)))
@@ -276,7 +276,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             return FOREVER
         return max(suspect.at, trusted) + settle
 
-    def verdict_key(self, suspect: Suspect) -> str:
+    def finding_key(self, suspect: Suspect) -> str:
         """Whatever can't be explained is one finding, however many ways it is wrong."""
         return UNKNOWN if suspect.cause == UNKNOWN else f"{suspect.kind} {suspect.cause}"
 

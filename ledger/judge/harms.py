@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from ledger.journal.observations import Entry, read_part
 from ledger.judge.accounts import Account
 from ledger.judge.causes import MISSED_CHARGE, OVER_ADMISSION, UNKNOWN, WRONGFUL_DENIAL
-from ledger.judge.episodes import Episode, Vector, Verdict
+from ledger.judge.episodes import DraftFinding, Episode, Vector
 from ledger.quota.objects import controller_of
 from ledger.quota.refusals import Refusal
 from ledger.times import FOREVER
@@ -25,15 +25,15 @@ def note_denial(
         return False
     amounts = {}
     for name, requested in refusal.requested.items():
-        lane, hard = names.index(name), refusal.limited[name].nanos
-        in_flight = sum(flight.amounts[lane] for flight in episode.flights)
-        if episode.trusted[lane] == FOREVER or account.used[lane] + in_flight + requested.nanos > hard:
+        slot, hard = names.index(name), refusal.limited[name].nanos
+        admitted = sum(request.amounts[slot] for request in episode.in_flight)
+        if episode.trusted[slot] == FOREVER or account.used[slot] + admitted + requested.nanos > hard:
             return False
         # The refusal may be dated by another clock than the counts, but it says which count it met.
-        miscount = sum(suspect.amounts[lane] for suspect in episode.suspects)
+        miscount = sum(suspect.amounts[slot] for suspect in episode.suspects)
         if name in refusal.used and refusal.used[name].nanos - miscount + requested.nanos > hard:
             return False
-        amounts[name] = _figures(account, lane, requested.nanos, hard)
+        amounts[name] = _figures(account, slot, requested.nanos, hard)
     # Kubernetes names only the first quota that refuses. Another one may really have been full.
     if any(_exceeded(other, increase, already_counted=False) for other in accounts if (increase := cost(other))):
         return False
@@ -45,48 +45,48 @@ def note_admission(account: Account, increase: Vector, entry: Entry) -> bool:
     episode = account.episode
     if episode is None or entry.subresource == "status" or not episode.suspects:
         return False
-    exceeded = {lane: hard for lane, hard in _exceeded(account, increase).items() if episode.trusted[lane] < FOREVER}
+    exceeded = {slot: hard for slot, hard in _exceeded(account, increase).items() if episode.trusted[slot] < FOREVER}
     amounts = {
-        account.shape.names[lane]: _figures(account, lane, increase[lane], hard) for lane, hard in exceeded.items()
+        account.shape.names[slot]: _figures(account, slot, increase[slot], hard) for slot, hard in exceeded.items()
     }
     return bool(exceeded) and _record(account, episode, OVER_ADMISSION, amounts, entry)
 
 
 def _exceeded(account: Account, increase: Vector, *, already_counted: bool = True) -> dict[int, int]:
     """Admission enforces the limits in the quota's status, not those in its spec."""
-    lanes = enumerate(zip(account.used, increase, account.report.hard, strict=True) if account.report else ())
+    slots = enumerate(zip(account.used, increase, account.status.hard, strict=True) if account.status else ())
     return {
-        lane: hard
-        for lane, (used, more, hard) in lanes
+        slot: hard
+        for slot, (used, more, hard) in slots
         if more > 0 and hard is not None and used + (0 if already_counted else more) > hard
     }
 
 
-def _figures(account: Account, lane: int, requested: int, hard: int) -> dict[str, int]:
-    assert account.report is not None
-    return {"requested": requested, "used": account.used[lane], "reported": account.report.used[lane], "hard": hard}
+def _figures(account: Account, slot: int, requested: int, hard: int) -> dict[str, int]:
+    assert account.status is not None
+    return {"requested": requested, "used": account.used[slot], "reported": account.status.used[slot], "hard": hard}
 
 
 def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, dict[str, int]], entry: Entry) -> bool:
     """Put the harm down to the miscount with the largest share in it."""
-    lanes, doubtful = list(map(account.shape.names.index, amounts)), episode.unwitnessed(account.shape.names)
+    slots, doubtful = list(map(account.shape.names.index, amounts)), episode.unwitnessed(account.shape.names)
     suspects = [s for s in episode.suspects if (s.kind == MISSED_CHARGE) == (kind == OVER_ADMISSION)]
     shares: Counter[tuple[str, str]] = Counter()
-    for lane in lanes:
+    for slot in slots:
         for suspect in suspects:
-            if suspect.amounts[lane]:
-                shares[episode.verdict_key(suspect), suspect.cause] += abs(suspect.amounts[lane])
+            if suspect.amounts[slot]:
+                shares[episode.finding_key(suspect), suspect.cause] += abs(suspect.amounts[slot])
         if shares:
             miscount, cause = shares.most_common(1)[0][0]
-            if any(doubtful[lane] for lane in lanes):
+            if any(doubtful[slot] for slot in slots):
                 # It was a harm only if the ledger's own count is right, so it waits for a witness that is yet to come.
                 miscount = cause = UNKNOWN
-                if UNKNOWN in episode.verdicts and episode.verdicts[UNKNOWN].confirmed:
+                if UNKNOWN in episode.findings and episode.findings[UNKNOWN].confirmed:
                     return False
-            fresh = Verdict(kind, cause, entry.at, 0, amounts, [], [])
-            verdict = episode.verdicts.setdefault(f"{kind} by {miscount}", fresh)
-            verdict.count += 1
-            verdict.cite([entry.position], [_subject(entry)])
+            fresh = DraftFinding(kind, cause, entry.at, 0, amounts, [], [])
+            finding = episode.findings.setdefault(f"{kind} by {miscount}", fresh)
+            finding.count += 1
+            finding.cite([entry.position], [_subject(entry)])
             return True
     return False
 

@@ -14,15 +14,15 @@ from ledger.coverage.completeness import ALL_KINDS, Completeness, Doubt
 from ledger.coverage.spans import period_around
 from ledger.fold.charges import Charge
 from ledger.fold.cost_context import minor_version_of
-from ledger.fold.state import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, Books, Step
+from ledger.fold.state import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, FoldState, Step
 from ledger.journal.observations import WRITE, Entry
 from ledger.judge import harms
-from ledger.judge.accounts import Account, Holding, Report, holding_of, shifts
+from ledger.judge.accounts import Account, Holding, QuotaStatus, count_changes, holding_of
 from ledger.judge.breaches import breach_after
 from ledger.judge.causes import UNKNOWN
 from ledger.judge.comparison import ADMISSION, Comparison
 from ledger.judge.disputes import Disputes
-from ledger.judge.episodes import Episode, Vector, Verdict
+from ledger.judge.episodes import DraftFinding, Episode, Vector
 from ledger.judge.marks import Inspector, Mark
 from ledger.judge.witnesses import is_by_hand, is_witnessed
 from ledger.quota.costs import costs_by_content
@@ -38,13 +38,13 @@ _TIME, _SHAPE = itemgetter(0), attrgetter("shape")
 
 
 class Judge:
-    def __init__(self, books: Books, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
+    def __init__(self, state: FoldState, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
         """Start where the books stand, which is the mark's moment."""
-        self.books, self.time = books, books.time
-        self.completeness = Completeness(books.coverage, books.namespace, books.anchors, doubts)
+        self.state, self.time = state, state.time
+        self.completeness = Completeness(state.coverage, state.namespace, state.anchors, doubts)
         self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
-        self.disputes = Disputes(books, mark.grounds, mark.disputes, mark.failed_creates)
-        self.breaches, self.grounds, self.comparison.failed = mark.breaches, mark.grounds, mark.failed
+        self.disputes = Disputes(state, mark.visibility, mark.disputes, mark.failed_creates)
+        self.breaches, self.visibility, self.comparison.failed = mark.breaches, mark.visibility, mark.failed
         self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
         self.accounts: dict[str, Account] = {}
         self.limit_ranges: dict[str, Charge] = {}
@@ -57,13 +57,13 @@ class Judge:
         self.marked_at = self.reviewed_at = self.time
         # Whether the store may hold disputes that were undecided, and have to be written afresh.
         self.left_undecided = self.time > BEGINNING
-        self.findings: dict[tuple[str, str, int], tuple[Verdict, int, int]] = {}
-        for charge in books.charges.values():
+        self.findings: dict[tuple[str, str, int], tuple[DraftFinding, int, int]] = {}
+        for charge in state.charges.values():
             self._hold(charge, self.time)
-        for key, charge in books.charges.items():
-            if charge.resource == QUOTAS and charge.terms.spec and (version := books.version(key)):
+        for key, charge in state.charges.items():
+            if charge.resource == QUOTAS and charge.terms.spec and (version := state.version(key)):
                 account = self.accounts[charge.name] = Account(charge, self.holdings.items())
-                account.report = account.shape.report(version.status)
+                account.status = account.shape.status(version.status)
                 account.episode = mark.episodes.get(charge.name)
                 if account.episode or charge.name in mark.disputes:
                     self.comparison.due = self.time
@@ -78,7 +78,7 @@ class Judge:
     def pending_at(self) -> int:
         """A source that comes to vouch for this moment, or an earlier one, may change what was concluded."""
         unsettled = self.disputes.standing or any(a.episode or any(a.difference()) for a in self.accounts.values())
-        return FOREVER if unsettled else max(self.books.time, self.reviewed_at)
+        return FOREVER if unsettled else max(self.state.time, self.reviewed_at)
 
     def republish(self) -> None:
         """The findings that are open now, after winding back has removed their rows."""
@@ -90,27 +90,27 @@ class Judge:
 
     def run(self, horizon: int, inspector: Inspector | None = None) -> None:
         """Judge up to the horizon, and leave a mark there."""
-        books, started = self.books, self.time
-        if self.completeness.coverage is not books.coverage:
-            self.completeness.coverage = books.coverage
+        state, started = self.state, self.time
+        if self.completeness.coverage is not state.coverage:
+            self.completeness.coverage = state.coverage
             for account in self.accounts.values():
                 # A live source may have caught up.
                 if account.complete and False in account.complete:
                     account.complete = account.sure = None
-        steps, taken = sorted(self._steps + books.steps, key=_TIME), 0
-        self._edge = books.coverage.next_edge(books.namespace, self.time)
-        inspections = inspector.moments(books.namespace, self.time, horizon) if inspector else []
+        steps, taken = sorted(self._steps + state.steps, key=_TIME), 0
+        self._edge = state.coverage.next_edge(state.namespace, self.time)
+        inspections = inspector.moments(state.namespace, self.time, horizon) if inspector else []
         for stop in inspections:
             taken = self._take_until(stop, steps, taken)
             assert inspector is not None
-            inspector.inspect(books.namespace, stop, self._state(stop))
+            inspector.inspect(state.namespace, stop, self._as_mark(stop))
         taken = self._take_until(horizon, steps, taken)
-        books.steps, self._steps = [], steps[taken:]
-        self.time = max(self.time, min(books.time, horizon))
+        state.steps, self._steps = [], steps[taken:]
+        self.time = max(self.time, min(state.time, horizon))
         if self.time > started:
             self._mark(self.time)
-        books.revised = [period for period in books.revised if period[1] > self.time]
-        books.lagging = [period for period in books.lagging if period[2] > self.time]
+        state.revised = [period for period in state.revised if period[1] > self.time]
+        state.lagging = [period for period in state.lagging if period[2] > self.time]
 
     def _take_until(self, stop: int, steps: list[Step], taken: int) -> int:
         """Returns how many of the steps have then been taken."""
@@ -124,7 +124,7 @@ class Judge:
                 self.time = at
             self._unmarked += 1
             if kind == REPORTED_AS:
-                self._report(first, second, entry)
+                self._take_status(first, second, entry)
             elif kind == MOVED:
                 self._move(first, second, entry)
             else:
@@ -140,7 +140,7 @@ class Judge:
             if change <= changes_until and change <= comparison.due:
                 self.time = max(self.time, change)
                 if change == self._edge:
-                    self._edge = self.books.coverage.next_edge(self.books.namespace, change)
+                    self._edge = self.state.coverage.next_edge(self.state.namespace, change)
                     self._recheck()
                 elif (charge := self._expiring.pop(heapq.heappop(self._expiries)[1], None)) is not None:
                     self._expire(charge)
@@ -155,35 +155,35 @@ class Judge:
                 return
 
     def _mark(self, at: int) -> None:
-        if at > self.marked_at and not any(since <= at < until for since, until in self.books.revised):
-            self.marks.append((at, msgspec.json.encode(self._state(at)).decode()))
+        if at > self.marked_at and not any(since <= at < until for since, until in self.state.revised):
+            self.marks.append((at, msgspec.json.encode(self._as_mark(at)).decode()))
             self.marked_at = at
         self._unmarked = 0
 
-    def _state(self, at: int) -> Mark:
+    def _as_mark(self, at: int) -> Mark:
         comparison, disputes = self.comparison, self.disputes
         disputes.drop_lapsed(at)
         episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
         return Mark(
-            episodes, self.breaches, self.grounds, comparison.failed, comparison.unanswered, disputes.standing,
+            episodes, self.breaches, self.visibility, comparison.failed, comparison.unanswered, disputes.standing,
             disputes.failed, self.outrun,
         )  # fmt: skip
 
-    def _report(self, name: str, status: str, entry: Entry | None) -> None:
+    def _take_status(self, name: str, status_text: str, entry: Entry | None) -> None:
         if (account := self.accounts.get(name)) is None or entry is None:
             return
-        before, report = account.report, account.shape.report(status)
-        account.report = report
+        before, status = account.status, account.shape.status(status_text)
+        account.status = status
         self.outrun.discard(name)
-        grounds = self.grounds
-        grounds.minor_version = minor_version_of(entry.client) or grounds.minor_version
-        in_question = before is None or grounds.recounts_hidden or not grounds.admission_seen
-        if in_question and grounds.weigh_status(account.quota, entry, is_first=before is None):
+        visibility = self.visibility
+        visibility.minor_version = minor_version_of(entry.client) or visibility.minor_version
+        in_question = before is None or visibility.recounts_hidden or not visibility.admission_seen
+        if in_question and visibility.weigh_status(account.quota, entry, is_first=before is None):
             self._recheck()
         # Admission only adds to the count that it finds. Any later status may come of a recount.
         if self.comparison.unanswered and (before or entry.actor != ADMISSION):
             self.comparison.unanswered.pop(name, None)
-        if before is None or report is None or before.absent != report.absent:
+        if before is None or status is None or before.absent != status.absent:
             account.sure = None
             if account.episode:
                 self.comparison.retrust(account, self.time)
@@ -195,27 +195,27 @@ class Judge:
         else:
             self.comparison.postpone(account, self.time, entry.position)
 
-    def _note_recount(self, account: Account, before: Report | None, entry: Entry) -> None:
-        if account.report and is_by_hand(entry):
-            counts = enumerate(account.report.used)
-            account.by_hand = tuple([lane for lane, used in counts if before is None or before.used[lane] != used])
+    def _note_recount(self, account: Account, before: QuotaStatus | None, entry: Entry) -> None:
+        if account.status and is_by_hand(entry):
+            counts = enumerate(account.status.used)
+            account.by_hand = tuple([slot for slot, used in counts if before is None or before.used[slot] != used])
         elif entry.actor:
             self.disputes.failed.pop(account.quota.name, None)
 
     def _weigh(self, account: Account) -> None:
         """Unless the difference has yet to be accounted for, after which its review does this."""
-        episode, report = account.episode, account.report
-        if account.unreconciled is not None or report is None:
+        episode, status = account.episode, account.status
+        if account.unreconciled is not None or status is None:
             return
         if account.sure is None:
             self._sure(account)
         if (
             (episode and episode.suspects and any(suspect.cause == UNKNOWN for suspect in episode.suspects))
             or account.quota.name in self.disputes.standing
-            or (account.bare and report.used != account.used and account.differs_in(account.bare))
+            or (account.bare and status.used != account.used and account.differs_in(account.bare))
         ):
             self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
-            stale = account.quota.name in self.outrun and not is_witnessed(self.books, QUOTAS, self.time)
+            stale = account.quota.name in self.outrun and not is_witnessed(self.state, QUOTAS, self.time)
             if episode and not stale and episode.confirm(account.shape.names):
                 self.comparison.publish_all(account, episode)
         account.by_hand = ()
@@ -230,9 +230,9 @@ class Judge:
         if not costs_by_content(charge.resource):
             filled_in = new is not None and new.since < new.opened_at
             if (
-                self.grounds.weigh_write(charge.resource, entry)
+                self.visibility.weigh_write(charge.resource, entry)
                 if entry
-                else filled_in and self.grounds.weigh_hindsight(charge.resource)
+                else filled_in and self.visibility.weigh_backfill(charge.resource)
             ):
                 self._recheck()
         before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
@@ -287,13 +287,13 @@ class Judge:
         inferred: bool,
     ) -> None:
         comparison, accounts = self.comparison, list(self.accounts.values())
-        for index, delta in shifts(tuple(map(_SHAPE, accounts)), before, after):
-            account = accounts[index]
+        for number, delta in count_changes(tuple(map(_SHAPE, accounts)), before, after):
+            account = accounts[number]
             account.used = tuple(map(add, account.used, delta))
             if (
-                not self.grounds.admission_seen
+                not self.visibility.admission_seen
                 and _was_charged(account, delta, entry)
-                and self.grounds.weigh_charged_create()
+                and self.visibility.weigh_charged_create()
             ):
                 self._recheck()
             if inferred:
@@ -319,7 +319,7 @@ class Judge:
         if account:
             self.accounts[account.quota.name] = account
             self.comparison.retrust(account, self.time)
-            if account.report or account.episode:
+            if account.status or account.episode:
                 self.comparison.postpone(account, self.time, account.quota.opened_by)
 
     def _take_rare(self, kind: int, first: Any, second: Any, entry: Entry | None) -> None:
@@ -339,7 +339,7 @@ class Judge:
                 self.outrun.clear()
             for resource in first:
                 if resource != ALL_KINDS and not costs_by_content(resource):
-                    self.grounds.weigh_listing(resource)
+                    self.visibility.weigh_listing(resource)
             self._recheck()
             for account in self.accounts.values():
                 self._weigh(account)
@@ -348,7 +348,7 @@ class Judge:
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
         # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.
-        watched = period_around(self.books.stretches(entry.resource).watched, entry.at)
+        watched = period_around(self.state.stretches(entry.resource).watched, entry.at)
         if entry.type == WRITE and entry.operation != "delete" and (entry.code < _SERVER_ERROR or watched):
             self.comparison.request_failed(accounts, entry, cost)
             for one in accounts:
@@ -362,7 +362,7 @@ class Judge:
     def _cost_of_request(self, entry: Entry, account: Account) -> Vector | None:
         if entry.operation != "create" or not entry.spec:
             return None
-        terms = self.books.appraise(entry.resource, True, entry.metadata, entry.spec, "")
+        terms = self.state.terms_for(entry.resource, True, entry.metadata, entry.spec, "")
         return account.shape.vector((entry.resource, terms.scopes, terms.cost, False)) if terms else None
 
     def _check_resize(self, uid: str, spec: str, entry: Entry) -> None:
@@ -390,25 +390,25 @@ class Judge:
 
     def _sure(self, account: Account) -> tuple[bool, ...]:
         if account.sure is None:
-            known = self.grounds.show_status and self.completeness.knows_reported(account.quota)
-            report = account.report if known else None
+            known = self.visibility.show_status and self.completeness.knows_reported(account.quota)
+            status = account.status if known else None
             shown = [
-                complete and report is not None and lane not in report.absent
-                for lane, complete in enumerate(self.complete(account))
+                complete and status is not None and slot not in status.absent
+                for slot, complete in enumerate(self.complete(account))
             ]
-            account.sure = tuple(map(and_, shown, map(self.grounds.suffice_for, account.shape.resources)))
-            account.bare = tuple([lane for lane, sure in enumerate(account.sure) if shown[lane] and not sure])
+            account.sure = tuple(map(and_, shown, map(self.visibility.suffice_for, account.shape.resources)))
+            account.bare = tuple([slot for slot, sure in enumerate(account.sure) if shown[slot] and not sure])
         return account.sure
 
-    def _publish(self, quota: str, key: str, verdict: Verdict, until: int, at: int) -> None:
-        self.findings[quota, key, verdict.since] = (verdict, until, at)
+    def _publish(self, quota: str, key: str, finding: DraftFinding, until: int, at: int) -> None:
+        self.findings[quota, key, finding.since] = (finding, until, at)
 
 
 def _was_charged(account: Account, increase: Vector, entry: Entry | None) -> bool:
     """Whether admission must have reported this change."""
-    if entry is None or entry.type != WRITE or entry.operation != "create" or account.report is None:
+    if entry is None or entry.type != WRITE or entry.operation != "create" or account.status is None:
         return False
-    return any(amount > 0 and lane not in account.report.absent for lane, amount in enumerate(increase))
+    return any(amount > 0 and slot not in account.status.absent for slot, amount in enumerate(increase))
 
 
 def _carried_over(previous: Account, account: Account) -> Episode | None:
@@ -423,6 +423,6 @@ def _carried_over(previous: Account, account: Account) -> Episode | None:
     episode.trusted = moved(episode.trusted, FOREVER)
     for suspect in episode.suspects:
         suspect.amounts = moved(suspect.amounts, 0)
-    for flight in episode.flights:
-        flight.amounts = moved(flight.amounts, 0)
+    for request in episode.in_flight:
+        request.amounts = moved(request.amounts, 0)
     return episode

@@ -5,16 +5,16 @@ from typing import Protocol
 import msgspec
 
 from ledger.judge.disputes import Dispute
-from ledger.judge.episodes import Episode, Verdict
-from ledger.judge.visibility import Grounds
+from ledger.judge.episodes import DraftFinding, Episode
+from ledger.judge.visibility import Visibility
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
     """All that the judge knows at one moment and can't work out from the charges."""
 
     episodes: dict[str, Episode] = {}
-    breaches: dict[str, Verdict] = {}
-    grounds: Grounds = msgspec.field(default_factory=Grounds)
+    breaches: dict[str, DraftFinding] = {}
+    visibility: Visibility = msgspec.field(default_factory=Visibility, name="grounds")
     failed: tuple[int, int, int, str, str] | None = None
     unanswered: dict[str, Episode] = {}
     disputes: dict[str, dict[str, Dispute]] = {}

@@ -14,7 +14,7 @@ from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, costs_by_content, is_exten
 _BODILESS, _LISTED, _LOGGED_WHOLE = 0, 1, 2
 
 
-class Grounds(msgspec.Struct, omit_defaults=True):
+class Visibility(msgspec.Struct, omit_defaults=True):
     """An audit policy can leave out admission's status writes, or the controller's. Then `reported` is stale."""
 
     kinds: dict[str, int] = {}
@@ -49,7 +49,7 @@ class Grounds(msgspec.Struct, omit_defaults=True):
     def weigh_listing(self, resource: str) -> None:
         self.kinds[resource] = max(self.kinds.get(resource, _BODILESS), _LISTED)
 
-    def weigh_hindsight(self, resource: str) -> bool:
+    def weigh_backfill(self, resource: str) -> bool:
         """Until a kind is first written to, a count that a later listing completes is as good as that listing."""
         unknown = resource not in self.kinds
         self.kinds.setdefault(resource, _LISTED)

@@ -5,7 +5,7 @@ from itertools import takewhile
 from operator import attrgetter
 
 from ledger.coverage.spans import period_around
-from ledger.fold.state import Books
+from ledger.fold.state import FoldState
 from ledger.journal.observations import Entry, read_part
 from ledger.quota.costs import counted_resources
 from ledger.quota.objects import DEVICE_CLASSES, RESOURCE_CLAIMS
@@ -13,14 +13,14 @@ from ledger.quota.objects import DEVICE_CLASSES, RESOURCE_CLAIMS
 _CONTROL_PLANE = ("system:", "aksService", "eks:")
 
 
-def is_witnessed(books: Books, name: str, at: int, *, with_claims: bool = False) -> bool:
+def is_witnessed(state: FoldState, name: str, at: int, *, with_claims: bool = False) -> bool:
     """Whether all that is counted under a name was listed or watched at this moment."""
     kinds = [*counted_resources(name), *([RESOURCE_CLAIMS, DEVICE_CLASSES] if with_claims else [])]
-    if any(kind in kinds and since <= at < until for kind, since, until in books.lagging):
+    if any(kind in kinds and since <= at < until for kind, since, until in state.lagging):
         return False
-    later = books.anchors[bisect_left(books.anchors, at, key=attrgetter("at")) :]
+    later = state.anchors[bisect_left(state.anchors, at, key=attrgetter("at")) :]
     listed = {kind for anchor in takewhile(lambda anchor: anchor.at == at, later) for kind in anchor.resources}
-    return all(kind in listed or period_around(books.stretches(kind).watched, at) for kind in kinds)
+    return all(kind in listed or period_around(state.stretches(kind).watched, at) for kind in kinds)
 
 
 def is_by_hand(status_write: Entry) -> bool:

@@ -57,8 +57,8 @@ class MarkInspector:
 def _conclusions(mark: Mark) -> object:
     """What findings and disputes will come of it. The rest can depend on when each source was heard from."""
     episodes = {
-        quota: (episode.suspects, episode.flights, episode.verdicts, episode.blind, episode.borne_out)
+        quota: (episode.suspects, episode.in_flight, episode.findings, episode.blind, episode.borne_out)
         for quota, episode in mark.episodes.items()
-        if episode.suspects or episode.flights or episode.verdicts
+        if episode.suspects or episode.in_flight or episode.findings
     }
     return episodes, mark.breaches, mark.disputes

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, bindparam, select
 
 from ledger.coverage.spans import Coverage
 from ledger.fold.bodiless import NAMELESS
-from ledger.fold.charges import Appraiser
+from ledger.fold.charges import Costing
 from ledger.fold.fold import fold, fold_order
-from ledger.fold.state import Books, Past
+from ledger.fold.state import FoldState, Past
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices, make_room
 from ledger.journal.entries import EntryReader
@@ -50,7 +50,7 @@ class Projector:
     """Keeps each namespace's judge, with its books, in memory between chunks. All of that is only a cache."""
 
     def __init__(self, cluster: Cluster, rules: Rules, inspector: Inspector | None = None) -> None:
-        self.appraiser, self.reader, self.inspector = Appraiser(rules), EntryReader(cluster.id), inspector
+        self.costing, self.reader, self.inspector = Costing(rules), EntryReader(cluster.id), inspector
         self.judges: dict[str, Judge] = {}
         self.matches: Matches | None = None
 
@@ -67,7 +67,7 @@ class Projector:
     def tag(self, entries: Sequence[Entry], coverage: Coverage) -> None:
         """Give entries whose folding is put off the scope sets that they show among themselves."""
         for namespace, own in _by_namespace(entries).items():
-            fold(Books(namespace, self.appraiser, coverage), sorted(own, key=fold_order), coverage, Past())
+            fold(FoldState(namespace, self.costing, coverage), sorted(own, key=fold_order), coverage, Past())
 
 
 class Projection:
@@ -102,19 +102,19 @@ class Projection:
         announces = bool(broadcast) or EVERY_NAMESPACE in reopened
         gaps_differ, announced = reopened.pop(None, FOREVER), reopened.pop(EVERY_NAMESPACE, FOREVER)
         names = {*grouped, *map(str, reopened), *([CLUSTER_WIDE] if announces else [])}
-        states = self._states(names, everyone=announces or gaps_differ < FOREVER)
-        self.any_broadcast = states.pop(EVERY_NAMESPACE, None) is not None or announces
+        bookmarks = self._bookmarks(names, everyone=announces or gaps_differ < FOREVER)
+        self.any_broadcast = bookmarks.pop(EVERY_NAMESPACE, None) is not None or announces
         make_room(self.connection, len(self.projector.judges))
         if announces:
             self.saver.note_broadcast(EVERY_NAMESPACE)
-        for namespace in sorted(names | states.keys()):
+        for namespace in sorted(names | bookmarks.keys()):
             own, unread = grouped.get(namespace, []) + broadcast, min(announced, reopened.get(namespace, FOREVER))
-            self._advance(namespace, states.get(namespace), own, unread, gaps_differ)
+            self._advance(namespace, bookmarks.get(namespace), own, unread, gaps_differ)
             if len(self.saver) > _MOST_UNSAVED:
                 self.saver.flush()
         self.saver.flush()
         judges = self.projector.judges
-        if sum(len(judge.books.charges) + 10 for judge in judges.values()) > _MOST_CACHED:
+        if sum(len(judge.state.charges) + 10 for judge in judges.values()) > _MOST_CACHED:
             for namespace in list(judges)[: len(judges) // 2]:
                 del judges[namespace]
 
@@ -126,7 +126,7 @@ class Projection:
             self._fold(stored, judge, self._entries(stored, [], BEGINNING, FOREVER), [], FOREVER)
         return self.saver.hand_over()
 
-    def _states(self, names: Iterable[str], *, everyone: bool) -> dict[str, Any]:
+    def _bookmarks(self, names: Iterable[str], *, everyone: bool) -> dict[str, Any]:
         cluster = {"cluster": self.cluster.id}
         if everyone:
             return {row.namespace: row for row in self.connection.execute(_STATES, cluster)}
@@ -135,7 +135,7 @@ class Projection:
             rows = [*rows, *self.connection.execute(_NAMED, {**cluster, "names": some})]
         return {row.namespace: row for row in rows}
 
-    def _advance(self, namespace: str, state: Any, fresh: list[Entry], unread: int, gaps_differ: int) -> None:
+    def _advance(self, namespace: str, bookmark: Any, fresh: list[Entry], unread: int, gaps_differ: int) -> None:
         """Both are times: from which the journal may hold unfolded entries, and from which the gaps have changed."""
         fresh.sort(key=fold_order)
         since = min(unread, gaps_differ, fresh[0].at if fresh else FOREVER)
@@ -148,13 +148,13 @@ class Projection:
             any_broadcast=self.any_broadcast,
         )
         judge = self.projector.judges.pop(namespace, None)
-        if judge is not None and unread == FOREVER and since > max(judge.time, judge.books.open_until):
+        if judge is not None and unread == FOREVER and since > max(judge.time, judge.state.open_until):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
-        elif state is None and unread == FOREVER and not self.any_broadcast:
+        elif bookmark is None and unread == FOREVER and not self.any_broadcast:
             judge = self._fold(stored, self._resume(stored, namespace, None, since), fresh, fresh, FOREVER)
         else:
-            judge = self._resume(stored, namespace, state, since)
-            settled = state is not None and unread == FOREVER and state.latest_at <= judge.time
+            judge = self._resume(stored, namespace, bookmark, since)
+            settled = bookmark is not None and unread == FOREVER and bookmark.latest_at <= judge.time
             for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, PAGE):
                 entries = fresh if settled else self._entries(stored, fresh, start, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
@@ -170,42 +170,42 @@ class Projection:
     def _fold(self, stored: Stored, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
         """Fold the entries up to `end` and judge them. Where they revise what was judged, go back and fold that too."""
         while True:
-            books, folded = judge.books, judge.books.time
-            known = len(books.revised)
-            fold(books, entries, self.coverage, stored if folded > BEGINNING else Past())
-            revised = min((since for since, _ in books.revised[known:]), default=FOREVER)
+            state, folded = judge.state, judge.state.time
+            known = len(state.revised)
+            fold(state, entries, self.coverage, stored if folded > BEGINNING else Past())
+            revised = min((since for since, _ in state.revised[known:]), default=FOREVER)
             if revised > max(folded, judge.time) or folded == BEGINNING:
                 break
-            judge = self._resume(stored, books.namespace, _Unknown(books.serial), revised)
+            judge = self._resume(stored, state.namespace, _Unknown(state.serial), revised)
             entries = self._entries(stored, fresh, judge.time + 1, end)
         judge.run(min(self.horizon, end), self.projector.inspector)
-        self.saver.take(books, judge, self.changed_by)
+        self.saver.take(state, judge, self.changed_by)
         return judge
 
-    def _resume(self, stored: Stored, namespace: str, state: Any, before: int) -> Judge:
+    def _resume(self, stored: Stored, namespace: str, bookmark: Any, before: int) -> Judge:
         """The namespace as it stood at its last mark before a moment, with all that came after undone."""
-        books = Books(namespace, self.projector.appraiser, self.coverage, state.serial if state else 0)
-        found = stored.mark_before(before) if state else None
-        books.time, mark = (found[0], decode_mark(found[1])) if found else (BEGINNING, Mark())
-        if state and state.latest_at > books.time:
-            stored.wind_back(books.time)
+        state = FoldState(namespace, self.projector.costing, self.coverage, bookmark.serial if bookmark else 0)
+        found = stored.mark_before(before) if bookmark else None
+        state.time, mark = (found[0], decode_mark(found[1])) if found else (BEGINNING, Mark())
+        if bookmark and bookmark.latest_at > state.time:
+            stored.wind_back(state.time)
         if not found:
-            return Judge(books, self.cluster.settle, mark)
-        books.past = stored
-        for charge in sorted(stored.charges_closed_after(books.time), key=lambda charge: charge.serial):
+            return Judge(state, self.cluster.settle, mark)
+        state.past = stored
+        for charge in sorted(stored.charges_closed_after(state.time), key=lambda charge: charge.serial):
             key = f"{charge.resource}/{charge.name}"
-            books.charges[key] = charge
+            state.charges[key] = charge
             if charge.name.startswith(NAMELESS):
-                books.nameless[charge.resource].append(key)
+                state.nameless[charge.resource].append(key)
             if charge.resource == RESOURCE_CLAIMS:
-                books.index_claim(key, None, charge)
-        doubts = [doubt for doubt in stored.doubts_closed_after(books.time) if not doubt.concern.disputed]
+                state.index_claim(key, None, charge)
+        doubts = [doubt for doubt in stored.doubts_closed_after(state.time) if not doubt.concern.disputed]
         for doubt in doubts:
-            books.open_doubts.setdefault(f"{doubt.resource}/{doubt.name}", []).append(doubt)
-        books.anchors += stored.anchors_since(self.coverage.earliest_unbroken(namespace, books.time))
-        books.fetch([key for key, charge in books.charges.items() if charge.resource == QUOTAS])
-        judge = Judge(books, self.cluster.settle, mark, [doubt for doubt in doubts if doubt.until > books.time])
-        if state.latest_at > books.time:
+            state.open_doubts.setdefault(f"{doubt.resource}/{doubt.name}", []).append(doubt)
+        state.anchors += stored.anchors_since(self.coverage.earliest_unbroken(namespace, state.time))
+        state.fetch([key for key, charge in state.charges.items() if charge.resource == QUOTAS])
+        judge = Judge(state, self.cluster.settle, mark, [doubt for doubt in doubts if doubt.until > state.time])
+        if bookmark.latest_at > state.time:
             judge.republish()
         return judge
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import exists
 
-from ledger.books.history import History
+from ledger.books.history import NamespaceHistory
 from ledger.coverage.completeness import EVERYTHING, LIMITS
 from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
@@ -21,7 +21,7 @@ from ledger.times import FOREVER, format_time
 _KINDS = {QUOTAS: "ResourceQuota", LIMIT_RANGES: "LimitRange", GLOBAL_QUOTAS: "GlobalResourceQuota"}
 
 
-class _Change(NamedTuple):
+class _SpecEdit(NamedTuple):
     """A spec is "" where there was none, or it is not known. Unless `dated`, the entry only showed it later."""
 
     at: int
@@ -34,7 +34,7 @@ class _Change(NamedTuple):
     dated: bool
 
 
-def read_changes(history: History) -> list[Row]:
+def read_changes(history: NamespaceHistory) -> list[Row]:
     since, until, _ = history.period
     changes = [change for change in _transitions(history) if since <= change.at < until]
     changes += _blind_updates(history, {change.position for change in changes if change.dated})
@@ -50,7 +50,7 @@ def person_behind(entry: Entry) -> str | None:
     return ", ".join(names + ([f"as {other}"] if (other := client.get("impersonatedUser")) else [])) or None
 
 
-def _transitions(history: History) -> Iterator[_Change]:
+def _transitions(history: NamespaceHistory) -> Iterator[_SpecEdit]:
     lives = defaultdict(list)
     for charge in history.read_charges(tables.charges.c.resource.in_(_KINDS)):
         if charge.since < charge.until or charge.terms.spec:
@@ -59,13 +59,13 @@ def _transitions(history: History) -> Iterator[_Change]:
         for old, new in zip([None, *charges], [*charges, None], strict=True):
             goes_on = old and new and old.until == new.since and (old.uid == new.uid or not (old.uid and new.uid))
             if old and not goes_on and old.until < FOREVER:
-                yield _Change(old.until, old.closed_by, *key, "delete", _spec(old), "", old.until == old.closed_at)
+                yield _SpecEdit(old.until, old.closed_by, *key, "delete", _spec(old), "", old.until == old.closed_at)
             before = _spec(old) if old and goes_on else ""
             if new and not (goes_on and (before == _spec(new) or not before or not _spec(new))):
                 dated = new.since == new.opened_at
                 # A charge that was filled in backwards carries the spec that was seen later.
                 after = _spec(new) if dated or goes_on else ""
-                yield _Change(new.since, new.opened_by, *key, "update" if goes_on else "create", before, after, dated)
+                yield _SpecEdit(new.since, new.opened_by, *key, "update" if goes_on else "create", before, after, dated)
 
 
 def _spec(charge: Charge) -> str:
@@ -73,7 +73,7 @@ def _spec(charge: Charge) -> str:
     return "" if charge.terms.spec == "{}" and charge.since < charge.opened_at else charge.terms.spec
 
 
-def _blind_updates(history: History, shown: set[int]) -> Iterator[_Change]:
+def _blind_updates(history: NamespaceHistory, shown: set[int]) -> Iterator[_SpecEdit]:
     """Updates that no pair of charges shows, because the spec on one side of them is not known."""
     blind = defaultdict(list)
     for doubt in history.doubts:
@@ -95,10 +95,10 @@ def _blind_updates(history: History, shown: set[int]) -> Iterator[_Change]:
     for e in sorted(entries, key=lambda entry: (not entry.spec, entry.position)):
         if e.source_id not in seen and any(since <= e.at <= until for since, until in blind[e.resource, e.name]):
             seen.add(e.source_id)
-            yield _Change(e.at, e.position, e.resource, e.name, "update", "", e.spec, True)
+            yield _SpecEdit(e.at, e.position, e.resource, e.name, "update", "", e.spec, True)
 
 
-def _row(history: History, change: _Change, entry: Entry) -> Row:
+def _row(history: NamespaceHistory, change: _SpecEdit, entry: Entry) -> Row:
     made_it = (
         change.dated and entry.type == WRITE and entry.resource == change.resource and entry.subresource != "status"
     )

@@ -10,7 +10,7 @@ from fractions import Fraction
 from itertools import pairwise
 from operator import itemgetter
 
-from ledger.books.history import History, held_until
+from ledger.books.history import NamespaceHistory, held_until
 from ledger.errors import LedgerError, excerpt
 from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
@@ -63,7 +63,7 @@ class Chargeback:
         self._bills: dict[tuple[str, str, str], _Bill] = defaultdict(_Bill)
         self._doubted: set[tuple[str, str]] = set()
 
-    def add(self, history: History) -> None:
+    def add(self, history: NamespaceHistory) -> None:
         since, until, measured_until = history.period
         place, limits = "" if self._label else history.namespace, _limits(history)
         defaults = self._default_groups(history)
@@ -103,12 +103,12 @@ class Chargeback:
         repeats_devices = name.startswith("requests.deviceclass.resource.kubernetes.io/")
         return (asked_for and not repeats_devices) or name in _USUAL or name in self._prices
 
-    def _group_of(self, history: History, charge: Charge) -> str:
+    def _group_of(self, history: NamespaceHistory, charge: Charge) -> str:
         if self._grouping == BY_OWNER:
             return history.workload_of(charge.terms.owner)
         return read_part(charge.terms.labels).get(self._label) or ""
 
-    def _default_groups(self, history: History) -> list[tuple[int, str]]:
+    def _default_groups(self, history: NamespaceHistory) -> list[tuple[int, str]]:
         """From each moment on, the group of what has none of its own: by a label, that of the namespace."""
         groups = [(BEGINNING, history.namespace if self._grouping == BY_NAMESPACE else "")]
         for charge in history.charges if self._label else ():
@@ -130,7 +130,7 @@ def _cost(name: str, area: int | None, price: Decimal | None) -> Decimal | None:
     return None if area is None or price is None else decimal(hours(name, area) * Fraction(price), 9)
 
 
-def _limits(history: History) -> dict[str, list[tuple[Charge, int]]]:
+def _limits(history: NamespaceHistory) -> dict[str, list[tuple[Charge, int]]]:
     """A scoped quota limits only a part of the namespace, so it sets nothing aside for the whole."""
     limits = defaultdict(list)
     for quota in history.charges:

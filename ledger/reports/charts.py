@@ -10,14 +10,14 @@ import msgspec
 from sqlalchemy import select
 
 from ledger.books.findings import Finding
-from ledger.books.history import History
+from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
 from ledger.fold.state import Version
 from ledger.journal.database import in_slices
 from ledger.judge.accounts import shape_of
 from ledger.quota.objects import QUOTAS
 from ledger.reports.numbers import Row
-from ledger.reports.quotas import Figure
+from ledger.reports.quotas import MeasuredFigure
 from ledger.store import tables
 from ledger.times import FOREVER
 
@@ -53,7 +53,7 @@ class Gallery:
     def charts(self) -> list[Chart]:
         return [chart for _, chart in self._best]
 
-    def consider(self, history: History, figure: Figure, findings: list[Finding]) -> None:
+    def consider(self, history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> None:
         if not figure.slices:
             return
         row = figure.row
@@ -104,7 +104,7 @@ def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[i
     return bands
 
 
-def _chart(history: History, figure: Figure, findings: list[Finding]) -> Chart:
+def _chart(history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
     period = history.period
     return Chart(
         figure.row,
@@ -117,22 +117,22 @@ def _chart(history: History, figure: Figure, findings: list[Finding]) -> Chart:
     )
 
 
-def _reported(history: History, quota: str, name: str) -> Iterator[Run]:
+def _reported(history: NamespaceHistory, quota: str, name: str) -> Iterator[Run]:
     for version in history.quotas[quota]:
         shape = shape_of(version.terms.spec)
         since, until = max(version.since, history.period.since), min(version.until, history.period.measured_until)
         if name not in shape.names or since >= until:
             continue
-        lane, key = shape.names.index(name), f"{QUOTAS}/{quota}"
+        slot, key = shape.names.index(name), f"{QUOTAS}/{quota}"
         first = history.stored.versions([key], since).get(key)
         status = first.status if first and first.at >= version.since else ""
         for at, following in _statuses(history, key, since, until):
-            if (report := shape.report(status)) and lane not in report.absent:
-                yield since, at, report.used[lane]
+            if (report := shape.status(status)) and slot not in report.absent:
+                yield since, at, report.used[slot]
             since, status = at, following
 
 
-def _statuses(history: History, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
+def _statuses(history: NamespaceHistory, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
     """Each status after `since`, and then an empty one at `until`."""
     v = tables.versions.c
     query = select(v.at, v.position, v.state).where(

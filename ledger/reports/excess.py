@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ledger.books.history import History, Slice
+from ledger.books.history import NamespaceHistory, Slice
 from ledger.fold.charges import Charge
 from ledger.judge.accounts import shape_of
 from ledger.quota.objects import QUOTAS
@@ -12,7 +12,7 @@ ADMITTED, UNEXPLAINED, LOWERED = "admitted", "unexplained", "lowered"
 CAUSES = (ADMITTED, UNEXPLAINED, LOWERED)
 
 
-def time_over(history: History, name: str, slices: Iterable[Slice], since: int) -> Counter[str]:
+def time_over(history: NamespaceHistory, name: str, slices: Iterable[Slice], since: int) -> Counter[str]:
     """The proven time over the limit from `since` on, by cause. The slices must go back to where the excess began.
 
     Each part of the excess belongs to whatever brought it about. A moment counts for the gravest cause that has a
@@ -35,7 +35,7 @@ def time_over(history: History, name: str, slices: Iterable[Slice], since: int) 
     return time
 
 
-def _cause(history: History, name: str, before: Slice | None, one: Slice) -> str:
+def _cause(history: NamespaceHistory, name: str, before: Slice | None, one: Slice) -> str:
     assert one.quota is not None
     if one.doubt:
         return UNEXPLAINED
@@ -46,7 +46,7 @@ def _cause(history: History, name: str, before: Slice | None, one: Slice) -> str
     return UNEXPLAINED
 
 
-def _was_not_yet_in_force(history: History, name: str, quota: Charge, one: Slice) -> bool:
+def _was_not_yet_in_force(history: NamespaceHistory, name: str, quota: Charge, one: Slice) -> bool:
     """Admission enforces `status.hard`, to which the controller copies a new limit a moment later."""
     settled = quota.since + history.cluster.settle
     if one.since >= settled:
@@ -55,8 +55,8 @@ def _was_not_yet_in_force(history: History, name: str, quota: Charge, one: Slice
     return later == one.hard and (then is None or one.level.used <= then)
 
 
-def _enforced(history: History, name: str, quota: Charge, at: int) -> int | None:
+def _enforced(history: NamespaceHistory, name: str, quota: Charge, at: int) -> int | None:
     key, shape = f"{QUOTAS}/{quota.name}", shape_of(quota.terms.spec)
     version = history.stored.versions([key], at).get(key)
-    report = shape.report(version.status) if version else None
+    report = shape.status(version.status) if version else None
     return report.hard[shape.names.index(name)] if report else None

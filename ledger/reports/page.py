@@ -8,13 +8,13 @@ from ledger.reports.drawing import draw
 from ledger.reports.excess import CAUSES
 from ledger.reports.measures import WORST_FIRST, worst
 from ledger.reports.numbers import about, counted, lasting, roughly
-from ledger.reports.report import Report, Request
+from ledger.reports.report import Report, ReportOptions
 
 MOST_STORIES = 8
 MOST_ROWS = 3000
 
 
-def render_page(report: Report, request: Request, charts: list[Chart]) -> str:
+def render_page(report: Report, options: ReportOptions, charts: list[Chart]) -> str:
     environment = Environment(
         loader=PackageLoader("ledger.reports"),
         autoescape=True,
@@ -35,7 +35,7 @@ def render_page(report: Report, request: Request, charts: list[Chart]) -> str:
     )
     return environment.get_template("report.html").render(
         report=report,
-        request=request,
+        options=options,
         verdict=worst(summary["verdict"] for summary in report["summary"]),
         figures=sorted(report["quotas"], key=lambda row: WORST_FIRST.index(row["verdict"])),
         charts=[(chart.row, draw(chart)) for chart in charts],

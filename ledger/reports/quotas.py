@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ledger.books.history import History, Slice
+from ledger.books.history import NamespaceHistory, Slice
 from ledger.books.quotas import Labels, selects
 from ledger.coverage.completeness import Completeness, Shortfall
 from ledger.coverage.over_time import Piece, Question, watched
@@ -23,7 +23,7 @@ _NEVER_SEEN = "the quota's limits were never seen"
 
 
 @dataclass(frozen=True)
-class Figure:
+class MeasuredFigure:
     """One resource of one quota."""
 
     row: Row
@@ -31,7 +31,7 @@ class Figure:
     evidence: list[Piece]
 
 
-def read_figures(history: History, quota: str) -> list[Figure]:
+def read_figures(history: NamespaceHistory, quota: str) -> list[MeasuredFigure]:
     limits = {name: hard for version in history.quotas[quota] for name, hard in hard_limits(version).items()}
     figures = []
     for name, hard in sorted(limits.items()):
@@ -44,11 +44,11 @@ def read_figures(history: History, quota: str) -> list[Figure]:
             **measure(name, hard.notation, slices, evidence),
             **{f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES},
         }
-        figures.append(Figure(row, slices, evidence))
+        figures.append(MeasuredFigure(row, slices, evidence))
     return figures
 
 
-def verdict_of(history: History, quota: str, figures: list[Figure]) -> Row | None:
+def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigure]) -> Row | None:
     """None for a quota that limits nothing."""
     if not figures and all(version.terms.spec for version in history.quotas[quota]):
         return None
@@ -64,14 +64,14 @@ def verdict_of(history: History, quota: str, figures: list[Figure]) -> Row | Non
     }
 
 
-def may_have_other_quotas(history: History) -> bool:
+def may_have_other_quotas(history: NamespaceHistory) -> bool:
     """A log shows a quota only once it is written to."""
     since, until, _ = history.period
     pieces = history.evidence.pieces(history.of_count(QUOTAS), since, until)
     return bool(history.charges) and any(piece.doubt for piece in pieces)
 
 
-def times_under_shared_quotas(history: History, wide: History) -> Iterator[tuple[int, int]]:
+def times_under_shared_quotas(history: NamespaceHistory, wide: NamespaceHistory) -> Iterator[tuple[int, int]]:
     """From when until when each GlobalResourceQuota selected this namespace."""
     shared = [charge for charge in wide.charges if charge.resource == GLOBAL_QUOTAS and charge.terms.spec]
     own = [charge for charge in history.charges if charge.resource == NAMESPACES] if shared else []
@@ -85,7 +85,7 @@ def times_under_shared_quotas(history: History, wide: History) -> Iterator[tuple
                 yield since, until
 
 
-def read_time_without_quota(history: History, shared: list[tuple[int, int]]) -> Row | None:
+def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, int]]) -> Row | None:
     """The time in which pods ran, and no quota was known to limit anything, not even a `shared` one."""
     period = history.period
     versions = [one for all_ in history.quotas.values() for one in all_ if hard_limits(one) or not one.terms.spec]
@@ -118,7 +118,7 @@ def read_time_without_quota(history: History, shared: list[tuple[int, int]]) -> 
     }
 
 
-def _identity(history: History, quota: str) -> Row:
+def _identity(history: NamespaceHistory, quota: str) -> Row:
     return {"cluster": history.cluster.name, "namespace": history.namespace, "quota": quota}
 
 
@@ -131,7 +131,7 @@ def _question(quota: Charge, name: str) -> Question:
     return lambda known, at: known.of_figure(quota, name, at)
 
 
-def _slices(history: History, quota: str, name: str) -> Iterator[Slice]:
+def _slices(history: NamespaceHistory, quota: str, name: str) -> Iterator[Slice]:
     for version in history.quotas[quota]:
         shape = shape_of(version.terms.spec)
         if name in shape.names:
@@ -139,7 +139,7 @@ def _slices(history: History, quota: str, name: str) -> Iterator[Slice]:
             yield from history.slices(name, shape.predicate, hard, ask, version.since, version.until, version)
 
 
-def _evidence(history: History, quota: str, name: str) -> Iterator[Piece]:
+def _evidence(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:
     """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
     pieces, all_quotas, objects = history.evidence.pieces, history.of_count(QUOTAS), watched(counted_resource(name))
 
@@ -154,7 +154,7 @@ def _evidence(history: History, quota: str, name: str) -> Iterator[Piece]:
     yield from pieces(absent, start, end)
 
 
-def _time_over(history: History, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
+def _time_over(history: NamespaceHistory, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
     since = history.period.since
     if slices and slices[0].since == since and slices[0].excess:
         return time_over(history.from_the_beginning, name, _slices(history.from_the_beginning, quota, name), since)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from ledger.books.history import History
+from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
 from ledger.coverage.completeness import REPORTED, Doubt
 from ledger.coverage.spans import Coverage, Gap
@@ -90,7 +90,7 @@ def _is_followed_locally(coverage: Coverage, gap: Gap, namespace: str | None) ->
     return True
 
 
-def doubt_rows(history: History) -> Iterator[Row]:
+def doubt_rows(history: NamespaceHistory) -> Iterator[Row]:
     """The doubts about single objects, folded by kind and reason."""
     since, until, _ = history.period
     alike: dict[tuple[str, str], list[Doubt]] = defaultdict(list)

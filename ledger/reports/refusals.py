@@ -2,13 +2,13 @@
 
 from sqlalchemy import select
 
-from ledger.books.history import History
+from ledger.books.history import NamespaceHistory
 from ledger.reports.numbers import Row
 from ledger.store import tables
 from ledger.times import format_time
 
 
-def read_refusals(history: History) -> list[Row]:
+def read_refusals(history: NamespaceHistory) -> list[Row]:
     """Most refused first. `message` is the latest one."""
     d = tables.denials.c
     query = select(tables.denials).where(

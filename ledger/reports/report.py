@@ -9,7 +9,7 @@ from decimal import Decimal
 from sqlalchemy import Connection
 
 from ledger.books.findings import Finding, read_findings
-from ledger.books.history import History
+from ledger.books.history import NamespaceHistory
 from ledger.books.moment import present, read_namespaces
 from ledger.books.period import Period, period_of
 from ledger.coverage.spans import WATCH_ONLY
@@ -23,7 +23,7 @@ from ledger.reports.chargeback import BY_NAMESPACE, Chargeback
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
 from ledger.reports.numbers import Row, counted
 from ledger.reports.quotas import (
-    Figure,
+    MeasuredFigure,
     may_have_other_quotas,
     read_figures,
     read_time_without_quota,
@@ -38,11 +38,11 @@ from ledger.times import format_time
 SHARED_NOT_JUDGED = "A GlobalResourceQuota gets no verdict here: `ledger usage --at TIME` gives its count."
 
 Report = dict[str, list[Row]]
-FigureHook = Callable[[History, Figure, list[Finding]], None] | None
+FigureHook = Callable[[NamespaceHistory, MeasuredFigure, list[Finding]], None] | None
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportOptions:
     """`output` and `section` matter only to the command that makes the report again."""
 
     cluster: str | None = None
@@ -58,16 +58,16 @@ class Request:
 def build_report(
     connection: Connection,
     clusters: list[Cluster],
-    request: Request,
+    options: ReportOptions,
     on_figure: FigureHook = None,
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Report:
     """`on_figure` sees each figure while its namespace is in memory. `progress` counts a cluster's namespaces."""
     report: Report = {section: [] for section in SECTIONS}
     for cluster in clusters:
-        for section, rows in _of_cluster(connection, cluster, request, on_figure, progress).items():
+        for section, rows in _of_cluster(connection, cluster, options, on_figure, progress).items():
             report[section] += rows
-    command = _command(request, report["summary"])
+    command = _command(options, report["summary"])
     for summary in report["summary"]:
         summary["command"] = command
     return report
@@ -76,26 +76,26 @@ def build_report(
 def _of_cluster(
     connection: Connection,
     cluster: Cluster,
-    request: Request,
+    options: ReportOptions,
     on_figure: FigureHook,
     progress: Callable[[int, int], None],
 ) -> Report:
     batches = list(read_batches(connection, cluster).values())
     coverage = coverage_of(batches)
-    period = period_of(cluster, coverage, request.since, request.until)
+    period = period_of(cluster, coverage, options.since, options.until)
     report: Report = {section: [] for section in SECTIONS}
     report["coverage"] = [
-        *record.batch_rows(cluster, batches, period, request.namespace),
+        *record.batch_rows(cluster, batches, period, options.namespace),
         *record.replay_rows(connection, cluster),
-        *record.gap_rows(cluster, batches, coverage, period, request.namespace),
+        *record.gap_rows(cluster, batches, coverage, period, options.namespace),
     ]
-    chargeback = Chargeback(cluster.name, request.grouping, request.prices)
-    namespaces = [name for name in read_namespaces(connection, cluster) if request.namespace in (None, name)]
-    wide = History(connection, cluster, coverage, CLUSTER_WIDE, period)
+    chargeback = Chargeback(cluster.name, options.grouping, options.prices)
+    namespaces = [name for name in read_namespaces(connection, cluster) if options.namespace in (None, name)]
+    wide = NamespaceHistory(connection, cluster, coverage, CLUSTER_WIDE, period)
     unlisted, has_shared = 0, False
     for done, namespace in enumerate(namespaces):
         progress(done, len(namespaces))
-        history = History(connection, cluster, coverage, namespace, period)
+        history = NamespaceHistory(connection, cluster, coverage, namespace, period)
         _add_namespace(report, history, on_figure)
         shared = list(times_under_shared_quotas(history, wide))
         report["no-quota"] += filter(None, [read_time_without_quota(history, shared)])
@@ -103,14 +103,14 @@ def _of_cluster(
         chargeback.add(history)
         unlisted += may_have_other_quotas(history)
     report["chargeback"] = list(chargeback.rows())
-    if request.namespace is None:
+    if options.namespace is None:
         report["changes"] += read_changes(wide)
     report["changes"].sort(key=lambda row: (row["at"], row["position"]))
-    report["summary"] = [_summary(report, cluster, request, period, unlisted, has_shared)]
+    report["summary"] = [_summary(report, cluster, options, period, unlisted, has_shared)]
     return report
 
 
-def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> None:
+def _add_namespace(report: Report, history: NamespaceHistory, on_figure: FigureHook) -> None:
     since, until, _ = history.period
     found = read_findings(history.connection, history.cluster, history.namespace, since=since, until=until - 1)
     findings = [finding for finding in found if finding.until != since or finding.since == since]
@@ -128,13 +128,13 @@ def _add_namespace(report: Report, history: History, on_figure: FigureHook) -> N
     report["coverage"] += record.doubt_rows(history)
 
 
-def _finding_row(history: History, finding: Finding) -> Row:
+def _finding_row(history: NamespaceHistory, finding: Finding) -> Row:
     times = {"since": format_time(finding.since), "until": finding.until and format_time(finding.until)}
     row = vars(finding) | times | {"count_in_period": _count_in_period(history, finding)}
     return {column: row[column] for column in SECTIONS["findings"]}
 
 
-def _count_in_period(history: History, finding: Finding) -> int | None:
+def _count_in_period(history: NamespaceHistory, finding: Finding) -> int | None:
     """A harm can outlast its requests. None where it cites too few of them to say how many fell in the period."""
     since, until, _ = history.period
     inside = since <= finding.since and (finding.until or present(history.cluster)) < until
@@ -147,7 +147,7 @@ def _count_in_period(history: History, finding: Finding) -> int | None:
 
 
 def _summary(
-    report: Report, cluster: Cluster, request: Request, period: Period, unlisted: int, has_shared: bool
+    report: Report, cluster: Cluster, options: ReportOptions, period: Period, unlisted: int, has_shared: bool
 ) -> Row:
     verdicts = Counter(row["verdict"] for row in report["verdicts"])
     caveats = []
@@ -165,7 +165,7 @@ def _summary(
     verdict = worst([*verdicts, *([UNKNOWN] if caveats else [])])
     return {
         "cluster": cluster.name,
-        "namespace": request.namespace,
+        "namespace": options.namespace,
         "verdict": verdict,
         "since": format_time(period.since),
         "until": format_time(period.until),
@@ -181,17 +181,17 @@ def _summary(
     }
 
 
-def _command(request: Request, summaries: list[Row]) -> str:
+def _command(options: ReportOptions, summaries: list[Row]) -> str:
     """It never names the database. An end on which the clusters' records differ is left to its default."""
     ends = {f"--{end}": {summary[end] for summary in summaries} for end in ("since", "until")}
     flags: list[tuple[str, str | None]] = [
         *((flag, times.pop()) for flag, times in ends.items() if len(times) == 1),
-        ("--cluster", request.cluster),
-        ("-n", request.namespace),
-        ("--group-by", None if request.grouping == BY_NAMESPACE else request.grouping),
-        *(("--price", f"{name}={price:f}") for name, price in request.prices.items()),
-        ("--section", request.section),
-        ("-o", None if request.output == "table" else request.output),
+        ("--cluster", options.cluster),
+        ("-n", options.namespace),
+        ("--group-by", None if options.grouping == BY_NAMESPACE else options.grouping),
+        *(("--price", f"{name}={price:f}") for name, price in options.prices.items()),
+        ("--section", options.section),
+        ("-o", None if options.output == "table" else options.output),
     ]
     return shlex.join(
         ["ledger", "report", *(word for flag, value in flags if value is not None for word in (flag, value))]

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from ledger.admission.manifests import Manifest
 from ledger.admission.verdict import unspecified
-from ledger.books.history import History, Slice, Step
+from ledger.books.history import Delta, NamespaceHistory, Slice
 from ledger.books.moment import read_namespaces
 from ledger.books.period import period_of
 from ledger.errors import LedgerError, excerpt
@@ -72,14 +72,14 @@ def what_if(
         period = period_of(cluster, coverage, since, until)
         for namespace in namespaces[cluster.name]:
             if here := [proposal for proposal in proposals if proposal.namespace in (None, namespace)]:
-                history = History(connection, cluster, coverage, namespace, period)
+                history = NamespaceHistory(connection, cluster, coverage, namespace, period)
                 for proposal in here:
                     if proposal.namespace or history.charges:
                         _try(history, proposal, result)
     return result
 
 
-def _try(history: History, proposal: Proposal, result: dict[str, list[Row]]) -> None:
+def _try(history: NamespaceHistory, proposal: Proposal, result: dict[str, list[Row]]) -> None:
     since, until, _ = history.period
     identity = {"cluster": history.cluster.name, "namespace": history.namespace, "quota": proposal.name}
     requests, figures = list(_unnamed(history, proposal)), {}
@@ -97,9 +97,9 @@ def _try(history: History, proposal: Proposal, result: dict[str, list[Row]]) -> 
         result["quotas"].append({column: row[column] for column in WHAT_IF_SECTIONS["quotas"]})
 
 
-def _crossings(history: History, name: str, hard: Quantity, slices: list[Slice]) -> Iterator[Row]:
+def _crossings(history: NamespaceHistory, name: str, hard: Quantity, slices: list[Slice]) -> Iterator[Row]:
     """Only an increase is checked. Within one instant, releases come first, then requests by position."""
-    crossed: list[tuple[Step, int, bool]] = []
+    crossed: list[tuple[Delta, int, bool]] = []
     for one in slices:
         if one.excess and one.level.at == one.since:
             used = one.level.used - sum(rise.amount for rise in one.level.rises)
@@ -118,7 +118,7 @@ def _crossings(history: History, name: str, hard: Quantity, slices: list[Slice])
         }
 
 
-def _unnamed(history: History, proposal: Proposal) -> Iterator[Row]:
+def _unnamed(history: NamespaceHistory, proposal: Proposal) -> Iterator[Row]:
     """A quota on cpu or memory refuses every pod that doesn't name it, however much room there is."""
     if not unspecified(proposal.hard, {"spec": {"containers": [{}]}}):
         return
@@ -133,13 +133,13 @@ def _unnamed(history: History, proposal: Proposal) -> Iterator[Row]:
                 yield _request(history, rise, entry) | {"reason": "must-specify", "resource": name} | amounts
 
 
-def _entries(history: History, rises: list[Step]) -> Iterator[Entry]:
+def _entries(history: NamespaceHistory, rises: list[Delta]) -> Iterator[Entry]:
     for some in in_slices([rise.position for rise in rises]):
         found = {entry.position: entry for entry in history.stored.reader.at_positions(history.connection, some)}
         yield from (found[position] for position in some)
 
 
-def _request(history: History, rise: Step, entry: Entry) -> Row:
+def _request(history: NamespaceHistory, rise: Delta, entry: Entry) -> Row:
     return {
         "at": format_time(rise.at),
         "position": rise.position,

@@ -11,8 +11,8 @@ from ledger.journal.clusters import SANDBOX, find_clusters
 from ledger.journal.database import Database
 from ledger.quota.rules import Rules
 from ledger.recording.recorder import Recorder
-from ledger.sources.sink.intake import Intake
 from ledger.sources.sink.listening import Timing
+from ledger.sources.sink.post_recorder import PostRecorder
 from ledger.sources.sink.posts import Post
 from ledger.times import SECOND, now
 
@@ -25,11 +25,11 @@ _STALL = 30 * SECOND
 log = logging.getLogger(__name__)
 
 
-class _Lane:
+class _Queue:
     """Work is done in the order of arrival, so that no heartbeat vouches for a post that is still waiting."""
 
-    def __init__(self, intake: Intake) -> None:
-        self.intake, self.thread = intake, ThreadPoolExecutor(1)
+    def __init__(self, posts: PostRecorder) -> None:
+        self.posts, self.thread = posts, ThreadPoolExecutor(1)
         self.waiting: list[int] = []
         self.beating: Future[None] | None = None
 
@@ -38,8 +38,8 @@ class _Lane:
 
     def beat(self, listening: Period, *, last: bool = False) -> Future[None]:
         if last or self.beating is None or self.beating.done():
-            self.beating = self.thread.submit(self.intake.beat, listening, last=last)
-            self.beating.add_done_callback(partial(_log_failure, "cannot record a heartbeat", self.intake))
+            self.beating = self.thread.submit(self.posts.beat, listening, last=last)
+            self.beating.add_done_callback(partial(_log_failure, "cannot record a heartbeat", self.posts))
         return self.beating
 
 
@@ -48,7 +48,7 @@ class Sink:
 
     def __init__(self, database: Database, timing: Timing, rules: Rules | None, settle: int | None) -> None:
         self._database, self._timing, self._rules, self._settle = database, timing, rules, settle
-        self._lanes: dict[str, _Lane] = {}
+        self._queues: dict[str, _Queue] = {}
         self._since = self._awake = now()
 
     def warm_up(self) -> None:
@@ -56,7 +56,7 @@ class Sink:
             names = [cluster.name for cluster in find_clusters(connection) if cluster.name != SANDBOX]
         for name in names[:MOST_CLUSTERS]:
             try:
-                self._lane(name).intake.recorder.warm_up()
+                self._queue(name).posts.recorder.warm_up()
             except LedgerError as error:
                 log.warning("cannot load a cluster", extra={"cluster": name, "error": str(error)})
         self.interrupt()
@@ -67,34 +67,34 @@ class Sink:
 
     async def take(self, cluster: str, post: Post) -> None:
         """Returns after the commit. Raises LedgerError if nothing was kept."""
-        lane = self._lane(cluster)
-        if not lane.has_room():
-            lane.intake.note_refusal(post, now())
+        queue = self._queue(cluster)
+        if not queue.has_room():
+            queue.posts.note_refusal(post, now())
             raise LedgerError(f"too many posts for cluster {cluster} are waiting to be recorded")
-        lane.waiting.append(size := len(post.observations))
+        queue.waiting.append(size := len(post.observations))
         try:
-            await asyncio.wrap_future(lane.thread.submit(lane.intake.record, post, self._listening()))
+            await asyncio.wrap_future(queue.thread.submit(queue.posts.record, post, self._listening()))
         finally:
-            lane.waiting.remove(size)
+            queue.waiting.remove(size)
 
     def note_unread(self, cluster: str) -> None:
-        if lane := self._lanes.get(cluster):
-            lane.intake.note_refusal(None, now())
+        if queue := self._queues.get(cluster):
+            queue.posts.note_refusal(None, now())
 
     async def keep_beating(self) -> None:
         pause = min(max(self._timing.delay // 8, SECOND // 2), _STALL // 2)
         while True:
             await asyncio.sleep(pause / SECOND)
             listening = self._listening()
-            for lane in self._lanes.values():
-                lane.beat(listening)
+            for queue in self._queues.values():
+                queue.beat(listening)
 
     def close(self, deaf_since: int) -> None:
         """Record how long this server listened, and the refused posts that nobody will now look out for."""
-        for lane in self._lanes.values():
-            lane.beat((self._since, max(self._since, deaf_since)), last=True)
-        for lane in self._lanes.values():
-            lane.thread.shutdown()
+        for queue in self._queues.values():
+            queue.beat((self._since, max(self._since, deaf_since)), last=True)
+        for queue in self._queues.values():
+            queue.thread.shutdown()
 
     def _listening(self) -> Period:
         if not 0 <= now() - self._awake < _STALL:
@@ -102,16 +102,16 @@ class Sink:
         self._awake = now()
         return self._since, self._awake
 
-    def _lane(self, cluster: str) -> _Lane:
-        if cluster not in self._lanes:
-            if len(self._lanes) == MOST_CLUSTERS:
+    def _queue(self, cluster: str) -> _Queue:
+        if cluster not in self._queues:
+            if len(self._queues) == MOST_CLUSTERS:
                 raise LedgerError(f"one server takes posts for at most {MOST_CLUSTERS:,} clusters")
             recorder = Recorder(self._database, cluster, self._rules, self._settle)
-            self._lanes[cluster] = _Lane(Intake(recorder, self._timing))
-        return self._lanes[cluster]
+            self._queues[cluster] = _Queue(PostRecorder(recorder, self._timing))
+        return self._queues[cluster]
 
 
-def _log_failure(message: str, intake: Intake, done: Future[None]) -> None:
+def _log_failure(message: str, posts: PostRecorder, done: Future[None]) -> None:
     if error := done.exception():
-        details = {"cluster": intake.recorder.name, "error": str(error)}
+        details = {"cluster": posts.recorder.name, "error": str(error)}
         log.warning(message, extra=details, exc_info=None if isinstance(error, LedgerError) else error)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ledger.admission.webhook.gate import Gate, changes_nothing
+from ledger.admission.webhook.reviewer import Reviewer, changes_nothing
 from ledger.admission.webhook.reviews import Answer, Review, write_in
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.clusters import find_clusters
@@ -29,18 +29,18 @@ class Webhook:
     lifetime: int
     enforce: bool
     rules: Rules | None
-    _lanes: dict[str, tuple[Gate, ThreadPoolExecutor]] = field(default_factory=dict)
+    _queues: dict[str, tuple[Reviewer, ThreadPoolExecutor]] = field(default_factory=dict)
     _waiting: int = 0
 
     def warm_up(self) -> None:
         for name in self._clusters():
             try:
-                self._lane(name)[0].review(None)
+                self._queue(name)[0].review(None)
             except LedgerError as error:
                 log.warning("cannot load a cluster", extra={"cluster": name, "error": str(error)})
 
     def knows(self, cluster: str) -> bool:
-        return cluster in self._lanes
+        return cluster in self._queues
 
     async def answer(self, cluster: str, review: Review, patience: int) -> Answer:
         self._waiting += 1
@@ -53,8 +53,8 @@ class Webhook:
             async with asyncio.timeout(patience / SECOND):
                 if not self.knows(cluster) and cluster not in await asyncio.to_thread(self._clusters):
                     raise LedgerError(f"it has no record of cluster {cluster}: run `ledger watch`")
-                gate, thread = self._lane(cluster)
-                return await asyncio.wrap_future(thread.submit(gate.review, write))
+                reviewer, thread = self._queue(cluster)
+                return await asyncio.wrap_future(thread.submit(reviewer.review, write))
         except TimeoutError:
             reason = detail = "its database did not answer in time"
         except LedgerError as error:
@@ -66,16 +66,16 @@ class Webhook:
         return Answer(doubts=(reason,))
 
     def close(self) -> None:
-        for _, thread in self._lanes.values():
+        for _, thread in self._queues.values():
             thread.shutdown(cancel_futures=True)
 
     def _clusters(self) -> list[str]:
         with self.database.reading() as connection:
             return [cluster.name for cluster in find_clusters(connection)]
 
-    def _lane(self, cluster: str) -> tuple[Gate, ThreadPoolExecutor]:
-        if cluster not in self._lanes:
-            gate = Gate(
+    def _queue(self, cluster: str) -> tuple[Reviewer, ThreadPoolExecutor]:
+        if cluster not in self._queues:
+            reviewer = Reviewer(
                 self.database,
                 cluster,
                 extra_quotas=self.extra_quotas,
@@ -83,5 +83,5 @@ class Webhook:
                 enforce=self.enforce,
                 rules=self.rules,
             )
-            self._lanes[cluster] = gate, ThreadPoolExecutor(1)
-        return self._lanes[cluster]
+            self._queues[cluster] = reviewer, ThreadPoolExecutor(1)
+        return self._queues[cluster]

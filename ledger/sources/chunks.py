@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.journal.batches import Damage, Source, Span
 from ledger.journal.observations import Observation
-from ledger.sources.envelopes.unwrapped import BlindSpot, Letter
+from ledger.sources.envelopes.unwrapped import BlindSpot, Unwrapped
 from ledger.sources.extent import Extent
 from ledger.sources.salvage import Loss
 from ledger.times import BEGINNING, FOREVER, SECOND
@@ -24,7 +24,7 @@ _JITTER = SECOND
 _at = attrgetter("at")
 
 
-class Parcel(msgspec.Struct, tag=True):
+class ParsedChunk(msgspec.Struct, tag=True):
     """One chunk of the cluster that the input names, if it names one. `clusters` are all it has named so far."""
 
     source: Source
@@ -44,7 +44,7 @@ class ExportBlock(msgspec.Struct, tag=True):
     data: bytes
 
 
-class Report(msgspec.Struct, tag=True):
+class ReadSummary(msgspec.Struct, tag=True):
     """The end of an input. `problems` are the first of `problem_count` reasons why it was not all read."""
 
     skipped: dict[str, int] = {}
@@ -61,7 +61,7 @@ class Report(msgspec.Struct, tag=True):
             self.problems.append(problem)
 
 
-Message = Parcel | ExportBlock | Report
+Message = ParsedChunk | ExportBlock | ReadSummary
 
 
 class Timeline:
@@ -91,10 +91,10 @@ class Timeline:
         self._previous = at
         self.extent.add(at, ended)
 
-    def weigh(self, letter: Letter) -> None:
-        self.has_stream |= letter.in_blind_stream
-        if letter.blind_spot is None and letter.at is not None:
-            self.sighted_at = min(self.sighted_at, letter.at)
+    def weigh(self, unwrapped: Unwrapped) -> None:
+        self.has_stream |= unwrapped.in_blind_stream
+        if unwrapped.blind_spot is None and unwrapped.at is not None:
+            self.sighted_at = min(self.sighted_at, unwrapped.at)
 
     def lose(self, loss: Loss, where: str, at: int | None = None) -> None:
         """The lost record lay between its neighbours, or near its envelope's time."""
@@ -113,7 +113,7 @@ class Timeline:
         self._damage += [Damage(min(one, other), max(one, other), where, *loss) for loss, where in self._losses.items()]
         self._losses.clear()
 
-    def take(self) -> Iterator[Parcel]:
+    def take(self) -> Iterator[ParsedChunk]:
         """All but the newest events. A log that runs backwards is put aside, to be handed over oldest first."""
         if self._spool or (self._handed_until == BEGINNING and self._runs_backwards()):
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
@@ -122,7 +122,7 @@ class Timeline:
         elif self.extent:
             yield self._hand_over(self.extent.measure(more=True)[1] - _JITTER, more=True)
 
-    def drain(self) -> Iterator[Parcel]:
+    def drain(self) -> Iterator[ParsedChunk]:
         if self._spool:
             with self._spool as spool:
                 while self._spooled:
@@ -139,7 +139,7 @@ class Timeline:
         steps = [later.at - earlier.at for earlier, later in pairwise(self.pending) if later.at != earlier.at]
         return sum(step < 0 for step in steps) > len(steps) * 3 // 4
 
-    def _hand_over(self, until: int, more: bool) -> Parcel:
+    def _hand_over(self, until: int, more: bool) -> ParsedChunk:
         pending = sorted(self.pending, key=_at)
         cut = max(bisect_right(pending, until, key=_at), len(pending) - CHUNK_SIZE // 2)
         handed, self.pending = pending[:cut], pending[cut:]
@@ -157,7 +157,7 @@ class Timeline:
             else []
         )
         damage, self._damage = self._damage, []
-        return Parcel("log", self.cluster, handed, spans, damage, more)
+        return ParsedChunk("log", self.cluster, handed, spans, damage, more)
 
     def _spans(self, since: int, until: int) -> list[Span]:
         if self.blind_spot is None or self.sighted_at <= since:

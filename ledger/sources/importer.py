@@ -18,9 +18,9 @@ from ledger.proof.restoring import Refused, Restored, restore
 from ledger.quota.rules import Rules
 from ledger.recording.recorder import Batch, Recorder
 from ledger.sources import worker
-from ledger.sources.chunks import ExportBlock, Message, Parcel, Report
+from ledger.sources.chunks import ExportBlock, Message, ParsedChunk, ReadSummary
 from ledger.sources.inputs import STDIN, files_in, open_input
-from ledger.sources.reading import Request, first_time
+from ledger.sources.reading import InputOptions, first_time
 from ledger.sources.snapshots import parse_kind
 from ledger.times import FOREVER
 
@@ -74,12 +74,12 @@ def import_inputs(
     A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
     cluster, raises LedgerError. A database given by its location is created only once there is something to record.
     """
-    request = Request("", at, tuple(map(parse_kind, kinds)), all_namespaces)
+    options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces)
     summaries = []
     with ExitStack() as stack:
         importer = _Importer(database, stack, cluster, join, rules, settle, progress)
         for path, is_named in _inputs(paths):
-            summaries.append(importer.import_file(path, request, is_named))
+            summaries.append(importer.import_file(path, options, is_named))
             if finished:
                 finished(summaries[-1])
     return summaries
@@ -102,15 +102,15 @@ def _start_of(path: str) -> int:
 @dataclass
 class _OpenBatch:
     batch: Batch
-    last: Parcel
+    last: ParsedChunk
     period: list[int] = field(default_factory=list)
 
-    def record(self, parcel: Parcel) -> None:
+    def record(self, chunk: ParsedChunk) -> None:
         self.batch.record(
-            parcel.observations, spans=parcel.spans, damage=parcel.damage, more=parcel.more, digests=parcel.digests
+            chunk.observations, spans=chunk.spans, damage=chunk.damage, more=chunk.more, digests=chunk.digests
         )
-        self.last = msgspec.structs.replace(parcel, observations=[], damage=[], digests=[])
-        ends = [*self.period, *(end for span in parcel.spans for end in (span.since, span.until))]
+        self.last = msgspec.structs.replace(chunk, observations=[], damage=[], digests=[])
+        ends = [*self.period, *(end for span in chunk.spans for end in (span.since, span.until))]
         self.period = [min(ends), max(ends)] if ends else []
 
     def commit(self) -> None:
@@ -129,7 +129,7 @@ class _Importer:
     progress: Progress | None
     recorders: dict[str, Recorder] = field(default_factory=dict)
 
-    def import_file(self, path: str, request: Request, is_named: bool) -> ImportSummary:
+    def import_file(self, path: str, options: InputOptions, is_named: bool) -> ImportSummary:
         # A file's name need not be UTF-8, but the batch's origin must be.
         name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
         try:
@@ -140,7 +140,7 @@ class _Importer:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         with (
             opened as stream,
-            closing(worker.read(stream, msgspec.structs.replace(request, name=name), self._get_ready)) as messages,
+            closing(worker.read(stream, msgspec.structs.replace(options, name=name), self._get_ready)) as messages,
         ):
             first = next(messages)
             if isinstance(first, ExportBlock):
@@ -155,7 +155,7 @@ class _Importer:
             for message in messages:
                 if isinstance(message, ExportBlock):
                     yield message.data
-                elif isinstance(message, Report) and message.problems:
+                elif isinstance(message, ReadSummary) and message.problems:
                     raise Refused(message.problems[0])
 
         def progress(count: int, reached: int) -> None:
@@ -168,34 +168,34 @@ class _Importer:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         return ImportSummary(name, restored=restored)
 
-    def _record(self, name: str, messages: Iterator[Message]) -> tuple[list[ImportedBatch], Report]:
+    def _record(self, name: str, messages: Iterator[Message]) -> tuple[list[ImportedBatch], ReadSummary]:
         clusters: dict[str | None, str] = {}
         batches: dict[str, _OpenBatch] = {}
-        report, count = Report(), 0
+        report, count = ReadSummary(), 0
         with ExitStack() as open_batches:
-            for parcel in messages:
-                if isinstance(parcel, Report):
-                    report = parcel
+            for chunk in messages:
+                if isinstance(chunk, ReadSummary):
+                    report = chunk
                     break
-                assert isinstance(parcel, Parcel)
-                if self.cluster is not None and len(parcel.clusters) > 1:
-                    several = ", ".join(parcel.clusters)
+                assert isinstance(chunk, ParsedChunk)
+                if self.cluster is not None and len(chunk.clusters) > 1:
+                    several = ", ".join(chunk.clusters)
                     report.complain(f"{name} holds several clusters ({several}): import it without --cluster")
                     break
-                if parcel.cluster not in clusters:
+                if chunk.cluster not in clusters:
                     _commit(batches.values())
-                    clusters[parcel.cluster] = cluster_for_writing(self._open(), self.cluster, parcel.cluster)
-                cluster = clusters[parcel.cluster]
+                    clusters[chunk.cluster] = cluster_for_writing(self._open(), self.cluster, chunk.cluster)
+                cluster = clusters[chunk.cluster]
                 # A recorder that is holding its commit holds the lock too.
                 _commit(batch for other, batch in batches.items() if other != cluster)
                 if cluster not in batches:
-                    opening = self._recorder(cluster).batch(parcel.source, name, join=self.join)
-                    batches[cluster] = _OpenBatch(open_batches.enter_context(opening), parcel)
-                batches[cluster].record(parcel)
-                count += len(parcel.observations)
-                if self.progress and parcel.spans:
-                    self.progress(name, count, parcel.spans[-1].until)
-                del parcel
+                    opening = self._recorder(cluster).batch(chunk.source, name, join=self.join)
+                    batches[cluster] = _OpenBatch(open_batches.enter_context(opening), chunk)
+                batches[cluster].record(chunk)
+                count += len(chunk.observations)
+                if self.progress and chunk.spans:
+                    self.progress(name, count, chunk.spans[-1].until)
+                del chunk
         return [
             ImportedBatch(
                 cluster, one.batch.number, one.last.source, one.batch.added, one.batch.repeated, *one.period or (0, 0)

@@ -7,8 +7,8 @@ from ledger.errors import LedgerError
 from ledger.journal.observations import LONGEST_NAME, Observation
 from ledger.quota import objects
 from ledger.sources.audit import EARLY_STAGES, Ignored, decode_event, observe_event
-from ledger.sources.chunks import MOST_PROBLEMS, Parcel, Report, Timeline
-from ledger.sources.envelopes.unwrapped import Letter
+from ledger.sources.chunks import MOST_PROBLEMS, ParsedChunk, ReadSummary, Timeline
+from ledger.sources.envelopes.unwrapped import Unwrapped
 from ledger.sources.salvage import MALFORMED, Loss, describe, salvage
 from ledger.times import FOREVER, format_time
 
@@ -19,7 +19,7 @@ _COSTED_BY_CONTENT = frozenset(
 
 
 class LogReader:
-    def __init__(self, name: str, report: Report, first_size: int) -> None:
+    def __init__(self, name: str, report: ReadSummary, first_size: int) -> None:
         self._name, self._report, self._first_size = name, report, first_size
         self.timelines: dict[str | None, Timeline] = {}
         self._losses_of_any_cluster: dict[Loss, str] = {}
@@ -32,7 +32,7 @@ class LogReader:
             seen = observe_event(decode_event(text))
         except MALFORMED:
             return False
-        self._add(self.timelines.get(None) or self._timeline(Letter(text)), seen)
+        self._add(self.timelines.get(None) or self._timeline(Unwrapped(text)), seen)
         return True
 
     def read_event(self, line: int, text: bytes) -> None:
@@ -41,27 +41,27 @@ class LogReader:
         except MALFORMED as error:
             self.read_broken(line, text, describe(error))
         else:
-            self._add(self._timeline(Letter(text)), seen)
+            self._add(self._timeline(Unwrapped(text)), seen)
 
-    def read_letter(self, line: int, letter: Letter) -> None:
-        if letter.event is None:
+    def read_letter(self, line: int, unwrapped: Unwrapped) -> None:
+        if unwrapped.event is None:
             self._report.skip("lines of other logs")
             return
-        timeline = self._timeline(letter)
-        timeline.weigh(letter)
+        timeline = self._timeline(unwrapped)
+        timeline.weigh(unwrapped)
         try:
-            seen = observe_event(decode_event(letter.event))
+            seen = observe_event(decode_event(unwrapped.event))
         except MALFORMED as error:
-            rest = salvage(letter.event, letter.at)
+            rest = salvage(unwrapped.event, unwrapped.at)
             if isinstance(rest, Loss):
-                timeline.lose(rest, f"{self._name}:{line}", letter.at)
+                timeline.lose(rest, f"{self._name}:{line}", unwrapped.at)
                 self._complain(line, describe(error), rest)
             elif rest:
                 self._add(timeline, rest)
             else:
                 self._report.skip("cut records that were no writes")
-                if letter.at is not None:
-                    timeline.saw(letter.at)
+                if unwrapped.at is not None:
+                    timeline.saw(unwrapped.at)
         else:
             self._add(timeline, seen)
 
@@ -70,7 +70,7 @@ class LogReader:
         if isinstance(rest, Loss):
             self.lose(line, rest)
         elif rest:
-            self._add(self._timeline(Letter(text)), rest)
+            self._add(self._timeline(Unwrapped(text)), rest)
         self._complain(line, reason, rest)
 
     def lose(self, line: int, loss: Loss) -> None:
@@ -89,14 +89,14 @@ class LogReader:
             cost = "so it is recorded without its bodies" if rest else "though it was no write"
         self._report.complain(f"{self._name}:{line}: cannot read this record ({reason}), {cost}")
 
-    def _timeline(self, letter: Letter) -> Timeline:
-        cluster = letter.cluster or None
+    def _timeline(self, unwrapped: Unwrapped) -> Timeline:
+        cluster = unwrapped.cluster or None
         if timeline := self.timelines.get(cluster):
-            timeline.blind_spot = timeline.blind_spot or letter.blind_spot
+            timeline.blind_spot = timeline.blind_spot or unwrapped.blind_spot
             return timeline
         if len(self.timelines) == MOST_CLUSTERS or len(cluster or "") > LONGEST_NAME:
             raise LedgerError(f"it names more than {MOST_CLUSTERS} clusters, or one of over {LONGEST_NAME} characters")
-        timeline = self.timelines[cluster] = Timeline(cluster, letter.blind_spot, self._first_size)
+        timeline = self.timelines[cluster] = Timeline(cluster, unwrapped.blind_spot, self._first_size)
         for loss, where in self._losses_of_any_cluster.items():
             timeline.lose(loss, where)
         return timeline
@@ -115,7 +115,7 @@ class LogReader:
             ):
                 self._bodiless[seen.resource] += 1
 
-    def finish(self) -> Iterator[Parcel]:
+    def finish(self) -> Iterator[ParsedChunk]:
         notes = self._report.notes
         if self._truncated:
             notes.append(

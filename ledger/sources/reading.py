@@ -8,9 +8,9 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, Parcel, Report
+from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, ParsedChunk, ReadSummary
 from ledger.sources.envelopes import Unwrap, eks, find_envelope
-from ledger.sources.envelopes.unwrapped import Letter, audit_text
+from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text
 from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
 from ledger.sources.inputs import CutShort, is_pipe, peek, read_blocks
 from ledger.sources.logs import LogReader
@@ -29,7 +29,7 @@ _EXPORT = re.compile(
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class Request(msgspec.Struct, frozen=True):
+class InputOptions(msgspec.Struct, frozen=True):
     """What to call an input, and what the user said of it if it is a snapshot."""
 
     name: str
@@ -39,19 +39,19 @@ class Request(msgspec.Struct, frozen=True):
     first_chunk: int = CHUNK_SIZE
 
 
-def read_input(stream: BinaryIO, request: Request) -> Iterator[Message]:
+def read_input(stream: BinaryIO, options: InputOptions) -> Iterator[Message]:
     """The input's chunks, then one report."""
-    reader = _Reader(request)
-    for parcel in reader.parcels(stream):
-        if isinstance(parcel, Parcel):
-            parcel.clusters = sorted(filter(None, reader.log.timelines))
-        yield parcel
+    reader = _Reader(options)
+    for chunk in reader.chunks(stream):
+        if isinstance(chunk, ParsedChunk):
+            chunk.clusters = sorted(filter(None, reader.log.timelines))
+        yield chunk
     yield reader.report
 
 
 def first_time(stream: BinaryIO) -> int | None:
     """The time of a log's first event, if that is near its start."""
-    reader = _Reader(Request(""))
+    reader = _Reader(InputOptions(""))
     try:
         for _, block in zip(range(8), _json_blocks(stream), strict=False):
             for start in range(0, len(block), 16384):
@@ -75,15 +75,15 @@ def _json_blocks(stream: BinaryIO) -> Iterator[bytes]:
 
 
 class _Reader:
-    def __init__(self, request: Request) -> None:
-        self._request, self.report = request, Report()
-        self.log = LogReader(request.name, self.report, request.first_chunk)
-        self._snapshot = SnapshotReader(request.name, self.report)
+    def __init__(self, options: InputOptions) -> None:
+        self._request, self.report = options, ReadSummary()
+        self.log = LogReader(options.name, self.report, options.first_chunk)
+        self._snapshot = SnapshotReader(options.name, self.report)
         self._framer = Framer(self._take_line)
         self.is_snapshot = self._is_log = self._is_export = False
         self._first_fault: str | None = None
 
-    def parcels(self, stream: BinaryIO) -> Iterator[Parcel | ExportBlock]:
+    def chunks(self, stream: BinaryIO) -> Iterator[ParsedChunk | ExportBlock]:
         name, cut = self._request.name, None
         try:
             yield from self._stream(stream)
@@ -98,19 +98,19 @@ class _Reader:
         try:
             self._finish_frames(cut)
             if self.is_snapshot:
-                request = self._request
-                yield from self._snapshot.finish(request.at, request.kinds, request.all_namespaces)
+                options = self._request
+                yield from self._snapshot.finish(options.at, options.kinds, options.all_namespaces)
             else:
                 yield from self.log.finish()
         except LedgerError as error:
             self.report.complain(f"{name}: {error}")
         if not (self._is_log or self.is_snapshot or self.log.timelines) and self._first_fault:
-            self.report = Report()
+            self.report = ReadSummary()
             self.report.complain(f"{name} is no audit log or snapshot ({self._first_fault})")
         elif self._is_log and self._request.at is not None:
             self.report.notes.append("--at dates snapshots only: a log's events keep their own times.")
 
-    def _stream(self, stream: BinaryIO) -> Iterator[Parcel | ExportBlock]:
+    def _stream(self, stream: BinaryIO) -> Iterator[ParsedChunk | ExportBlock]:
         can_stall, due, unread, size = is_pipe(stream), time.monotonic() + COMMIT_SECONDS, False, 0
         head, blocks = peek(_json_blocks(stream), 1)
         self._is_export = _EXPORT.match(head, 0, 4096) is not None
@@ -173,13 +173,13 @@ class _Reader:
             return
         try:
             keys = _decode_members(text).keys() if text.startswith(b"{") else None
-            letter = None if keys is not None else _bare_message(text)
+            unwrapped = None if keys is not None else _bare_message(text)
         except MALFORMED as error:
             self._read_broken(line, text, describe(error))
             return
-        if letter:
+        if unwrapped:
             self._found_log(line)
-            self.log.read_letter(line, letter)
+            self.log.read_letter(line, unwrapped)
         elif keys is None:
             self._read_broken(line, b"", "it is not a JSON object")
         elif "auditID" in keys or "stageTimestamp" in keys:
@@ -195,13 +195,13 @@ class _Reader:
 
     def _read_envelope(self, line: int, text: bytes, unwrap: Unwrap) -> None:
         try:
-            letters = unwrap(text)
+            contents = unwrap(text)
         except MALFORMED as error:
             self._read_broken(line, b"", describe(error) if self._is_log else "it is not an audit event")
             return
         self._found_log(line)
-        for letter in letters:
-            self.log.read_letter(line, letter)
+        for unwrapped in contents:
+            self.log.read_letter(line, unwrapped)
 
     def _found_log(self, line: int) -> None:
         # A log whose first line is cut may seem to begin with an object.
@@ -221,9 +221,9 @@ class _Reader:
             raise LedgerError(f"its first {MOST_STRANGE_RECORDS:,} records are not audit events")
 
 
-def _bare_message(text: bytes) -> Letter | None:
+def _bare_message(text: bytes) -> Unwrapped | None:
     """A CloudWatch message outside its object: a string picked by `--query`, or a line of an export task."""
     if not text.startswith(b'"'):
         return eks.unwrap_line(text)
     event = audit_text(msgspec.json.decode(text, type=str), "")
-    return Letter(event) if event else None
+    return Unwrapped(event) if event else None

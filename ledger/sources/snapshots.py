@@ -12,7 +12,7 @@ from ledger.journal.batches import Span
 from ledger.journal.observations import EVERY_NAMESPACE, LISTED, Observation, observe_object, parse_version, read_part
 from ledger.quota import objects
 from ledger.quota.objects import EVENTS, NAMESPACES, dig, qualified, resource_of
-from ledger.sources.chunks import CHUNK_SIZE, Parcel, Report
+from ledger.sources.chunks import CHUNK_SIZE, ParsedChunk, ReadSummary
 from ledger.sources.listings import Claims, claims_of, namespaced, observe_claims
 from ledger.sources.salvage import MALFORMED, describe
 from ledger.times import MINUTE, format_time, now, parse_timestamp
@@ -73,7 +73,7 @@ class _List:
 class SnapshotReader:
     """Each list vouches for itself alone: two commands' output in one file may be of different namespaces."""
 
-    def __init__(self, name: str, report: Report) -> None:
+    def __init__(self, name: str, report: ReadSummary) -> None:
         self._name, self._report = name, report
         self._listed: list[Observation] = []
         self._open: _List | None = None
@@ -165,7 +165,7 @@ class SnapshotReader:
                     at = parse_timestamp(text)
                     self._latest[at > self._present] = max(at, self._latest.get(at > self._present, at))
 
-    def finish(self, at: int | None, kinds: tuple[str, ...], all_namespaces: bool) -> Iterator[Parcel]:
+    def finish(self, at: int | None, kinds: tuple[str, ...], all_namespaces: bool) -> Iterator[ParsedChunk]:
         if not self._listed and not (all_namespaces and any(kinds or whole.kinds for whole in self._whole_lists)):
             return
         at = self._date(at)
@@ -185,7 +185,7 @@ class SnapshotReader:
         self._say_what_is_vouched(claims, everywhere)
         for start in range(0, len(observations), CHUNK_SIZE):
             end = start + CHUNK_SIZE
-            yield Parcel("snapshot", None, observations[start:end], [Span(at, at)], more=end < len(observations))
+            yield ParsedChunk("snapshot", None, observations[start:end], [Span(at, at)], more=end < len(observations))
 
     def _date(self, at: int | None) -> int:
         notes, latest = self._report.notes, self._latest.get(False, self._latest.get(True))

@@ -12,9 +12,9 @@ import msgspec
 from ledger.journal.chain import seal
 from ledger.journal.observations import Observation
 from ledger.processes import answer, second_process
-from ledger.sources.chunks import CHUNK_SIZE, Message, Parcel, Report
+from ledger.sources.chunks import CHUNK_SIZE, Message, ParsedChunk, ReadSummary
 from ledger.sources.inputs import GZIP, is_pipe
-from ledger.sources.reading import Request, read_input
+from ledger.sources.reading import InputOptions, read_input
 
 # Below this, starting a process costs more than it saves. Audit logs compress about fifteenfold.
 LARGE = 32 * 1024 * 1024
@@ -26,18 +26,18 @@ _REPETITIVE = [
 ]
 
 
-def read(stream: BinaryIO, request: Request, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
+def read(stream: BinaryIO, options: InputOptions, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
     """`meanwhile` is called if there is a wait for the first chunk."""
     if not _is_large(stream):
-        yield from read_input(stream, request)
+        yield from read_input(stream, options)
         return
     # The recorder has little to do until the first chunk, so that one is small.
-    argument = msgspec.json.encode(msgspec.structs.replace(request, first_chunk=CHUNK_SIZE // 5)).decode()
+    argument = msgspec.json.encode(msgspec.structs.replace(options, first_chunk=CHUNK_SIZE // 5)).decode()
     decode = msgspec.msgpack.Decoder(Message).decode
-    with second_process(__name__, argument, stream, f"{request.name}: the process that read it") as receive:
+    with second_process(__name__, argument, stream, f"{options.name}: the process that read it") as receive:
         meanwhile()
         message = None
-        while not isinstance(message, Report):
+        while not isinstance(message, ReadSummary):
             message = None  # Let go of the last chunk before taking the next.
             yield (message := _unpacked(decode(receive())))
 
@@ -51,9 +51,9 @@ def _is_large(stream: BinaryIO) -> bool:
     return False
 
 
-def _read_and_seal(request: str) -> Iterator[Message]:
-    for message in read_input(sys.stdin.buffer, msgspec.json.decode(request, type=Request)):
-        if isinstance(message, Parcel):
+def _read_and_seal(options: str) -> Iterator[Message]:
+    for message in read_input(sys.stdin.buffer, msgspec.json.decode(options, type=InputOptions)):
+        if isinstance(message, ParsedChunk):
             message.digests = list(map(seal, message.observations))
             message.packed, message.observations = _pack(message.observations), []
         yield message
@@ -68,7 +68,7 @@ def _pack(observations: list[Observation]) -> bytes:
 
 
 def _unpacked(message: Message) -> Message:
-    if isinstance(message, Parcel):
+    if isinstance(message, ParsedChunk):
         columns, message.packed = marshal.loads(message.packed), b""
         message.observations = list(map(Observation, *columns)) if columns else []
     return message

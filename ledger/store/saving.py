@@ -11,13 +11,13 @@ import msgspec
 from sqlalchemy import Connection, Table, bindparam, select
 
 from ledger.fold.charges import read_scopes
-from ledger.fold.state import Books, Unstored
+from ledger.fold.state import FoldState, Unstored
 from ledger.journal.allow_list import to_text
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices, insert_rows
 from ledger.journal.schema import metadata
 from ledger.judge.accounts import Account
-from ledger.judge.episodes import Verdict
+from ledger.judge.episodes import DraftFinding
 from ledger.judge.judge import Judge
 from ledger.quota.objects import PODS
 from ledger.quota.quantity import UNIT, Notation, Quantity, base_units
@@ -62,13 +62,13 @@ class Saver:
     def __len__(self) -> int:
         return len(self._rows[tables.versions]) + len(self._namespaces)
 
-    def take(self, books: Books, judge: Judge, changed_by: int) -> None:
-        cluster, namespace, rows = self.cluster.id, books.namespace, self._rows
+    def take(self, state: FoldState, judge: Judge, changed_by: int) -> None:
+        cluster, namespace, rows = self.cluster.id, state.namespace, self._rows
         undecided = judge.disputes.undecided(judge.accounts.values())
-        new, books.unstored, books.stored_serial = books.unstored, Unstored(), books.serial
+        new, state.unstored, state.stored_serial = state.unstored, Unstored(), state.serial
         # In key order, so that each page of the table is visited once.
         versions = [
-            (cluster, namespace, key, at, position, state) for (key, at), (position, state) in new.versions.items()
+            (cluster, namespace, key, at, position, counts) for (key, at), (position, counts) in new.versions.items()
         ]
         rows[tables.versions] += sorted(versions, key=itemgetter(2))
         rows[tables.charges] += [
@@ -93,20 +93,20 @@ class Saver:
         if judge.left_undecided:
             self._changes[_DROP_UNDECIDED].append(place)
         judge.left_undecided = bool(undecided)
-        for (quota, key, _), (verdict, until, closed_at) in judge.findings.items():
-            row = self._finding(namespace, quota, key, verdict, until, closed_at)
+        for (quota, key, _), (finding, until, closed_at) in judge.findings.items():
+            row = self._finding(namespace, quota, key, finding, until, closed_at)
             self._changes[_DROP_FINDING].append({**place, "key_id": row[2]})
             rows[tables.findings].append(row)
         judge.marks, judge.findings = [], {}
         disputed = {(doubt.name, doubt.concern.disputed) for doubt in undecided if doubt.until == FOREVER}
         figures = ",".join([_figures(account, judge, disputed) for account in judge.accounts.values()])
         self._namespaces[namespace] = (
-            cluster, namespace, max(books.time, judge.time), judge.due, books.serial, changed_by, f"[{figures}]",
+            cluster, namespace, max(state.time, judge.time), judge.due, state.serial, changed_by, f"[{figures}]",
             judge.pending_at, judge.marked_at,
         )  # fmt: skip
         # The store now knows of the objects that have gone.
-        for key in [key for key, version in books.versions.items() if version is None or version.gone]:
-            del books.versions[key]
+        for key in [key for key, version in state.versions.items() if version is None or version.gone]:
+            del state.versions[key]
 
     def hand_over(self) -> NewRows:
         """Instead of `flush`, where nothing is stored yet, so that there is nothing to change."""
@@ -122,22 +122,22 @@ class Saver:
         self._namespaces[namespace] = (self.cluster.id, namespace, 0, FOREVER, 0, 0, "[]", BEGINNING, BEGINNING)
 
     def _finding(
-        self, namespace: str, quota: str, key: str, verdict: Verdict, until: int, closed_at: int
+        self, namespace: str, quota: str, key: str, finding: DraftFinding, until: int, closed_at: int
     ) -> tuple[Any, ...]:
-        identity = "\0".join((self.cluster.name, namespace, quota, key, str(verdict.since)))
+        identity = "\0".join((self.cluster.name, namespace, quota, key, str(finding.since)))
         spelt = {
             name: {figure: str(Quantity(nanos, _notation(name, figures))) for figure, nanos in figures.items()}
-            for name, figures in verdict.amounts.items()
+            for name, figures in finding.amounts.items()
         }
         numbers = {
             name: {figure: msgspec.Raw(base_units(nanos)) for figure, nanos in figures.items()}
-            for name, figures in verdict.amounts.items()
+            for name, figures in finding.amounts.items()
         }
         return (
-            self.cluster.id, namespace, sha256(identity.encode()).hexdigest()[:12], quota, verdict.kind, verdict.cause,
-            verdict.since, until, closed_at, verdict.count, to_text(spelt), to_text(numbers),
-            to_text(sorted(verdict.evidence)), to_text(verdict.subjects), to_text(verdict.reasons),
-            int(verdict.confirmed),
+            self.cluster.id, namespace, sha256(identity.encode()).hexdigest()[:12], quota, finding.kind, finding.cause,
+            finding.since, until, closed_at, finding.count, to_text(spelt), to_text(numbers),
+            to_text(sorted(finding.evidence)), to_text(finding.subjects), to_text(finding.reasons),
+            int(finding.confirmed),
         )  # fmt: skip
 
     def flush(self) -> None:
@@ -204,14 +204,14 @@ def _figures(account: Account, judge: Judge, disputed: set[tuple[str, str]]) -> 
     """A quota's figures at the horizon, for the `usage` view: [quota, resource, used, hard, reported, complete]."""
     complete = judge.complete(account)
     if disputed:
-        lanes = zip(account.shape.names, complete, strict=True)
-        complete = tuple([whole and (account.quota.name, name) not in disputed for name, whole in lanes])
-    state = (account.used, account.report, complete)
-    if account.figures is None or account.figures[0] != state:
-        report, quota, forms = account.report, to_text(account.quota.name), account.shape.figure_forms
-        reported = list(map(_number, report.used)) if report else ["null"] * len(forms)
-        for lane in report.absent if report else ():
-            reported[lane] = "null"
-        rows = map(str.format, forms, repeat(quota), map(_number, account.used), reported, map(int, state[2]))
-        account.figures = (state, f"[{','.join(rows)}]")
+        slots = zip(account.shape.names, complete, strict=True)
+        complete = tuple([whole and (account.quota.name, name) not in disputed for name, whole in slots])
+    counts = (account.used, account.status, complete)
+    if account.figures is None or account.figures[0] != counts:
+        status, quota, forms = account.status, to_text(account.quota.name), account.shape.figure_forms
+        reported = list(map(_number, status.used)) if status else ["null"] * len(forms)
+        for slot in status.absent if status else ():
+            reported[slot] = "null"
+        rows = map(str.format, forms, repeat(quota), map(_number, account.used), reported, map(int, counts[2]))
+        account.figures = (counts, f"[{','.join(rows)}]")
     return account.figures[1]

@@ -58,7 +58,7 @@ def small_and_repeatable():
     settings = {
         "ledger.sources.inputs.BLOCK": 4096,
         "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
-        "ledger.sources.importer.Request": partial(importer.Request, first_chunk=CHUNK),
+        "ledger.sources.importer.InputOptions": partial(importer.InputOptions, first_chunk=CHUNK),
         "ledger.recording.replay._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("recorder", "replay", "retraction")},

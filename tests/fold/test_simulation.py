@@ -14,7 +14,7 @@ from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.recording.replay import replay
 from tests.support.feeding import listing, log, record_calmly, record_wildly, views, watch
-from tests.support.simulation import SECOND, START, History
+from tests.support.simulation import SECOND, START, NamespaceHistory
 
 # 47 evicts a pod that was bound during a gap.
 SEEDS = sorted({47, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 6)))})
@@ -57,7 +57,7 @@ def log_with_gaps(history, draw):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("evidence", [whole_log, log_with_gaps])
 def test_any_way_of_recording_gives_the_models_figures(database_url, evidence, seed):
-    draw, history = random.Random(seed), History(seed, managed=bool(seed % 2))
+    draw, history = random.Random(seed), NamespaceHistory(seed, managed=bool(seed % 2))
     inputs = evidence(history, draw)
     with Database.in_memory() as calm, Database(database_url, create=True) as wild:
         record_calmly(calm, inputs)

@@ -8,8 +8,8 @@ import pytest
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.recording.recorder import Recorder
-from ledger.sources.sink.intake import Intake
 from ledger.sources.sink.listening import Timing
+from ledger.sources.sink.post_recorder import PostRecorder
 from ledger.sources.sink.posts import read_post
 from ledger.store.batches import read_coverage
 from ledger.times import SECOND, parse_time
@@ -30,17 +30,20 @@ def post_of(*times):
 
 class Sink:
     def __init__(self, database, up=0, silence=300):
-        self.intake, self.up = Intake(Recorder(database, "default"), Timing(120 * SECOND, silence * SECOND)), at(up)
+        self.posts, self.up = (
+            PostRecorder(Recorder(database, "default"), Timing(120 * SECOND, silence * SECOND)),
+            at(up),
+        )
 
     def take(self, post, now):
-        self.intake.record(post, (self.up, at(now)))
+        self.posts.record(post, (self.up, at(now)))
 
     def refuse(self, post, now):
-        self.intake.note_refusal(post, at(now))
+        self.posts.note_refusal(post, at(now))
 
     def beat(self, *times, last=False):
         for now in times:
-            self.intake.beat((self.up, at(now)), last=last)
+            self.posts.beat((self.up, at(now)), last=last)
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ledger.admission.webhook import gate as gate_module
-from ledger.admission.webhook.gate import Gate
+from ledger.admission.webhook import reviewer as reviewer_module
 from ledger.admission.webhook.reservations import lock_reservations
+from ledger.admission.webhook.reviewer import Reviewer
 from ledger.admission.webhook.reviews import Answer, read_review, write_in
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
@@ -41,7 +41,9 @@ class Cluster:
     def __init__(self, database):
         self.database, self.clock, self.version = database, now() - MINUTE, 0
         self.batch, self.since = Recorder(database, "default").batch("watch", "test"), self.clock
-        self.gates = [Gate(database, "default", extra_quotas={}, lifetime=MINUTE, enforce=True) for _ in range(2)]
+        self.reviewers = [
+            Reviewer(database, "default", extra_quotas={}, lifetime=MINUTE, enforce=True) for _ in range(2)
+        ]
         self.namespaces = {
             name: self.see("namespaces", manifest("Namespace", name, labels={"tenant": tenant}))
             for name, tenant in ({"kube-system": "none", "other": "red"} | dict.fromkeys(MEMBERS, "green")).items()
@@ -64,8 +66,8 @@ class Cluster:
             self.batch.record([], [Span(self.since, self.clock)])
 
     def ask(self, obj, old=None, **fields):
-        self.gates.reverse()
-        return self.gates[0].review(write_in(read_review(json.dumps(review(obj, old, **fields)).encode())))
+        self.reviewers.reverse()
+        return self.reviewers[0].review(write_in(read_review(json.dumps(review(obj, old, **fields)).encode())))
 
     def free(self):
         return next((cpu for cpu in (3, 2, 1) if not self.ask(new_pod("x", cpu=str(cpu)), dryRun=True).refusal), 0)
@@ -75,7 +77,7 @@ class Cluster:
 def cluster(monkeypatch):
     with Database.in_memory() as database:
         cluster = Cluster(database)
-        monkeypatch.setattr(gate_module, "now", lambda: cluster.clock)
+        monkeypatch.setattr(reviewer_module, "now", lambda: cluster.clock)
         yield cluster
 
 

@@ -9,8 +9,8 @@ from functools import cache
 
 import yaml
 
-from ledger.sources.chunks import Report
-from ledger.sources.reading import Request, read_input
+from ledger.sources.chunks import ReadSummary
+from ledger.sources.reading import InputOptions, read_input
 from ledger.times import parse_timestamp
 from tests.support import RECORDINGS
 
@@ -210,12 +210,12 @@ def as_bytes(content):
 
 @dataclass
 class Reading:
-    parcels: list
-    report: Report
+    chunks: list
+    report: ReadSummary
 
     @property
     def observations(self):
-        return [observation for parcel in self.parcels for observation in parcel.observations]
+        return [observation for chunk in self.chunks for observation in chunk.observations]
 
     @property
     def names(self):
@@ -223,11 +223,11 @@ class Reading:
 
     @property
     def damage(self):
-        return [damage for parcel in self.parcels for damage in parcel.damage]
+        return [damage for chunk in self.chunks for damage in chunk.damage]
 
     @property
     def span(self):
-        return self.parcels[-1].spans[0]
+        return self.chunks[-1].spans[0]
 
 
 class _Trickle(io.BytesIO):
@@ -241,5 +241,5 @@ def read(content, block=1 << 30, **request):
     """`block` is the most bytes that one read of the input returns."""
     stream = _Trickle(as_bytes(content))
     stream.block = block
-    *parcels, report = read_input(stream, Request("in", **request))
-    return Reading(parcels, report)
+    *chunks, report = read_input(stream, InputOptions("in", **request))
+    return Reading(chunks, report)

@@ -26,10 +26,10 @@ def jittered():
 def test_no_chunk_is_late_for_the_span_before_it(events):
     got = read(lines(events), block=8192, first_chunk=100)
     assert got.observations == read(lines(EVENTS)).observations
-    assert [parcel.more for parcel in got.parcels] == [True] * (len(got.parcels) - 1) + [False]
-    assert len(got.parcels) >= 5
-    assert max(len(parcel.observations) for parcel in got.parcels) < 170
-    for earlier, later in pairwise(got.parcels):
+    assert [chunk.more for chunk in got.chunks] == [True] * (len(got.chunks) - 1) + [False]
+    assert len(got.chunks) >= 5
+    assert max(len(chunk.observations) for chunk in got.chunks) < 170
+    for earlier, later in pairwise(got.chunks):
         assert earlier.observations[-1].at <= earlier.spans[0].until < later.observations[0].at
     assert got.span == Span(moment(0.1), moment(59.9))
 
@@ -37,7 +37,7 @@ def test_no_chunk_is_late_for_the_span_before_it(events):
 def test_a_burst_at_one_moment_is_not_held_back_without_bound():
     got = read(lines(event(1, auditID=str(n)) for n in range(600)), block=8192, first_chunk=100)
     assert len(got.observations) == 600
-    assert max(len(parcel.observations) for parcel in got.parcels) < 170
+    assert max(len(chunk.observations) for chunk in got.chunks) < 170
 
 
 def test_ignored_events_count_toward_the_span():

@@ -9,7 +9,7 @@ import pytest
 
 from ledger.journal.batches import Damage, Span
 from ledger.journal.observations import read_part
-from ledger.sources.reading import Request, read_input
+from ledger.sources.reading import InputOptions, read_input
 from tests.sources import forms
 from tests.sources.forms import CANARY, compact, event, lines, moment, read
 
@@ -156,8 +156,8 @@ def test_a_disk_error_keeps_what_was_read():
                 return block
             raise OSError(errno.EIO, "Input/output error")
 
-    parcel, report = read_input(Failing(lines([event(1)]).encode()), Request("in"))
-    assert [write.name for write in parcel.observations] == ["p1"]
+    chunk, report = read_input(Failing(lines([event(1)]).encode()), InputOptions("in"))
+    assert [write.name for write in chunk.observations] == ["p1"]
     assert report.problems == ["in:2: Input/output error, so the rest was not read"]
 
 
@@ -172,4 +172,4 @@ def test_a_log_may_begin_in_the_middle_of_a_line():
 def test_an_unreadable_envelope_is_damage_to_every_cluster_of_the_file():
     first, last = (compact(forms.delivery([event(n)], cluster)) for n, cluster in ((1, "a"), (3, "b")))
     got = read(f"{first}\n{first[:300]}\n{last}\n")
-    assert [(parcel.cluster, len(parcel.damage)) for parcel in got.parcels] == [("a", 1), ("b", 1)]
+    assert [(chunk.cluster, len(chunk.damage)) for chunk in got.chunks] == [("a", 1), ("b", 1)]

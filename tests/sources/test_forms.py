@@ -25,7 +25,7 @@ def test_each_envelope_in_each_layout_gives_the_same_observations(sample, wrappi
     assert got.report.problems == []
     assert len(got.observations) > 15
     assert (got.observations, got.span) == (expected.observations, expected.span)
-    assert got.parcels[0].cluster == (None if wrapping in ("native", "eks") else "prod")
+    assert got.chunks[0].cluster == (None if wrapping in ("native", "eks") else "prod")
 
 
 @pytest.mark.parametrize("export", EXPORTS)
@@ -124,7 +124,7 @@ def test_gke_hides_pods_until_it_shows_a_nodes_write(writer, hidden):
     status["objectRef"]["subresource"] = "status"
     got = read(lines(map(log_entry, [event(1), status, event(3)])))
     seen_late = [Span(moment(1), moment(2), blind=("pods",)), Span(moment(2), moment(3))]
-    assert got.parcels[-1].spans == ([Span(moment(1), moment(3), hidden=hidden)] if hidden else seen_late)
+    assert got.chunks[-1].spans == ([Span(moment(1), moment(3), hidden=hidden)] if hidden else seen_late)
     assert ("Data Access" in "".join(got.report.notes)) == bool(hidden)
 
 

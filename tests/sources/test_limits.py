@@ -9,10 +9,10 @@ import tracemalloc
 import pytest
 
 from ledger.sources import chunks
-from ledger.sources.chunks import Parcel
+from ledger.sources.chunks import ParsedChunk
 from ledger.sources.importer import import_inputs
 from ledger.sources.inputs import BLOCK
-from ledger.sources.reading import Request, read_input
+from ledger.sources.reading import InputOptions, read_input
 from tests.sources import forms
 from tests.sources.forms import CANARY, EXPORTS, LAYOUTS, WRAPPINGS, as_bytes, compact, event, lines, pod, read
 from tests.support import ROOT
@@ -27,7 +27,7 @@ SPLINTERS = [b'"', b"\\", b"{", b"}", b"[", b"]", b",", b":", b"\n", b"\0", b"\x
 def assert_clean(content, **options):
     got = read(content, **options)
     assert CANARY not in repr(got.report)
-    assert all(span.since <= span.until for parcel in got.parcels for span in parcel.spans)
+    assert all(span.since <= span.until for chunk in got.chunks for span in chunk.spans)
     assert all(damage.since <= damage.until for damage in got.damage)
     return got
 
@@ -144,8 +144,8 @@ def test_memory_does_not_grow_with_an_arrays_length(tmp_path, monkeypatch, newes
         tracemalloc.start()
         try:
             with path.open("rb") as stream:
-                messages = read_input(stream, Request("in", first_chunk=200))
-                assert sum(len(parcel.observations) for parcel in messages if isinstance(parcel, Parcel)) == count
+                messages = read_input(stream, InputOptions("in", first_chunk=200))
+                assert sum(len(chunk.observations) for chunk in messages if isinstance(chunk, ParsedChunk)) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

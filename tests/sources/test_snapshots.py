@@ -151,7 +151,7 @@ def test_a_time_that_is_too_early_or_missing():
     assert early.span.until == moment(5)
     assert "--at is earlier" in early.report.notes[0]
     undated = read(lines([a_list(thing("Secret", "key", "shop"))]))
-    assert undated.parcels == []
+    assert undated.chunks == []
     assert "--at" in undated.report.problems[0]
 
 

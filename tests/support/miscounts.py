@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tests.support.simulation import CONTROLLER, QUOTAS, SECOND, History, recount
+from tests.support.simulation import CONTROLLER, QUOTAS, SECOND, NamespaceHistory, recount
 
 STANDING = 26 * SECOND
 
@@ -15,7 +15,7 @@ class Miscount(NamedTuple):
     until: int
 
 
-class FaultyHistory(History):
+class FaultyHistory(NamespaceHistory):
     """`rests` are moments with no write for 7 s on either side. `differences` hold what Kubernetes got wrong when."""
 
     def __init__(self, seed, **options):

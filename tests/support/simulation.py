@@ -49,7 +49,7 @@ def recount(objects, namespace, quota, at, *, twice=False):
     return used
 
 
-class History:
+class NamespaceHistory:
     """Kubernetes counts rightly here, but for the failed writes in `incidents`, each left standing for 15 s."""
 
     def __init__(self, seed, steps=120, *, managed=False):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from ledger.admission.verdict import Holding, Quota, holding
 from ledger.admission.webhook.reservations import Claim, Cost, Pending, Reservation, Reservations
 from ledger.admission.webhook.reviews import Write
-from ledger.books.latest import PRESENT, Latest
+from ledger.books.latest import PRESENT, LatestState
 from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
 from ledger.journal.entries import EntryReader
@@ -31,7 +31,7 @@ class Count:
     def __init__(
         self,
         connection: Connection,
-        latest: Latest,
+        latest: LatestState,
         reservations: Reservations,
         reader: EntryReader,
         rules: Rules,

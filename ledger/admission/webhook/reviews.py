@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ledger.admission.verdict import Request
+from ledger.admission.verdict import AdmissionRequest
 from ledger.errors import LedgerError
 from ledger.journal.observations import LONGEST_NAME, WRITE, as_object, observe_object
 from ledger.quota.objects import NAMESPACES, Object, qualified
@@ -37,7 +37,7 @@ class Write(NamedTuple):
     """`identity` is the object's name, or else stands in for it. `version` is the one that an update replaces."""
 
     namespace: str
-    request: Request
+    request: AdmissionRequest
     identity: str
     uid: str
     version: int
@@ -77,7 +77,7 @@ def write_in(review: Review) -> Write | None:
         raise LedgerError("the object's name cannot be stored")
     after = as_object(new.metadata, new.spec, new.status)
     before = as_object(old.metadata, old.spec, old.status) if old else None
-    request = Request(resource, new.name or after["metadata"].get("generateName") or "", after, before)
+    request = AdmissionRequest(resource, new.name or after["metadata"].get("generateName") or "", after, before)
     return Write(review.namespace, request, identity, new.uid, old.version if old else 0, bool(review.dryRun))
 
 

@@ -6,9 +6,9 @@ A module has `KEYS`, the top-level keys of which any one marks its records, and 
 from collections.abc import Callable, Iterable
 
 from ledger.sources.envelopes import aks, eks, gke
-from ledger.sources.envelopes.unwrapped import Letter
+from ledger.sources.envelopes.unwrapped import Unwrapped
 
-Unwrap = Callable[[bytes], list[Letter]]
+Unwrap = Callable[[bytes], list[Unwrapped]]
 
 _BY_KEY: dict[str, Unwrap] = {key: cloud.unwrap for cloud in (gke, aks, eks) for key in cloud.KEYS}
 

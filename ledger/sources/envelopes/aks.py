@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from ledger.sources.envelopes.unwrapped import Letter, audit_text, envelope_time
+from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text, envelope_time
 
 KEYS = ("AuditId", "log_s", "properties")
 
@@ -35,12 +35,12 @@ _decode_row = msgspec.json.Decoder(_Row).decode
 _decode_text = msgspec.json.Decoder(str).decode
 
 
-def unwrap(record: bytes) -> list[Letter]:
+def unwrap(record: bytes) -> list[Unwrapped]:
     row = {key: cell for key, cell in _decode_row(record).items() if len(cell) > 6 or bytes(cell) not in _EMPTY}
     # Azure spells the same identifier in capitals in one place and in small letters in another.
     cluster = _CLUSTER.search(_text(row, "resourceId", "_ResourceId", "ResourceId").lower())
     event = _from_columns(row) if "AuditId" in row else _from_log(row)
-    return [Letter(event, cluster[1] if cluster else None, envelope_time(_text(row, "time", "TimeGenerated")))]
+    return [Unwrapped(event, cluster[1] if cluster else None, envelope_time(_text(row, "time", "TimeGenerated")))]
 
 
 def _text(row: _Row, *keys: str) -> str:

@@ -4,7 +4,7 @@ import msgspec
 
 from ledger.quota.objects import NAMESPACES, PODS, Object
 from ledger.sources.audit import TRUNCATED
-from ledger.sources.envelopes.unwrapped import BlindSpot, Letter, envelope_time
+from ledger.sources.envelopes.unwrapped import BlindSpot, Unwrapped, envelope_time
 from ledger.times import SECOND
 
 KEYS = ("protoPayload", "insertId")
@@ -92,11 +92,11 @@ _decode_response = msgspec.json.Decoder(_Response, strict=False).decode
 _decode_named = msgspec.json.Decoder(_Named, strict=False).decode
 
 
-def unwrap(record: bytes) -> list[Letter]:
+def unwrap(record: bytes) -> list[Unwrapped]:
     entry = _decode_entry(record)
     payload, labels = entry.protoPayload, entry.labels or {}
     if payload is None or payload.serviceName != "k8s.io":
-        return [Letter(None)]
+        return [Unwrapped(None)]
     if not payload.methodName:
         raise msgspec.ValidationError("it has no protoPayload.methodName")
     verb, actor = payload.methodName.rpartition(".")[2], payload.authenticationInfo.principalEmail
@@ -130,7 +130,7 @@ def unwrap(record: bytes) -> list[Letter]:
     shows_nodes = ".pods.status." in payload.methodName and verb in ("patch", "update") and actor.startswith(_NODES)
     cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
     blind_spot = None if shows_nodes else _NO_DATA_ACCESS
-    return [Letter(msgspec.json.encode(event), cluster, at, blind_spot, entry.logName.endswith("data_access"))]
+    return [Unwrapped(msgspec.json.encode(event), cluster, at, blind_spot, entry.logName.endswith("data_access"))]
 
 
 def _target(resource_name: str) -> dict[str, str] | None:

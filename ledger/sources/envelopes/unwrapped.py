@@ -14,10 +14,10 @@ class BlindSpot(NamedTuple):
     advice: str
 
 
-class Letter(NamedTuple):
+class Unwrapped(NamedTuple):
     """`event` is an audit Event's JSON, perhaps cut by the cloud, or None for a line of some other log.
 
-    `at` is the envelope's own time. A blind spot lasts until the cluster's first letter that doesn't have it.
+    `at` is the envelope's own time. A blind spot lasts until the cluster's first record that doesn't have it.
     `in_blind_stream` says that the export includes the log stream to which the missing writes would go.
     """
 

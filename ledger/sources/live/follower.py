@@ -43,7 +43,7 @@ class Progress(NamedTuple):
     refused: bool = False
 
 
-class _Change(msgspec.Struct):
+class _WatchEvent(msgspec.Struct):
     type: str
     object: msgspec.Raw
 
@@ -139,7 +139,7 @@ class Follower(threading.Thread):
 
     def _take(self, line: bytes, at: int) -> None:
         try:
-            change = msgspec.json.decode(line, type=_Change)
+            change = msgspec.json.decode(line, type=_WatchEvent)
             if change.type == "ERROR":
                 status = msgspec.json.decode(change.object, type=Status)
                 raise ClusterError(f"the watch ended with {status.code}: {status.message[:300]}", status.code)

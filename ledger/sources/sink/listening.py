@@ -27,7 +27,7 @@ class Run(NamedTuple):
     last: int
 
 
-class Shift(msgspec.Struct, frozen=True):
+class Listening(msgspec.Struct, frozen=True):
     """A period in which some server was listening all the time, and what was posted then.
 
     `heard` posts came in time. `recorded` ones came later than an API server would send them, as from a log file,
@@ -40,42 +40,44 @@ class Shift(msgspec.Struct, frozen=True):
     recorded: tuple[Run, ...] = ()
 
 
-def with_post(shift: Shift, events: Period, timing: Timing) -> Shift:
-    """The post arrived at the shift's end. An event that is dated after that says nothing of the time between."""
-    arrived = shift.until
+def with_post(listening: Listening, events: Period, timing: Timing) -> Listening:
+    """The post arrived at the period's end. An event that is dated after that says nothing of the time between."""
+    arrived = listening.until
     if is_old(events, arrived, timing):
-        return msgspec.structs.replace(shift, recorded=_joined([*shift.recorded, Run(*events, *events)], timing))
+        return msgspec.structs.replace(
+            listening, recorded=_joined([*listening.recorded, Run(*events, *events)], timing)
+        )
     if events[0] > arrived + timing.delay:
-        return shift
+        return listening
     run = Run(arrived, arrived, events[0], min(events[1], arrived))
-    return msgspec.structs.replace(shift, heard=_joined([*shift.heard, run], timing))
+    return msgspec.structs.replace(listening, heard=_joined([*listening.heard, run], timing))
 
 
 def is_old(events: Period, arrived: int, timing: Timing) -> bool:
     return events[1] < arrived - timing.delay
 
 
-def united(shifts: Iterable[Shift], timing: Timing) -> tuple[Shift, ...]:
-    """Servers whose shifts overlap have between them seen every post."""
-    result: list[Shift] = []
-    for shift in sorted(shifts, key=lambda shift: shift.since):
-        if result and shift.since <= result[-1].until:
+def united(listenings: Iterable[Listening], timing: Timing) -> tuple[Listening, ...]:
+    """Servers whose periods overlap have between them seen every post."""
+    result: list[Listening] = []
+    for listening in sorted(listenings, key=lambda listening: listening.since):
+        if result and listening.since <= result[-1].until:
             before = result.pop()
-            heard, recorded = before.heard + shift.heard, before.recorded + shift.recorded
-            shift = Shift(
-                before.since, max(before.until, shift.until), _joined(heard, timing), _joined(recorded, timing)
+            heard, recorded = before.heard + listening.heard, before.recorded + listening.recorded
+            listening = Listening(
+                before.since, max(before.until, listening.until), _joined(heard, timing), _joined(recorded, timing)
             )
-        result.append(shift)
+        result.append(listening)
     return tuple(result[-_MOST_KEPT:])
 
 
-def vouched(shift: Shift, timing: Timing) -> Iterator[Period]:
-    yield from ((run.first, run.last) for run in shift.recorded)
-    for index, run in enumerate(shift.heard):
-        since, until = max(run.first, shift.since), shift.until - timing.delay
+def vouched(listening: Listening, timing: Timing) -> Iterator[Period]:
+    yield from ((run.first, run.last) for run in listening.recorded)
+    for index, run in enumerate(listening.heard):
+        since, until = max(run.first, listening.since), listening.until - timing.delay
         if index == 0 and since == run.first:  # A log that is posted may run on into the present.
-            since = min([since, *(old.last for old in shift.recorded if 0 < since - old.last <= timing.silence)])
-        if shift.until - run.until > timing.silence:
+            since = min([since, *(old.last for old in listening.recorded if 0 < since - old.last <= timing.silence)])
+        if listening.until - run.until > timing.silence:
             until = min(until, run.last)
         if since <= until:
             yield since, until

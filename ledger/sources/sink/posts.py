@@ -8,7 +8,7 @@ from ledger.coverage.spans import Period
 from ledger.errors import LedgerError
 from ledger.journal.batches import Damage
 from ledger.journal.observations import Observation
-from ledger.sources.chunks import CHUNK_SIZE, Report
+from ledger.sources.chunks import CHUNK_SIZE, ReadSummary
 from ledger.sources.logs import LogReader
 from ledger.sources.salvage import MALFORMED, describe
 
@@ -41,12 +41,12 @@ def read_post(body: bytes) -> Post | None:
         raise LedgerError(f"the list has more than {MOST_EVENTS:,} events: post it in parts")
     if not items:
         return None
-    report = Report()
+    report = ReadSummary()
     reader = LogReader("a post's item", report, CHUNK_SIZE)
     for number, item in enumerate(items, 1):
         reader.read_event(number, bytes(item))
-    parcels = list(reader.finish())
-    if not parcels:
+    chunks = list(reader.finish())
+    if not chunks:
         raise LedgerError(f"the list holds no audit event that can be read: {report.problems[0]}")
-    (parcel,), (timeline,) = parcels, reader.timelines.values()
-    return Post(parcel.observations, timeline.extent.measure()[:2], parcel.damage, report.problems)
+    (chunk,), (timeline,) = chunks, reader.timelines.values()
+    return Post(chunk.observations, timeline.extent.measure()[:2], chunk.damage, report.problems)

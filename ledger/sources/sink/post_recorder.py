@@ -17,7 +17,7 @@ from ledger.journal.database import in_slices
 from ledger.journal.entries import find_stored
 from ledger.journal.observations import Observation
 from ledger.recording.recorder import Batch, Recorder
-from ledger.sources.sink.listening import Shift, Timing, is_old, united, vouched, with_post
+from ledger.sources.sink.listening import Listening, Timing, is_old, united, vouched, with_post
 from ledger.sources.sink.posts import Post
 from ledger.store import tables
 from ledger.times import BEGINNING, FOREVER, MINUTE, format_time
@@ -46,11 +46,11 @@ class _Shared(msgspec.Struct):
     """Each server sees only some posts, so all share a batch: none repairs the damage of another, or goes alone."""
 
     batch: int | None = None
-    shifts: tuple[Shift, ...] = ()
+    listenings: tuple[Listening, ...] = msgspec.field(default=(), name="shifts")
 
 
-class Intake:
-    """For one thread at a time. `listening` is this server's unbroken time up to a post's arrival, or a heartbeat."""
+class PostRecorder:
+    """For one thread at a time. `awake` is this server's unbroken time up to a post's arrival, or a heartbeat."""
 
     def __init__(self, recorder: Recorder, timing: Timing) -> None:
         self.recorder, self._timing = recorder, timing
@@ -60,7 +60,7 @@ class Intake:
 
     def _start_afresh(self) -> None:
         self._batch: Batch = self.recorder.batch("sink", f"audit sink on {socket.gethostname()}")
-        self._own: Shift | None = None
+        self._own: Listening | None = None
         self._vouched: set[Period] = set()
 
     def note_refusal(self, post: Post | None, at: int) -> None:
@@ -80,35 +80,36 @@ class Intake:
                 ends = [end for each in self._refused for end in each.events]
                 self._refused = [Refused((min(ends), max(ends)), [], at)]
 
-    def beat(self, listening: Period, *, last: bool = False) -> None:
+    def beat(self, awake: Period, *, last: bool = False) -> None:
         """Only a post proves that the API server can reach this server, so until then it vouches for nothing."""
         if self._own or self._refused:
-            self.record(None, listening, last=last)
+            self.record(None, awake, last=last)
 
-    def record(self, post: Post | None, listening: Period, *, last: bool = False) -> None:
+    def record(self, post: Post | None, awake: Period, *, last: bool = False) -> None:
         try:
             with self.recorder.locked() as connection:
-                own, spans, closed = self._record(connection, post, listening, FOREVER if last else listening[1])
+                own, spans, closed = self._record(connection, post, awake, FOREVER if last else awake[1])
         except BaseException:
             if post:
-                self.note_refusal(post, listening[1])
+                self.note_refusal(post, awake[1])
             raise
         self._own, self._vouched = own, spans
         with self._refusing:
             self._refused = [refused for refused in self._refused if refused.events not in closed]
 
     def _record(
-        self, connection: Connection, post: Post | None, listening: Period, now: int
-    ) -> tuple[Shift | None, set[Period], set[Period]]:
-        """This server's shift, all that is vouched for, and the refusals that need no more looking out for."""
+        self, connection: Connection, post: Post | None, awake: Period, now: int
+    ) -> tuple[Listening | None, set[Period], set[Period]]:
+        """This server's time of listening, all that is vouched for, and the refusals that need no more looking out for."""
         (cluster,) = find_clusters(connection, self.recorder.name)
-        shared, known_damage, is_first = self._read_shared(connection, cluster, listening[0])
-        own = self._own and Shift(*listening, self._own.heard * (self._own.since == listening[0]), self._own.recorded)
+        shared, known_damage, is_first = self._read_shared(connection, cluster, awake[0])
+        own = self._own
+        own = own and Listening(*awake, own.heard * (own.since == awake[0]), own.recorded)
         if post:
-            own = with_post(own or Shift(*listening), post.events, self._timing)
+            own = with_post(own or Listening(*awake), post.events, self._timing)
         if own:
             joining = msgspec.structs.replace(own, since=BEGINNING) if is_first else own
-            shared.shifts = united([*shared.shifts, joining], self._timing)
+            shared.listenings = united([*shared.listenings, joining], self._timing)
 
         observations = _not_held(connection, cluster, post.observations, shared.batch) if post else []
         refusals = list(self._refused)
@@ -122,8 +123,12 @@ class Intake:
 
         spans = self._vouched
         # A post with nothing new leaves the passing of time to the heartbeat, so that a retry appends nothing.
-        if not post or observations or is_old(post.events, listening[1], self._timing):
-            spans = {_before(period, awaited) for shift in shared.shifts for period in vouched(shift, self._timing)}
+        if not post or observations or is_old(post.events, awake[1], self._timing):
+            spans = {
+                _before(period, awaited)
+                for listening in shared.listenings
+                for period in vouched(listening, self._timing)
+            }
         self._batch.number = shared.batch
         self._batch.record(observations, [Span(*period) for period in sorted(spans - self._vouched)], damage)
         shared.batch = self._batch.number
@@ -144,7 +149,7 @@ class Intake:
         ).first()
         if row is None or row.retracted_at or self._batch.number not in (None, shared.batch):
             self._start_afresh()
-        deserted = not self._own and all(shift.until < since - _NEW_BATCH_AFTER for shift in shared.shifts)
+        deserted = not self._own and all(listening.until < since - _NEW_BATCH_AFTER for listening in shared.listenings)
         if row is None or row.retracted_at or deserted:
             return _Shared(), set(), False
         return shared, set(msgspec.json.decode(row.vouches, type=Vouching).damage), False

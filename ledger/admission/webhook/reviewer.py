@@ -12,7 +12,7 @@ from ledger.admission.webhook.reservations import (
     read_head,
 )
 from ledger.admission.webhook.reviews import Answer, Write
-from ledger.books.latest import Latest
+from ledger.books.latest import LatestState
 from ledger.books.quotas import selects
 from ledger.journal.clusters import lock_cluster
 from ledger.journal.database import Database
@@ -26,7 +26,7 @@ from ledger.times import format_duration, now
 _TRIES_BESIDE_RECORDERS = 2
 
 
-class Gate:
+class Reviewer:
     """For one thread at a time. Unless it is to `enforce`, a write that it would refuse goes ahead, and so reserves."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Gate:
     ) -> None:
         self._database, self._cluster, self._offered = database, cluster, rules
         self._extra_quotas, self._lifetime, self._enforce = extra_quotas, lifetime, enforce
-        self._memory: tuple[Latest, Reservations, EntryReader] | None = None
+        self._memory: tuple[LatestState, Reservations, EntryReader] | None = None
 
     def review(self, write: Write | None) -> Answer:
         """With no write, only load the cluster."""
@@ -51,7 +51,7 @@ class Gate:
             # Recorders go on meanwhile, so a count stands only if the head has not moved while it was read.
             for attempt in itertools.count():
                 if memory is None or memory[0].rebuilds != cluster.rebuilds:
-                    memory = Latest(cluster), Reservations(cluster.id), EntryReader(cluster.id)
+                    memory = LatestState(cluster), Reservations(cluster.id), EntryReader(cluster.id)
                 (latest, reservations, _), at = memory, now()
                 reservations.catch_up(connection, latest.catch_up(connection, cluster, at))
                 count = Count(connection, *memory, rules_for(cluster, self._offered), at)
