@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 # Lightest first. Every command and the parsing process import this package, and must not pay for all of it.
-_HOMES = ("errors", "times", "quota.quantity", "quota.rules", "library")
+_HOMES = ("errors", "times", "quota.quantity", "quota.rules", "books.findings", "books.log", "books.usage", "library")
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,12 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import Annotated
 
 from ledger.errors import LedgerError, excerpt
+
+# Marks a result's field as a time, which JSON and CSV spell out.
+Moment = Annotated[int, "microseconds since 1970"]
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -13,6 +17,8 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 BEGINNING = -(2**62)
 FOREVER = 2**62
+# How far apart two API servers may date one moment: five seconds between their clocks, and the time to answer.
+CLOCK_SKEW = 5 * SECOND + SECOND // 2
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -7,7 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import ledger.admission.webhook.reservations
+import ledger.store.reservations
 import ledger.store.tables  # noqa: F401 (both add their tables to the metadata)
 from ledger.journal.database import Database
 from ledger.journal.schema import VERSION_TABLE, metadata

@@ -28,7 +28,8 @@ def _copy(path, url, monkeypatch):
         with Database(url, create=True, to_replay=True) as database, database.writing() as connection:
             (tables := MetaData()).reflect(connection)
             for name in tables.tables.keys() - {"ledger_version"}:
-                insert_rows(connection, tables.tables[name], execute(path, f"SELECT * FROM {name}"))
+                table = tables.tables[name]
+                insert_rows(connection, table, table.columns.keys(), execute(path, f"SELECT * FROM {name}"))
 
 
 def test_it_is_refused_until_upgraded_and_then_has_no_wrong_figure(old_ledger, ledger):

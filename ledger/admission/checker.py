@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from ledger.admission import hints
 from ledger.admission.cluster import ClusterState
@@ -10,7 +11,7 @@ from ledger.admission.defaults import for_create, for_update, with_additions
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Namespace
 from ledger.admission.trial import Trial, run_trial
-from ledger.admission.verdict import AdmissionRequest, Quota, Verdict
+from ledger.admission.verdict import AdmissionRequest, CountedQuota, Verdict
 from ledger.admission.workloads import ControllerStep, Workload
 from ledger.errors import LedgerError
 from ledger.quota.objects import NAMESPACES, QUOTAS, WORKLOADS, Object, dig
@@ -23,8 +24,10 @@ MOST_NODES = 5_000
 class Outcome:
     """`action` is what an admitted manifest did, in kubectl's words. `refused` is the write that was turned down."""
 
+    KEYS: ClassVar = ("kind", "namespace", "name", "allowed", "message", "hint")
+
     kind: str
-    namespace: str
+    namespace: str | None
     name: str
     allowed: bool | None
     action: str = ""
@@ -32,15 +35,9 @@ class Outcome:
     hints: list[str] = field(default_factory=list)
     refused: tuple[AdmissionRequest, Verdict] | None = None
 
-    def as_row(self) -> dict[str, object]:
-        return {
-            "kind": self.kind,
-            "namespace": self.namespace or None,
-            "name": self.name,
-            "allowed": self.allowed,
-            "message": self.message,
-            "hint": " ".join(self.hints) or None,
-        }
+    @property
+    def hint(self) -> str | None:
+        return " ".join(self.hints) or None
 
 
 def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying: bool = False) -> Outcome:
@@ -50,7 +47,7 @@ def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying
     `applying` to the sandbox rolls out only a change that it can see.
     """
     resource, namespace = state.locate(manifest, flag)
-    outcome = Outcome(manifest.kind, "" if resource == NAMESPACES else namespace.name, manifest.name, True)
+    outcome = Outcome(manifest.kind, None if resource == NAMESPACES else namespace.name or None, manifest.name, True)
     if state.is_sandbox and resource != NAMESPACES:
         state.ensure_exists(namespace)
     request = _request(state, namespace, resource, manifest)
@@ -109,7 +106,7 @@ def _judge(
     steps: Sequence[ControllerStep],
     outcome: Outcome,
 ) -> None:
-    pairs, shared = list(namespace.quotas()), state.shared_quotas(namespace)
+    pairs, shared = list(namespace.quotas()), list(state.shared_counts(namespace))
     ours, theirs = [own for own, _ in pairs] + shared, [reported for _, reported in pairs] + shared
     trial = run_trial(state, namespace, ours, request, steps)
     outcome.refused, outcome.message = trial.refusal, trial.refusal[1].message if trial.refusal else None
@@ -159,13 +156,13 @@ def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Admissio
         return None
     if reason := namespace.why_incomplete(QUOTAS, ()) or min(namespace.stale_quotas.values(), default=None):
         return reason, f"namespaces,{QUOTAS},limitranges,pods"
-    if state.shared_specs() and not namespace.knows_labels():
+    if state.shared_quotas() and not namespace.knows_labels():
         return f"the present labels of namespace {namespace.name} are not on record", NAMESPACES
     return None
 
 
 def _most_that_fit(
-    state: ClusterState, quotas: Sequence[Quota], own: AdmissionRequest, workload: Workload, most: int
+    state: ClusterState, quotas: Sequence[CountedQuota], own: AdmissionRequest, workload: Workload, most: int
 ) -> int:
     def trial(replicas: int) -> Trial:
         return run_trial(state, workload.namespace, quotas, own, workload.steps(replicas))
@@ -174,7 +171,7 @@ def _most_that_fit(
 
 
 def _fits_without_overlap(
-    state: ClusterState, quotas: Sequence[Quota], own: AdmissionRequest, workload: Workload, replicas: int
+    state: ClusterState, quotas: Sequence[CountedQuota], own: AdmissionRequest, workload: Workload, replicas: int
 ) -> bool:
     made = [step._replace(released=()) for step in workload.steps(replicas)]
     trial = run_trial(state, workload.namespace, quotas, own, [ControllerStep(tuple(workload.running())), *made])

@@ -1,50 +1,33 @@
 """A cluster at one moment, as the ledger has it and as manifests then change it. Namespaces load when first needed."""
 
 import random
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from ledger.admission.defaults import Classes, for_create
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Key, Namespace
-from ledger.admission.verdict import Holding, Quota, holding
-from ledger.books.quotas import Roster, selects
+from ledger.admission.verdict import CountedQuota
+from ledger.books.counts import QuotaCount
+from ledger.books.shared import Roster
+from ledger.coverage.completeness import FIRST_NAMESPACE
 from ledger.errors import LedgerError
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.quota import objects
 from ledger.quota.costs import counted_resource
 from ledger.quota.deletion import is_removed
-from ledger.quota.objects import DEFINITIONS, GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object, dig, qualified
-from ledger.quota.quantity import ZERO, add
+from ledger.quota.holdings import Holding, holding
+from ledger.quota.kinds import CLUSTER_SCOPED
+from ledger.quota.objects import DEFINITIONS, NAMESPACES, PODS, QUOTAS, Object, dig, qualified
+from ledger.quota.quotas import SHARED_KINDS, GivenQuotas, Quota
 from ledger.quota.rules import Rules
 from ledger.times import SECOND, format_time, parse_timestamp
 
 SANDBOX_NODE = "sandbox"
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
-_CLUSTER_SCOPED = frozenset(
-    qualified(plural, group)
-    for group, plurals in {
-        "": "nodes persistentvolumes",
-        "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations "
-        "mutatingadmissionpolicies mutatingadmissionpolicybindings "
-        "validatingadmissionpolicies validatingadmissionpolicybindings",
-        "apiextensions.k8s.io": "customresourcedefinitions",
-        "apiregistration.k8s.io": "apiservices",
-        "capsule.clastix.io": "globalresourcequotas tenants",
-        "certificates.k8s.io": "certificatesigningrequests clustertrustbundles",
-        "flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
-        "networking.k8s.io": "ingressclasses ipaddresses servicecidrs",
-        "node.k8s.io": "runtimeclasses",
-        "rbac.authorization.k8s.io": "clusterroles clusterrolebindings",
-        "resource.k8s.io": "deviceclasses resourceslices",
-        "scheduling.k8s.io": "priorityclasses",
-        "storage.k8s.io": "csidrivers csinodes storageclasses volumeattachments volumeattributesclasses",
-    }.items()
-    for plural in plurals.split()
-)
 
 
 class ObjectWrite(NamedTuple):
@@ -59,7 +42,7 @@ class ObjectWrite(NamedTuple):
 
 
 class ClusterState:
-    """`extra_quotas` are GlobalResourceQuota specs by name, which replace recorded ones of the same name."""
+    """`remedy` says how to complete a count, where an import is not the way."""
 
     def __init__(
         self,
@@ -68,14 +51,13 @@ class ClusterState:
         at: int,
         rules: Rules,
         *,
-        is_sandbox: bool = False,
-        extra_quotas: Mapping[str, Object] | None = None,
+        is_sandbox: bool,
+        given: GivenQuotas,
+        remedy: str | None,
     ) -> None:
-        self.at, self.rules, self.is_sandbox = at, rules, is_sandbox
-        # How to complete a count, where an import is not the way.
-        self.remedy: str | None = None
+        self.at, self.rules, self.is_sandbox, self.remedy = at, rules, is_sandbox, remedy
         self.changes: list[ObjectWrite] = []
-        self._load, self._roster, self._extra_quotas = load, cache(roster), dict(extra_quotas or {})
+        self._load, self._roster, self._given = load, cache(roster), given
         self._loaded: dict[str, Namespace] = {}
         self._random = random.Random(at)  # The same check then gives the same message.
         self.wide = self.namespace(CLUSTER_WIDE)
@@ -89,7 +71,7 @@ class ClusterState:
 
     def locate(self, manifest: Manifest, flag: str | None) -> tuple[str, Namespace]:
         """A manifest's resource, and the namespace that it is filed under."""
-        resource, is_wide = manifest.resource, manifest.resource in _CLUSTER_SCOPED
+        resource, is_wide = manifest.resource, manifest.resource in CLUSTER_SCOPED
         for definition in self.wide.objects(DEFINITIONS).values():
             group, names = definition["spec"].get("group"), definition["spec"].get("names") or {}
             if (group, names.get("kind")) == (resource.partition(".")[2], manifest.kind) and names.get("plural"):
@@ -112,7 +94,7 @@ class ClusterState:
         """Whether the namespace is known not to exist. A listing without kube-system may be of chosen ones only."""
         if not self._is_unlisted(namespace):
             return False
-        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or "kube-system" in self._roster().labels
+        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or FIRST_NAMESPACE in self._roster().labels
 
     def _is_unlisted(self, namespace: Namespace) -> bool:
         if namespace.holdings:
@@ -123,27 +105,27 @@ class ClusterState:
         if namespace.name and namespace.get(key := (NAMESPACES, namespace.name)) is None:
             self.put(namespace, key, for_create(NAMESPACES, namespace.name, {}, {}, self.classes()))
 
-    def shared_specs(self) -> dict[str, Object]:
-        return {name: obj["spec"] for name, obj in self.wide.objects(GLOBAL_QUOTAS).items()} | self._extra_quotas
+    def shared_quotas(self) -> list[Quota]:
+        held = {
+            name: Quota.of(kind, name, obj["spec"])
+            for kind in SHARED_KINDS
+            for name, obj in self.wide.objects(kind).items()
+        }
+        return sorted({**held, **self._given}.values(), key=attrgetter("name"))
 
-    def shared_quotas(self, namespace: Namespace) -> list[Quota]:
-        """The GlobalResourceQuotas that select this namespace, each with its total."""
-        quotas = []
-        for name, spec in sorted(self.shared_specs().items()):
-            if selects(spec, namespace.labels()):
-                total = Quota.of(name, spec.get("quota") or {}, {}, shared=True)
-                doubted = dict.fromkeys(total.hard, ZERO) if self._roster().shortfall else {}
-                for member in self._members(spec):
-                    share = member.count(name, spec.get("quota") or {})
-                    total = total.moved(share.used)
-                    doubted = add(doubted, share.doubted if member.knows_labels() else share.used)
-                quotas.append(replace(total, doubted=doubted))
-        return quotas
+    def shared_counts(self, namespace: Namespace) -> Iterator[CountedQuota]:
+        """The quotas that span namespaces and have this one as a member, each with its total."""
+        for quota in (quota for quota in self.shared_quotas() if quota.selects(namespace.labels())):
+            shares = {}
+            for member in self._members(quota):
+                share = member.share(quota)
+                shares[member.name] = share if member.knows_labels() else share._replace(doubted=share.used)
+            yield CountedQuota.counting(quota, QuotaCount(quota, shares, shortfall=self._roster().shortfall).total)
 
     def why_doubted(self, namespace: Namespace, quota: Quota, name: str) -> tuple[str, str]:
         """Why a count is incomplete, and the kinds whose listing would complete it."""
         kinds = ",".join(dict.fromkeys([counted_resource(name), NAMESPACES if quota.shared else QUOTAS]))
-        for member in self._members(self.shared_specs()[quota.name]) if quota.shared else [namespace]:
+        for member in self._members(quota) if quota.shared else [namespace]:
             if reason := member.why_incomplete(name, quota.scopes):
                 return (f"in namespace {member.name} {reason}" if quota.shared else reason), kinds
         shortfall = self._roster().shortfall
@@ -183,9 +165,9 @@ class ClusterState:
     def known_namespaces(self) -> list[str]:
         return sorted({*self._roster().labels, *self._loaded} - {CLUSTER_WIDE})
 
-    def _members(self, spec: Object) -> list[Namespace]:
+    def _members(self, quota: Quota) -> list[Namespace]:
         labels = self._roster().labels | {name: loaded.labels() for name, loaded in self._loaded.items()}
-        return [self.namespace(name) for name in sorted(labels) if selects(spec, labels[name])]
+        return [self.namespace(name) for name in sorted(labels) if quota.selects(labels[name])]
 
     def _clear_ended_pods(self, namespace: Namespace) -> None:
         """What a kubelet would have done by now."""

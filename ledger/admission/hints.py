@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from ledger.admission.cluster import ClusterState
 from ledger.admission.namespace import Namespace
 from ledger.admission.trial import Trial
-from ledger.admission.verdict import Quota
+from ledger.admission.verdict import CountedQuota
 from ledger.admission.workloads import Workload
 from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RUNTIME_CLASSES
 from ledger.quota.quantity import ZERO, Quantity
+from ledger.wording import counted
 
 
 def how_to_complete(state: ClusterState, kinds: str) -> str:
@@ -78,7 +79,8 @@ def on_kubernetes(ours: Trial, theirs: Trial) -> Iterator[str]:
 def on_rollout(workload: Workload, *, fits_at_rest: bool) -> Iterator[str]:
     """`fits_at_rest` says that only the overlap of old and new pods was refused."""
     if workload.is_rolling():
-        yield f"Counted as a rolling update of {_pods(len(workload.running()))} at its peak, terminating ones included."
+        pods = counted(len(workload.running()), "pod")
+        yield f"Counted as a rolling update of {pods} at its peak, terminating ones included."
     if fits_at_rest:
         yield (
             "Only that peak is too high: it fits once the old pods are gone. The ledger stores no images, "
@@ -97,12 +99,8 @@ def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> I
             yield f"RuntimeClass {name} is not on record, so no overhead was counted."
 
 
-def _title(quota: Quota, plain: str = "Quota") -> str:
-    return f"{'GlobalResourceQuota' if quota.shared else plain} {quota.name}"
-
-
-def _pods(count: int) -> str:
-    return f"{count} pod{'s' * (count != 1)}"
+def _title(quota: CountedQuota, plain: str = "Quota") -> str:
+    return f"{quota.kind.name if quota.shared else plain} {quota.name}"
 
 
 def _spelt(amount: Quantity, like: Quantity) -> str:

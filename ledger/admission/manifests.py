@@ -13,7 +13,8 @@ from ledger.admission.validation import check_namespace, validate
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import WRITE, as_object, observe_object
-from ledger.quota.objects import GLOBAL_QUOTAS, WORKLOADS, Object, dig, resource_of
+from ledger.quota.objects import WORKLOADS, Object, dig, resource_of
+from ledger.quota.quotas import SHARED_KINDS, GivenQuotas, Quota
 
 _NAME = re.compile(r'[^\s/%"]{1,253}')
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]{0,62}")
@@ -46,7 +47,8 @@ def read_manifests(paths: Iterable[str], *, names_only: bool = False) -> list[Ma
         for where, item in _items(origin, document)
     ]
     if not manifests:
-        raise LedgerError(f"there is no manifest in {', '.join('standard input' if p == '-' else p for p in paths)}")
+        places = ", ".join("standard input" if path == "-" else path for path in paths)
+        raise LedgerError(f"there is no manifest in {places}" if paths else "no file of manifests was given")
     return manifests
 
 
@@ -60,13 +62,12 @@ def parse_manifest(document: Any, origin: str, *, names_only: bool = False) -> M
         raise LedgerError(f"{origin}: the manifest holds a value that JSON can't carry, such as NaN") from None
 
 
-def read_global_quota_specs(paths: Iterable[str]) -> dict[str, Object]:
-    """The specs of the GlobalResourceQuotas in these files, by name."""
+def read_shared_quotas(paths: Iterable[str]) -> GivenQuotas:
     manifests = read_manifests(paths)
     for manifest in manifests:
-        if manifest.resource != GLOBAL_QUOTAS:
+        if manifest.resource not in SHARED_KINDS:
             raise LedgerError(f"{manifest.origin} is not a GlobalResourceQuota of capsule.clastix.io/v1beta2")
-    return {manifest.name: manifest.object["spec"] for manifest in manifests}
+    return {one.name: Quota.of(one.resource, one.name, one.object["spec"]) for one in manifests}
 
 
 def _items(origin: str, document: Any) -> Iterator[tuple[str, Any]]:

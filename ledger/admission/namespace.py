@@ -4,10 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ledger.admission.verdict import Holding, Quota
-from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, PODS, QUOTAS, WORKLOADS, Object, controller_of, dig
-from ledger.quota.quantity import ZERO, Amounts, Quantity, add, parse_amounts
-from ledger.quota.scopes import Predicate, ScopeSet, matches, predicate
+from ledger.admission.verdict import CountedQuota
+from ledger.books.counts import Share
+from ledger.coverage.completeness import Shortfall
+from ledger.quota.costs import counted_resource
+from ledger.quota.holdings import Holding, Holdings
+from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, QUOTAS, WORKLOADS, Object, controller_of, dig
+from ledger.quota.owners import deployment_behind
+from ledger.quota.quantity import ZERO, parse_amounts
+from ledger.quota.quotas import Quota
+from ledger.quota.scopes import Predicate
 
 Key = tuple[str, str]
 """A resource and a name."""
@@ -23,8 +29,7 @@ class Namespace:
         self.stale_quotas: dict[str, str] = {}
         self.holdings: dict[Key, Holding] = {}
         self._objects: defaultdict[str, dict[str, Object]] = defaultdict(dict)
-        self._totals: dict[tuple[str, ScopeSet], Amounts] = {}
-        self._recorded: dict[tuple[str, ScopeSet], Amounts] = {}
+        self._totals, self._recorded = Holdings(), Holdings()
         self._dependants: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
 
     def get(self, key: Key) -> Object | None:
@@ -45,8 +50,8 @@ class Namespace:
         if key in self.holdings:
             self._release(key)
         self._objects[key[0]][key[1]], self.holdings[key] = obj, held
-        self._totals[held[:2]] = add(self._totals.get(held[:2], {}), held.amounts)
-        for owner in _owners(key, obj):
+        self._totals.add(held)
+        for owner in _owners(obj):
             self._dependants[owner][key] = None
 
     def remove(self, key: Key) -> None:
@@ -55,7 +60,7 @@ class Namespace:
 
     def end_of_record(self) -> None:
         """All that was put so far came from the ledger. What follows comes from manifests."""
-        self._recorded = dict(self._totals)
+        self._recorded = self._totals.copy()
 
     def dependants(self, owner: Key) -> list[Key]:
         """What an object controls, directly or not, oldest first."""
@@ -73,54 +78,37 @@ class Namespace:
     def limit_ranges(self) -> dict[str, Object]:
         return {name: obj["spec"] for name, obj in self._objects[LIMIT_RANGES].items()}
 
-    def count(self, name: str, spec: Object) -> Quota:
-        """This namespace's count under a quota's spec, which need not be one of its own."""
-        quota = Quota.of(name, spec, _total(self._totals, predicate(spec)))
-        doubted = [key for key in quota.hard if self.why_incomplete(key, quota.scopes)]
-        recorded = _total(self._recorded, quota.scopes) if doubted else {}
-        return replace(quota, doubted={key: recorded.get(key, ZERO) for key in doubted})
+    def share(self, quota: Quota) -> Share:
+        """What it holds under a quota, which need not be one of its own. Only what the ledger recorded is in doubt."""
+        reasons = {name: reason for name in quota.hard if (reason := self.why_incomplete(name, quota.scopes))}
+        shortfalls = {name: Shortfall(reason, counted_resource(name)) for name, reason in reasons.items()}
+        recorded = quota.used_by(self._recorded) if reasons else {}
+        return Share(quota.used_by(self._totals), shortfalls, {name: recorded[name] for name in reasons})
 
-    def quotas(self) -> Iterator[tuple[Quota, Quota]]:
+    def quotas(self) -> Iterator[tuple[CountedQuota, CountedQuota]]:
         """Each ResourceQuota twice: as the ledger counts it, and as Kubernetes would enforce it from its status."""
         for name, obj in sorted(self._objects[QUOTAS].items()):
-            ours, status = self.count(name, obj["spec"]), obj["status"]
+            quota, status = Quota.of(QUOTAS, name, obj["spec"]), obj["status"]
+            ours = CountedQuota.counting(quota, self.share(quota))
             if not status.get("hard"):
                 yield ours, ours
                 continue
-            recorded, present = _total(self._recorded, ours.scopes), _total(self._totals, ours.scopes)
-            reported = parse_amounts(status.get("used"))
-            theirs = {key: used + _since(present, recorded, key) for key, used in reported.items()}
+            before, now = self._recorded.used(quota.scopes), self._totals.used(quota.scopes)
+            reported = quota.kind.reported_in(status)
+            theirs = {key: used + (now.get(key, ZERO) - before.get(key, ZERO)) for key, used in reported.items()}
             # Where the two agree, a refusal spells the count as the API server would.
             agreed = {key: used for key, used in theirs.items() if ours.used.get(key) == used}
-            yield (
-                replace(ours, used=ours.used | agreed),
-                Quota(name, parse_amounts(status["hard"]), ours.scopes, theirs),
-            )
+            enforced = replace(ours, hard=parse_amounts(status["hard"]), used=theirs, doubted={})
+            yield replace(ours, used=ours.used | agreed), enforced
 
     def _release(self, key: Key) -> None:
-        held = self.holdings[key]
-        self._totals[held[:2]] = add(self._totals[held[:2]], {name: size * -1 for name, size in held.amounts.items()})
-        for owner in _owners(key, self._objects[key[0]][key[1]]):
+        self._totals.add(self.holdings[key], -1)
+        for owner in _owners(self._objects[key[0]][key[1]]):
             del self._dependants[owner][key]
 
 
-def _total(totals: dict[tuple[str, ScopeSet], Amounts], required: Predicate) -> Amounts:
-    total: Amounts = {}
-    for (resource, scopes), amounts in totals.items():
-        if matches(required, resource, scopes):
-            total = add(total, amounts)
-    return total
-
-
-def _since(present: Amounts, recorded: Amounts, name: str) -> Quantity:
-    return present.get(name, ZERO) - recorded.get(name, ZERO)
-
-
-def _owners(key: Key, obj: Object) -> Iterator[Key]:
-    kind, _, name = (controller_of(obj["metadata"]) or "").partition("/")
-    if kind in WORKLOADS:
-        yield WORKLOADS[kind], name
-    # A ReplicaSet's name shows its Deployment, even where ReplicaSets were not recorded.
-    revision = dig(obj, "metadata", "labels", "pod-template-hash")
-    if key[0] == PODS and kind == "ReplicaSet" and revision and name.endswith(f"-{revision}"):
-        yield WORKLOADS["Deployment"], name.removesuffix(f"-{revision}")
+def _owners(obj: Object) -> list[Key]:
+    """Its controller, and the Deployment behind that one, even where ReplicaSets were not recorded."""
+    owner = controller_of(obj["metadata"]) or ""
+    named = (one.partition("/") for one in (owner, deployment_behind(owner, obj["metadata"].get("labels") or {})))
+    return [(WORKLOADS[kind], name) for kind, _, name in named if kind in WORKLOADS]

@@ -11,10 +11,11 @@ from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Key, Namespace
 from ledger.admission.recorded import read_state
 from ledger.admission.verdict import is_resize
+from ledger.books.cluster import ClusterBooks
 from ledger.errors import LedgerError
 from ledger.journal.allow_list import SPEC_AT_TOP, to_text
 from ledger.journal.batches import Span, current_user
-from ledger.journal.clusters import SANDBOX, find_clusters
+from ledger.journal.clusters import SANDBOX
 from ledger.journal.database import Database
 from ledger.journal.observations import WRITE, Observation, observe_object
 from ledger.quota.deletion import after_delete
@@ -42,14 +43,17 @@ class Sandbox:
         if outcome.refused:
             request, verdict = outcome.refused
             code = 422 if verdict.reason == "invalid" else 403
-            change = ObjectWrite(outcome.namespace, request.resource, request.name, request.old, request.new, False)
+            change = ObjectWrite(
+                outcome.namespace or "", request.resource, request.name, request.old, request.new, False
+            )
             refusal = self._observe(change, request.new, {}, "failed" if code == 422 else "denied", code)
             refusal.detail = to_text({"message": verdict.message}) if verdict.reason and code == 403 else ""
         return outcome
 
     def delete(self, manifest: Manifest, namespace: str | None = None, grace: int | None = None) -> Outcome:
         resource, place = self.state.locate(manifest, namespace)
-        outcome = Outcome(manifest.kind, "" if resource == NAMESPACES else place.name, manifest.name, True, "deleted")
+        named = None if resource == NAMESPACES else place.name or None
+        outcome = Outcome(manifest.kind, named, manifest.name, True, "deleted")
         key = (resource, manifest.name)
         if place.get(key) is None:
             outcome.allowed, outcome.action = False, "not found"
@@ -129,15 +133,15 @@ def open_sandbox(
 ) -> Iterator[Sandbox]:
     """Holds the sandbox's lock from the first verdict to the record. After an error nothing is recorded."""
     recorder = Recorder(database, SANDBOX, rules)
-    with recorder.locked() as connection:
-        (cluster,) = find_clusters(connection, SANDBOX)
+    with recorder.locked() as locked:
+        cluster = locked.store.cluster
         last = cluster.horizon
         if at is None:
             at = now() if last is None else max(now(), last)
         elif last is not None and at < last:
             raise LedgerError(f"--at {format_time(at)} is before the sandbox's last write, at {format_time(last)}")
         # Each write is one entry, so the position is never below the last version that was handed out.
-        sandbox = Sandbox(read_state(connection, cluster, at, rules), cluster.position)
+        sandbox = Sandbox(read_state(ClusterBooks(locked.store), at, rules), cluster.position)
         yield sandbox
         if sandbox.observations:
             with recorder.batch("sandbox", " -f ".join([command, *paths])) as batch:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from ledger.admission.cluster import ClusterState
 from ledger.admission.defaults import for_create
 from ledger.admission.namespace import Namespace
-from ledger.admission.verdict import AdmissionRequest, Holding, Quota, Verdict, admit, holding
+from ledger.admission.verdict import AdmissionRequest, CountedQuota, Verdict, admit
 from ledger.admission.workloads import ControllerStep, Template
+from ledger.quota.holdings import Holding, holding
 from ledger.quota.objects import Object
 from ledger.quota.quantity import Amounts, add, largest
 
@@ -19,12 +20,12 @@ class Trial:
     `peaks` has, for each of `quotas` in turn, the highest count of each name that a step raised.
     """
 
-    quotas: Sequence[Quota]
+    quotas: Sequence[CountedQuota]
     peaks: list[Amounts]
     refusal: tuple[AdmissionRequest, Verdict] | None = None
     made: list[AdmissionRequest] = field(default_factory=list)
 
-    def doubted(self) -> list[tuple[Quota, str]]:
+    def doubted(self) -> list[tuple[CountedQuota, str]]:
         pairs = zip(self.quotas, self.peaks, strict=True)
         return [(quota, name) for quota, peak in pairs for name in sorted(peak) if name in quota.doubted]
 
@@ -32,7 +33,7 @@ class Trial:
 def run_trial(
     state: ClusterState,
     namespace: Namespace,
-    quotas: Sequence[Quota],
+    quotas: Sequence[CountedQuota],
     first: AdmissionRequest,
     steps: Iterable[ControllerStep],
 ) -> Trial:
@@ -45,7 +46,7 @@ def run_trial(
 
 
 class _Runner:
-    def __init__(self, state: ClusterState, namespace: Namespace, quotas: Sequence[Quota]) -> None:
+    def __init__(self, state: ClusterState, namespace: Namespace, quotas: Sequence[CountedQuota]) -> None:
         self.state, self.namespace, self.quotas = state, namespace, list(quotas)
         self.ranges = namespace.limit_ranges()
         self.trial = Trial(quotas, [{} for _ in quotas])
@@ -101,7 +102,7 @@ class _Runner:
     def _holding(self, resource: str, obj: Object) -> Holding:
         return holding(resource, obj, self.state.at, self.state.rules)
 
-    def _judge(self, request: AdmissionRequest, quotas: Sequence[Quota]) -> None:
+    def _judge(self, request: AdmissionRequest, quotas: Sequence[CountedQuota]) -> None:
         if self.trial.refusal is None:
             verdict = admit(request, quotas, self.ranges, self.state.at, self.state.rules)
             if verdict.allowed is False:

@@ -7,7 +7,7 @@ from typing import Any
 from ledger.errors import LedgerError, excerpt
 from ledger.quota.objects import CLAIMS, GLOBAL_QUOTAS, PODS, QUOTAS, WORKLOADS, Object, dig
 from ledger.quota.quantity import parse_amounts
-from ledger.quota.scopes import predicate
+from ledger.quota.scopes import QUOTA_SCOPES, predicate
 from ledger.quota.selectors import labels_match
 
 LARGEST_NUMBER = 2**31 - 1
@@ -16,8 +16,6 @@ _AMOUNTS = {"requests", "limits", "overhead", "podFixed", "hard"}
 _AMOUNTS |= {"min", "max", "default", "defaultRequest", "maxLimitRequestRatio"}
 _NUMBERS = {"replicas", "parallelism", "completions", "partition", "start", "count", "maxSurge", "maxUnavailable"}
 _NUMBERS |= {"activeDeadlineSeconds", "terminationGracePeriodSeconds"}
-_PLAIN_SCOPES = ("Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "CrossNamespacePodAffinity")
-_VALUED_SCOPES = ("PriorityClass", "VolumeAttributesClass")
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PERCENT = re.compile(r"[0-9]{1,9}%")
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,319}")
@@ -97,9 +95,9 @@ def _check_claim(path: str, spec: Object | None) -> None:
 
 def _check_scopes(spec: Object) -> None:
     for scope, operator, values in predicate(spec):
-        if scope not in _PLAIN_SCOPES + _VALUED_SCOPES:
-            raise LedgerError(f"{excerpt(scope)} is not a scope: give {', '.join(_PLAIN_SCOPES + _VALUED_SCOPES)}")
-        operators = ("Exists",) if scope in _PLAIN_SCOPES else ("In", "NotIn", "Exists", "DoesNotExist")
+        if scope not in QUOTA_SCOPES:
+            raise LedgerError(f"{excerpt(scope)} is not a scope: give {', '.join(QUOTA_SCOPES)}")
+        operators = ("In", "NotIn", "Exists", "DoesNotExist") if QUOTA_SCOPES[scope].takes_values else ("Exists",)
         if operator not in operators:
             raise LedgerError(f"the scope {scope} takes the operator {' or '.join(operators)}, not {excerpt(operator)}")
         if bool(values) != (operator in ("In", "NotIn")):

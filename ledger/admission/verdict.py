@@ -1,16 +1,19 @@
 """The one admission function. It is pure: `check`, the sandbox and the webhook bring their own counts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ledger.quota.costs import counted_resources, is_count, is_tracked
+from ledger.books.counts import Share
+from ledger.quota.costs import counted_resources, is_tracked
+from ledger.quota.holdings import holding
 from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, PODS, Object, dig
 from ledger.quota.pods import all_containers, pod_level
 from ledger.quota.quantity import ZERO, Amounts, Quantity, parse_amounts
+from ledger.quota.quotas import Quota
 from ledger.quota.rules import DEFAULT, Rules
-from ledger.quota.scopes import Predicate, ScopeSet, matches, predicate
+from ledger.quota.scopes import matches
 
 _MUST_BE_NAMED = {
     f"{prefix}{name}": (side, name)
@@ -19,52 +22,18 @@ _MUST_BE_NAMED = {
 }
 
 
-class Holding(NamedTuple):
-    """What one object holds, and under which scope set."""
-
-    resource: str
-    scopes: ScopeSet
-    amounts: Amounts
-
-
-def holding(resource: str, obj: Object, at: int, rules: Rules = DEFAULT) -> Holding:
-    amounts, ends = rules.cost(resource, obj), rules.charge_ends(resource, obj)
-    if ends is not None and ends <= at:
-        amounts = {name: amount for name, amount in amounts.items() if is_count(name)}
-    return Holding(resource, rules.scopes(resource, obj), amounts)
-
-
 @dataclass(frozen=True)
-class Quota:
+class CountedQuota(Quota):
     """A quota and its count. `doubted` has each name whose count is incomplete, and the part of it that may be gone."""
 
-    name: str
-    hard: Amounts
-    scopes: Predicate
-    used: Amounts
+    used: Amounts = field(default_factory=dict)
     doubted: Amounts = field(default_factory=dict)
-    shared: bool = False
 
     @classmethod
-    def of(
-        cls, name: str, spec: Object, used: Amounts, incomplete: Iterable[str] = (), shared: bool = False
-    ) -> "Quota":
-        """From a ResourceQuota's `spec`, or a GlobalResourceQuota's `spec.quota`."""
-        hard = parse_amounts(spec.get("hard"))
-        used = {key: used.get(key, ZERO) for key in hard}
-        return cls(name, hard, predicate(spec), used, {key: used[key] for key in incomplete if key in hard}, shared)
+    def counting(cls, quota: Quota, share: Share) -> "CountedQuota":
+        return cls(quota.resource, quota.name, quota.hard, quota.scopes, quota.selectors, share.used, share.doubted)
 
-    def share(self, held: Holding | None) -> Amounts:
-        """The part of a holding that counts toward this quota."""
-        if held is None or not matches(self.scopes, held.resource, held.scopes):
-            return {}
-        return {name: amount for name, amount in held.amounts.items() if name in self.hard}
-
-    def change(self, old: Holding | None, new: Holding | None) -> Amounts:
-        before, after = self.share(old), self.share(new)
-        return {name: step for name in after | before if (step := after.get(name, ZERO) - before.get(name, ZERO))}
-
-    def moved(self, change: Amounts, times: int = 1) -> "Quota":
+    def moved(self, change: Amounts, times: int = 1) -> "CountedQuota":
         moved = {name: self.used[name] + step * times for name, step in change.items() if name in self.used}
         return replace(self, used=self.used | moved) if moved else self
 
@@ -84,7 +53,7 @@ class AdmissionRequest:
 
 
 class Increase(NamedTuple):
-    quota: Quota
+    quota: CountedQuota
     amounts: Amounts
 
     def exceeded(self) -> list[str]:
@@ -111,7 +80,7 @@ class Verdict:
 
 def admit(
     request: AdmissionRequest,
-    quotas: Sequence[Quota],
+    quotas: Sequence[CountedQuota],
     limit_ranges: Mapping[str, Object],
     at: int,
     rules: Rules = DEFAULT,

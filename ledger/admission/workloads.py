@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ledger.admission.namespace import Key, Namespace
+from ledger.quota.kinds import WORKLOAD_KINDS
 from ledger.quota.objects import CLAIMS, PODS, WORKLOADS, Object, dig
 from ledger.quota.pods import is_finished
 
 KEPT_REVISIONS = 10
 
-_KINDS = {resource: kind for kind, resource in WORKLOADS.items()}
 _REPLICA_SETS, _JOBS = WORKLOADS["ReplicaSet"], WORKLOADS["Job"]
 
 
@@ -47,7 +47,7 @@ class Workload:
 
     @property
     def kind(self) -> str:
-        return _KINDS[self.resource]
+        return WORKLOAD_KINDS[self.resource]
 
     def running(self) -> list[Key]:
         """Its pods, less those that have finished or are on their way out, which no controller counts."""

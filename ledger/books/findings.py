@@ -2,16 +2,15 @@
 
 import shlex
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, select
 
+from ledger.books.cluster import ClusterBooks
 from ledger.books.usage import read_usage
-from ledger.journal.clusters import Cluster
 from ledger.judge import causes
-from ledger.store import tables
-from ledger.times import FOREVER
+from ledger.store.findings import find_findings
+from ledger.store.records import StoredFinding
+from ledger.times import FOREVER, Moment
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
 
@@ -31,8 +30,8 @@ class Finding:
     quota: str | None
     kind: str
     cause: str
-    since: int
-    until: int | None
+    since: Moment
+    until: Moment | None
     count: int
     amounts: dict[str, dict[str, str]]
     evidence: list[int]
@@ -44,8 +43,7 @@ class Finding:
 
 
 def read_findings(
-    connection: Connection,
-    cluster: Cluster,
+    books: ClusterBooks,
     namespace: str | None = None,
     *,
     id: str | None = None,
@@ -57,64 +55,57 @@ def read_findings(
     only_open: bool = False,
 ) -> list[Finding]:
     """Oldest first. `since` and `until` keep the findings that lasted into that period, both ends included."""
-    table = tables.findings
-    query = select(table).where(table.c.cluster_id == cluster.id)
-    for column, value in (("namespace", namespace), ("id", id), ("quota", quota), ("kind", kind), ("cause", cause)):
-        if value is not None:
-            query = query.where(table.c[column] == value)
-    if since is not None or only_open:
-        query = query.where(table.c.until >= (FOREVER if only_open else since))
-    if until is not None:
-        query = query.where(table.c.since <= until)
-    rows = connection.execute(query.order_by(table.c.since, table.c.namespace, table.c.quota, table.c.kind, table.c.id))
-    return [_finding(connection, cluster, row) for row in rows.mappings().all()]
+    equal = {"namespace": namespace, "id": id, "quota": quota, "kind": kind, "cause": cause}
+    return [_finding(books, row) for row in find_findings(books.store, FOREVER if only_open else since, until, **equal)]
 
 
-def _finding(connection: Connection, cluster: Cluster, row: Any) -> Finding:
-    cause = causes.BREACH if row["kind"] == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row["cause"]]
-    amounts, evidence, subjects, reasons = (
-        msgspec.json.decode(row[c]) for c in ("amounts", "evidence", "subjects", "reasons")
+def _finding(books: ClusterBooks, row: StoredFinding) -> Finding:
+    cause = causes.BREACH if row.kind == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row.cause]
+    amounts, evidence, subjects, reasons = map(
+        msgspec.json.decode, (row.amounts, row.evidence, row.subjects, row.reasons)
     )
-    confirmed = bool(row["confirmed"])
-    advice = cause.advice.format(namespace=shlex.quote(row["namespace"]), quota=shlex.quote(row["quota"]))
+    confirmed = bool(row.confirmed)
+    advice = cause.advice.format(namespace=shlex.quote(row.namespace), quota=shlex.quote(row.quota))
     return Finding(
-        row["id"],
-        cluster.name,
-        row["namespace"],
-        row["quota"] or None,
-        row["kind"],
-        row["cause"],
-        row["since"],
-        None if row["until"] == FOREVER else row["until"],
-        row["count"],
+        row.id,
+        books.cluster.name,
+        row.namespace,
+        row.quota or None,
+        row.kind,
+        row.cause,
+        row.since,
+        None if row.until == FOREVER else row.until,
+        row.requests,
         amounts,
         evidence,
         subjects,
         f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what if confirmed else UNCONFIRMED}.",
         cause.upstream,
-        advice if confirmed else _how_to_find_out(connection, cluster, row),
+        advice if confirmed else _how_to_find_out(books, row),
         confirmed,
     )
 
 
-def _how_to_find_out(connection: Connection, cluster: Cluster, row: Any) -> str:
-    figures = read_usage(connection, cluster, row["namespace"]) if row["until"] == FOREVER else []
-    if remedy := next((figure.remedy for figure in figures if figure.quota == row["quota"] and figure.remedy), None):
+def _how_to_find_out(books: ClusterBooks, row: StoredFinding) -> str:
+    figures = read_usage(books, row.namespace) if row.until == FOREVER else []
+    if remedy := next((figure.remedy for figure in figures if figure.quota == row.quota and figure.remedy), None):
         return f"Settle it with a listing: `{remedy}`"
     return "No listing can settle this now. Run `ledger watch` beside the log, as a witness to the next difference."
 
 
-def _what_happened(row: Any, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]) -> str:
-    kind, quota = row["kind"], row["quota"]
+def _what_happened(
+    row: StoredFinding, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]
+) -> str:
+    kind, quota = row.kind, row.quota
     who = ", ".join(subjects[:3]) + (" and others" if len(subjects) > 3 else "")
-    times = f" {row['count']} times" if row["count"] > 1 else ""
+    times = f" {row.requests} times" if row.requests > 1 else ""
     if kind == causes.LIMIT_RANGE_BREACH:
         return f"Kubernetes let {subjects[0]} be resized outside {subjects[1]} ({'; '.join(reasons)})"
     if kind == causes.WRONGFUL_DENIAL:
         return f"Quota {quota} refused {who}{times}, though there was room"
     if kind == causes.OVER_ADMISSION:
         return f"Quota {quota} admitted {who}, though there was no room"
-    if not row["confirmed"]:
+    if not row.confirmed:
         return f"Kubernetes counted quota {quota} otherwise than the ledger ({', '.join(differences(amounts, False))})"
     return f"Kubernetes counted quota {quota} wrongly ({', '.join(differences(amounts, True))})"
 

@@ -2,34 +2,27 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, and_, or_, select
-
-from ledger.books.moment import present
+from ledger.books.cluster import ClusterBooks
+from ledger.books.owners import Ownership
 from ledger.books.period import Period
 from ledger.coverage.completeness import Completeness, Shortfall
+from ledger.coverage.doubts import may_pass
 from ledger.coverage.over_time import Evidence, Question, watched
-from ledger.coverage.spans import Coverage
-from ledger.fold.charges import Charge, read_cost, read_scopes
-from ledger.journal.clusters import Cluster
-from ledger.journal.entries import EntryReader
-from ledger.journal.observations import WATCHED, WRITE
-from ledger.journal.schema import journal
-from ledger.judge.disputes import may_pass
+from ledger.fold.charges import Charge, read_cost
+from ledger.fold.state import Denial
+from ledger.judge.accounts import shape_of
 from ledger.quota.costs import counted_resource, is_count
-from ledger.quota.objects import QUOTAS, WORKLOADS
-from ledger.quota.scopes import Predicate, matches
-from ledger.store import tables
-from ledger.store.namespace import Stored, charge_from
+from ledger.quota.objects import QUOTAS
+from ledger.quota.scopes import Predicate, matches, read_scopes
+from ledger.store.denials import read_denials
+from ledger.store.namespace import NamespaceStore
 from ledger.times import BEGINNING, FOREVER
-
-_KIND_OF = {resource: kind for kind, resource in WORKLOADS.items()}
-_LONGEST_CHAIN_OF_OWNERS = 4
 
 
 class Delta(NamedTuple):
@@ -77,31 +70,27 @@ class Slice(NamedTuple):
 
 
 class NamespaceHistory:
-    """It reads through an open connection."""
-
-    def __init__(
-        self, connection: Connection, cluster: Cluster, coverage: Coverage, namespace: str, period: Period
-    ) -> None:
-        self.connection, self.cluster, self.namespace, self.period = connection, cluster, namespace, period
-        self.stored = Stored(connection, EntryReader(cluster.id), namespace)
-        c = tables.charges.c
-        self.charges = self.read_charges(c.until > period.since, c.since < period.until, c.since < c.until)
-        doubts = self.stored.doubts_closed_after(period.since - 1)
-        self.doubts = [doubt for doubt in doubts if not may_pass(doubt, present(cluster))]
-        self.evidence = Evidence(coverage, namespace, self.stored.anchors_since(BEGINNING), self.doubts, period.since)
+    def __init__(self, books: ClusterBooks, namespace: str, period: Period) -> None:
+        self.books, self.cluster, self.namespace, self.period = books, books.cluster, namespace, period
+        self.stored = NamespaceStore(books.store, namespace)
+        charges = self.stored.charges(period.since, begun_by=period.until - 1)
+        self.charges = _oldest_first(charge for charge in charges if max(charge.since, period.since) < charge.until)
+        self.doubts = [
+            doubt for doubt in self.stored.doubts(period.since - 1) if not may_pass(doubt, self.cluster.present)
+        ]
+        self.evidence = Evidence(books.coverage, namespace, self.stored.anchors(BEGINNING), self.doubts, period.since)
         self._levels: dict[tuple[str, Predicate], list[Level]] = {}
 
-    def here(self, table: Any) -> Any:
-        return (table.c.cluster_id == self.cluster.id) & (table.c.namespace == self.namespace)
+    def charges_ever(self, resources: Collection[str]) -> list[Charge]:
+        """In or outside the period."""
+        return _oldest_first(self.stored.charges(resources=resources))
 
-    def read_charges(self, *conditions: Any) -> list[Charge]:
-        query = select(*list(tables.charges.columns)[1:]).where(self.here(tables.charges), *conditions)
-        return sorted(map(charge_from, self.connection.execute(query)), key=attrgetter("since", "serial"))
+    def denials(self) -> list[Denial]:
+        return read_denials(self.stored, self.period.since, self.period.until - 1)
 
     @cached_property
     def from_the_beginning(self) -> "NamespaceHistory":
-        period = self.period._replace(since=BEGINNING)
-        return NamespaceHistory(self.connection, self.cluster, self.evidence.coverage, self.namespace, period)
+        return NamespaceHistory(self.books, self.namespace, self.period._replace(since=BEGINNING))
 
     @cached_property
     def quotas(self) -> dict[str, list[Charge]]:
@@ -129,7 +118,7 @@ class NamespaceHistory:
     def _deltas(self, name: str, required: Predicate) -> list[Delta]:
         @cache
         def counts(resource: str, scopes: str) -> bool:
-            return not required or bool(scopes and matches(required, resource, read_scopes(scopes)))
+            return matches(required, resource, read_scopes(scopes))
 
         deltas = []
         for charge, amount in self.holders.get(name, ()):
@@ -176,32 +165,36 @@ class NamespaceHistory:
 
     @cached_property
     def _requests(self) -> set[int]:
-        j = journal.c
-        query = select(j.position).where(
-            self.here(journal),
-            j.at >= self.period.since,
-            j.at < self.period.until,
-            or_(
-                and_(j.type == WRITE, j.operation != "delete", j.subresource != "status"),
-                and_(j.type == WATCHED, j.operation == "create"),
-            ),
-        )
-        return set(self.connection.execute(query).scalars())
-
-    def workload_of(self, owner: str) -> str:
-        """The topmost known controller: a Deployment, not the ReplicaSet of one of its releases."""
-        for _ in range(_LONGEST_CHAIN_OF_OWNERS):
-            owner = self._owners.get(owner, owner) if owner else owner
-        return owner
+        return self.stored.checked_requests(self.period.since, self.period.until - 1)
 
     @cached_property
-    def _owners(self) -> dict[str, str]:
-        c = tables.charges.c
-        query = select(c.resource, c.name, c.owner).where(
-            self.here(tables.charges), c.resource.in_(_KIND_OF), c.owner != ""
-        )
-        rows = self.connection.execute(query.order_by(c.serial))
-        return {f"{_KIND_OF[resource]}/{name}": owner for resource, name, owner in rows}
+    def ownership(self) -> Ownership:
+        return Ownership(self.stored, self.charges, self.period.until - 1)
+
+    def workload_of(self, owner: str, at: int) -> str:
+        return owner and self.ownership.at(at).workload_of(owner)
+
+    def enforced(self, quota: Charge, name: str, at: int) -> int | None:
+        """The limit in a quota's status, which is the one that admission goes by."""
+        shape, version = shape_of(quota.terms.spec), self.stored.versions([quota.key], at).get(quota.key)
+        status = shape.status(version.status) if version else None
+        return status.hard[shape.names.index(name)] if status else None
+
+    def reported(self, quota: Charge, name: str) -> Iterator[tuple[int, int, int]]:
+        """From when until when Kubernetes reported each count, under one version of a quota."""
+        since, until = max(quota.since, self.period.since), min(quota.until, self.period.measured_until)
+        if name not in quota.quota.hard or since >= until:
+            return
+        shape, first = shape_of(quota.terms.spec), self.stored.versions([quota.key], since).get(quota.key)
+        slot, text = shape.names.index(name), first.status if first and first.at >= quota.since else ""
+        for at, following in chain(self.stored.statuses(quota.key, since + 1, until - 1), [(until, "")]):
+            if (status := shape.status(text)) and slot not in status.absent:
+                yield since, at, status.used[slot]
+            since, text = at, following
+
+
+def _oldest_first(charges: Iterable[Charge]) -> list[Charge]:
+    return sorted(charges, key=attrgetter("since", "serial"))
 
 
 def held_until(charge: Charge, name: str) -> int:

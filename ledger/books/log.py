@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, or_, select
 
-from ledger.journal.clusters import Cluster
+from ledger.books.cluster import ClusterBooks
+from ledger.fold.charges import Charge
 from ledger.journal.database import in_slices
-from ledger.journal.entries import EntryReader
+from ledger.journal.entries import find_positions
 from ledger.journal.observations import EVERY_NAMESPACE, Entry, read_part
-from ledger.journal.schema import journal, parts
-from ledger.quota.scopes import SCOPED_RESOURCES
-from ledger.store import tables
+from ledger.store.charges import read_scoped_charges
+from ledger.store.store import Store
+from ledger.times import Moment
 
 
 @dataclass(frozen=True)
 class LogEntry:
     position: int
-    at: int
+    at: Moment
     cluster: str
     namespace: str | None
     resource: str | None
@@ -37,66 +37,36 @@ class LogEntry:
 
 
 def read_log(
-    connection: Connection,
-    cluster: Cluster,
-    *,
-    namespace: str | None = None,
-    resource: str | None = None,
-    name: str | None = None,
-    actor: str | None = None,
-    operation: str | None = None,
-    outcome: str | None = None,
-    since: int | None = None,
-    until: int | None = None,
-    scope_changes: bool = False,
-    newest: int | None = None,
+    books: ClusterBooks, *, scope_changes: bool = False, newest: int | None = None, **filters: Any
 ) -> Iterator[LogEntry]:
-    """In position order. With `scope_changes`, the entries that the fold now concludes to have moved an object."""
-    columns = journal.c
-    equal = {"namespace": namespace, "name": name, "operation": operation, "outcome": outcome}
-    wanted: list[Any] = [columns[column] == value for column, value in equal.items() if value is not None]
-    if resource is not None:
-        wanted.append(or_(columns.resource == resource, columns.resource.startswith(f"{resource}.", autoescape=True)))
-    if actor is not None:
-        wanted.append(
-            columns.actor.in_(select(parts.c.id).where(parts.c.cluster_id == cluster.id, parts.c.text == actor))
-        )
-    if since is not None:
-        wanted.append(columns.at >= since)
-    if until is not None:
-        wanted.append(columns.at <= until)
+    """In position order, with the filters of `find_positions`.
 
-    reader = EntryReader(cluster.id)
-    if not wanted and not scope_changes:
+    With `scope_changes`, only the entries that the fold now concludes to have moved an object.
+    """
+    store, cluster = books.store, books.cluster
+    if not scope_changes and all(value is None for value in filters.values()):
         after = 0 if newest is None else max(cluster.position - newest, 0)
-        yield from (_listed(cluster.name, entry) for entry in reader.stream(connection, after=after))
+        yield from (_listed(cluster.name, entry) for entry in store.reader.stream(store.connection, after=after))
         return
-    positions = sorted(
-        connection.execute(select(columns.position).where(columns.cluster_id == cluster.id, *wanted)).scalars()
-    )
-    moves = _scope_changes(connection, cluster, namespace) if scope_changes else {}
+    positions = find_positions(store.connection, cluster, **filters)
+    moves = _scope_changes(store, filters.get("namespace")) if scope_changes else {}
     positions = [position for position in positions if position in moves] if scope_changes else positions
     for some in in_slices(positions if newest is None else positions[max(len(positions) - newest, 0) :]):
-        for entry in reader.at_positions(connection, some):
+        for entry in store.entries_at(some).values():
             entry.old_scopes, entry.new_scopes = moves.get(entry.position, (entry.old_scopes, entry.new_scopes))
             yield _listed(cluster.name, entry)
 
 
-def _scope_changes(connection: Connection, cluster: Cluster, namespace: str | None) -> dict[int, tuple[str, str]]:
+def _scope_changes(store: Store, namespace: str | None) -> dict[int, tuple[str, str]]:
     """A move is a charge that ends, with its entry, where one for the same object begins under other scopes."""
-    c = tables.charges.c
-    query = select(c.namespace, c.uid, c.scopes, c.since, c.until, c.opened_at, c.opened_by, c.closed_by).where(
-        c.cluster_id == cluster.id, c.resource.in_(SCOPED_RESOURCES), c.scopes != ""
-    )
-    query = query if namespace is None else query.where(c.namespace == namespace)
     moves: dict[int, tuple[str, str]] = {}
-    latest: dict[tuple[str, str], Any] = {}
-    for new in connection.execute(query.order_by(c.namespace, c.serial)):
+    latest: dict[tuple[str, str], Charge] = {}
+    for new in read_scoped_charges(store, namespace):
         old = latest.pop((new.namespace, new.uid), None)
         # A charge that was filled in backwards only estimates the earlier scopes, and shows no move.
-        seen = old is not None and old.opened_by != new.opened_by and new.since == new.opened_at
-        if seen and old.closed_by == new.opened_by and old.scopes != new.scopes:
-            moves[new.opened_by] = (old.scopes, new.scopes)
+        seen = old and old.opened_by != new.opened_by == old.closed_by and new.since == new.opened_at
+        if old and seen and old.terms.scopes != new.terms.scopes:
+            moves[new.opened_by] = (old.terms.scopes, new.terms.scopes)
         if new.closed_by:
             latest[new.namespace, new.uid] = new
     return moves

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from ledger.books.moment import present
-from ledger.coverage.spans import Coverage
+from ledger.books.cluster import ClusterBooks
 from ledger.errors import LedgerError
-from ledger.journal.clusters import Cluster
 from ledger.times import format_time
 
 
@@ -17,11 +15,11 @@ class Period(NamedTuple):
     measured_until: int
 
 
-def period_of(cluster: Cluster, coverage: Coverage, since: int | None, until: int | None) -> Period:
+def period_of(books: ClusterBooks, since: int | None, until: int | None) -> Period:
     """An end that is not given is that of the cluster's record, whose horizon is included."""
     if since is not None and until is not None and since >= until:
         raise LedgerError(f"--since {format_time(since)} is not before --until {format_time(until)}")
-    last = max(present(cluster), 0)
+    coverage, last = books.coverage, max(books.cluster.present, 0)
     if since is None:
         first = last if coverage.beginning is None else coverage.beginning
         since = first if until is None else min(first, until - 1)

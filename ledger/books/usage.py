@@ -1,19 +1,18 @@
 """Each quota's count at one moment."""
 
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 
-from sqlalchemy import Connection
-
-from ledger.books.moment import NamespaceAt, read_namespaces, read_standing
-from ledger.fold.charges import Charge, hard_limits
+from ledger.books.cluster import ClusterBooks
+from ledger.books.counts import QuotaCount, Share
+from ledger.books.moment import NamespaceAt
+from ledger.books.shared import ClusterAt
 from ledger.journal.clusters import Cluster
-from ledger.journal.observations import read_part
 from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, PODS, QUOTAS, RESOURCE_CLAIMS
-from ledger.quota.quantity import ZERO, Quantity
-from ledger.quota.scopes import predicate
-from ledger.store.batches import read_coverage
+from ledger.quota.quantity import Amounts, Quantity
+from ledger.quota.quotas import Quota
 
 
 @dataclass(frozen=True)
@@ -33,38 +32,42 @@ class Figure:
     shared: bool = False
 
 
-def read_usage(
-    connection: Connection, cluster: Cluster, namespace: str | None = None, at: int | None = None
-) -> list[Figure]:
-    coverage = read_coverage(connection, cluster)
-    names = read_namespaces(connection, cluster) if namespace is None else [namespace]
-    standings = (read_standing(connection, cluster, name, at, coverage) for name in names)
-    return [figure for standing in standings for figure in figures_of(standing)]
+def read_usage(books: ClusterBooks, namespace: str | None = None, at: int | None = None) -> list[Figure]:
+    """Of the quotas within a namespace."""
+    moments = (NamespaceAt(books, name, at) for name in (books.namespaces() if namespace is None else [namespace]))
+    return [figure for one in moments for figure in figures_of(books.cluster, *map(one.count, one.of(QUOTAS)))]
 
 
-def figures_of(standing: NamespaceAt, quotas: Iterable[Charge] | None = None) -> list[Figure]:
-    quotas = standing.quotas if quotas is None else list(quotas)
-    shortfalls = {
-        (quota.name, name): standing.completeness.of_figure(quota, name, standing.at)
-        for quota in quotas
-        for name in hard_limits(quota)
-    }
-    missing = {shortfall.resource for shortfall in shortfalls.values() if shortfall}
-    remedy = remedy_for(standing.cluster, missing) if missing else None
-    figures = []
-    for quota in quotas:
-        used, reported = standing.used(predicate(read_part(quota.terms.spec))), standing.reported(quota)
-        for name, hard in sorted(hard_limits(quota).items()):
-            ours, theirs, shortfall = used.get(name, ZERO), reported.get(name), shortfalls[quota.name, name]
-            # A sum's notation depends on the order of its terms, so equal counts are given Kubernetes' spelling.
-            ours = theirs if theirs is not None and theirs == ours else ours
-            why = (shortfall.reason, remedy) if shortfall else (None, None)
-            figures.append(
-                Figure(
-                    standing.cluster.name, standing.namespace, quota.name, name, ours, hard, theirs, not shortfall, *why
-                )
-            )
-    return figures
+def read_shared_usage(books: ClusterBooks, namespace: str | None = None, at: int | None = None) -> Iterator[Figure]:
+    """Of each quota that spans namespaces: the total, and then each member's share, or only that of `namespace`."""
+    for count in ClusterAt(books, at).shared_counts(namespace):
+        yield from figures_of(books.cluster, count)
+        for member, share in count.shares.items():
+            if namespace in (None, member):
+                yield from _figures(books.cluster, member, count.quota, share, {}, _remedy(books.cluster, [share]))
+
+
+def figures_of(cluster: Cluster, *counts: QuotaCount) -> list[Figure]:
+    """Each quota's total, with one remedy that completes them all."""
+    remedy = _remedy(cluster, [count.total for count in counts])
+    each = (_figures(cluster, one.namespace, one.quota, one.total, one.reported, remedy) for one in counts)
+    return list(chain.from_iterable(each))
+
+
+def _figures(
+    cluster: Cluster, namespace: str | None, quota: Quota, share: Share, reported: Amounts, remedy: str | None
+) -> Iterator[Figure]:
+    for name, hard in sorted(quota.hard.items()):
+        ours, theirs, shortfall = share.used[name], reported.get(name), share.shortfalls.get(name)
+        # A sum's notation depends on the order of its terms, so equal counts are given Kubernetes' spelling.
+        ours = theirs if theirs is not None and theirs == ours else ours
+        figure = Figure(cluster.name, namespace, quota.name, name, ours, hard, theirs, True, shared=quota.shared)
+        yield replace(figure, complete=False, reason=shortfall.reason, remedy=remedy) if shortfall else figure
+
+
+def _remedy(cluster: Cluster, shares: Iterable[Share]) -> str | None:
+    missing = {shortfall.resource for share in shares for shortfall in share.shortfalls.values()}
+    return remedy_for(cluster, missing) if missing else None
 
 
 def remedy_for(cluster: Cluster, resources: Iterable[str]) -> str:

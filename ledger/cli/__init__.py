@@ -1,1 +1,1 @@
-"""The commands, one module each: a thin layer over the library."""
+"""The commands, one module each: each parses its flags, calls a method of `Ledger`, and prints."""

@@ -1,25 +1,24 @@
 """`ledger apply`: admit and record writes in the sandbox."""
 
+from typing import Any
+
 import click
 
-from ledger.admission.manifests import read_manifests
-from ledger.admission.sandbox import open_sandbox
-from ledger.cli import options, verdicts
-from ledger.journal.database import Database
+from ledger.cli import manifests, options
 from ledger.quota.rules import Rules
+from ledger.terminal.output import show
+from ledger.terminal.verdicts import exit_code, show_outcomes
 
 
 @click.command()
-@verdicts.files
-@verdicts.namespace
-@verdicts.clock
+@manifests.files
+@manifests.namespace
+@manifests.clock
 @options.db
-@verdicts.only_sandbox
+@manifests.only_sandbox
 @options.rules
 @options.output()
-def command(
-    paths: tuple[str, ...], namespace: str | None, at: int | None, db: str, rules: Rules | None, output: str
-) -> None:
+def command(paths: tuple[str, ...], db: str, rules: Rules | None, output: str, **asked: Any) -> None:
     """Admit manifests to the cluster `sandbox`, and record each write or refusal. No Kubernetes is involved.
 
     Applying an existing name is an update, and any change of resources a resize. Exit 1 if anything is refused.
@@ -28,8 +27,7 @@ def command(
     Example:
       ledger apply -f quota.yaml -f pod.yaml && ledger usage --cluster sandbox
     """
-    manifests = read_manifests(paths)
-    with Database(db, create=True) as database, open_sandbox(database, "apply", paths, at, rules) as sandbox:
-        outcomes = [sandbox.apply(manifest, namespace) for manifest in manifests]
-    verdicts.show_outcomes(output, outcomes, done=True)
-    verdicts.exit_with(outcomes)
+    with options.open_ledger(db, rules, create=True) as books:
+        outcomes = books.apply(*paths, **asked)
+    show(outcomes, output, show_outcomes)
+    click.get_current_context().exit(exit_code(outcomes))

@@ -3,13 +3,10 @@
 import click
 
 from ledger.cli import options
-from ledger.cli.output import say
-from ledger.cli.progress import Progress
-from ledger.cli.replay import show_replay
-from ledger.journal.database import Database
-from ledger.journal.schema import REVISION
+from ledger.library import Ledger
 from ledger.quota.rules import Rules
-from ledger.recording.replay import replay_outdated
+from ledger.terminal.output import note, say
+from ledger.terminal.replays import show_replay
 
 
 @click.group()
@@ -29,7 +26,5 @@ def upgrade(db: str, rules: Rules | None) -> None:
     Example:
       ledger db upgrade --db postgresql://owner@localhost/ledger
     """
-    with Database(db, create=True, upgrade=True, to_replay=True) as database:
-        for result in replay_outdated(database, rules, Progress("Replaying")):
-            show_replay(result)
-        say(f"{database.name} is at schema {REVISION}.")
+    for line in Ledger.upgrade(db, rules=rules, progress=note, finished=show_replay).notes:
+        say(line)

@@ -1,39 +1,32 @@
 """`ledger delete`: record deletes in the sandbox."""
 
+from typing import Any
+
 import click
 
-from ledger.admission.manifests import read_manifests
-from ledger.admission.sandbox import open_sandbox
-from ledger.admission.validation import LARGEST_NUMBER
-from ledger.cli import options, verdicts
-from ledger.journal.database import Database
+from ledger.cli import manifests, options
+from ledger.library import choices
 from ledger.quota.rules import Rules
+from ledger.terminal.output import show
+from ledger.terminal.verdicts import exit_code, show_outcomes
 
 
 @click.command()
-@verdicts.files
-@verdicts.namespace
+@manifests.files
+@manifests.namespace
 @click.option(
     "--grace-period",
-    type=click.IntRange(-1, LARGEST_NUMBER),
+    type=click.IntRange(-1, choices.LARGEST_NUMBER),
     default=-1,
     metavar="SECONDS",
     help="How long a pod goes on holding its resources. The default, -1, is the pod's own setting, or else 30.",
 )
-@verdicts.clock
+@manifests.clock
 @options.db
-@verdicts.only_sandbox
+@manifests.only_sandbox
 @options.rules
 @options.output()
-def command(
-    paths: tuple[str, ...],
-    namespace: str | None,
-    grace_period: int,
-    at: int | None,
-    db: str,
-    rules: Rules | None,
-    output: str,
-) -> None:
+def command(paths: tuple[str, ...], grace_period: int, db: str, rules: Rules | None, output: str, **asked: Any) -> None:
     """Delete the objects that these manifests name from the cluster `sandbox`, with all that they own.
 
     Exit 1 if one of them is not there.
@@ -42,9 +35,7 @@ def command(
     Example:
       ledger delete -f pod.yaml --grace-period 30
     """
-    manifests, grace = read_manifests(paths, names_only=True), None if grace_period < 0 else grace_period
-    with Database(db, create=True) as database, open_sandbox(database, "delete", paths, at, rules) as sandbox:
-        # Last first, so that a file which starts with its Namespace finds everything still there.
-        outcomes = [sandbox.delete(manifest, namespace, grace) for manifest in reversed(manifests)][::-1]
-    verdicts.show_outcomes(output, outcomes, done=True)
-    verdicts.exit_with(outcomes)
+    with options.open_ledger(db, rules, create=True) as books:
+        outcomes = books.delete(*paths, grace_period=None if grace_period < 0 else grace_period, **asked)
+    show(outcomes, output, show_outcomes)
+    click.get_current_context().exit(exit_code(outcomes))

@@ -2,14 +2,12 @@
 
 import sys
 from contextlib import closing
+from itertools import chain
 
 import click
 
 from ledger.cli import options
-from ledger.cli.output import note
-from ledger.cli.progress import Progress
-from ledger.journal.database import Database
-from ledger.proof.exports import export
+from ledger.terminal.output import note
 
 
 @click.command()
@@ -25,10 +23,9 @@ def command(db: str, cluster: str | None) -> None:
       ledger export | gzip > backup.jsonl.gz
       ledger export | ledger import - --db postgresql://owner@localhost/ledger
     """
-    with Database(db) as database, closing(export(database, cluster, Progress("Exporting"))) as lines:
+    with options.open_ledger(db) as books, closing(books.export(cluster=cluster)) as lines:
         if (first := next(lines, None)) is None:
             note("The ledger has no entries to export.")
             return
-        sys.stdout.buffer.write(first)
-        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.writelines(chain([first], lines))
         sys.stdout.buffer.flush()

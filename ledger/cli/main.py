@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from ledger.cli.output import printable
 from ledger.errors import LedgerError
 from ledger.processes import collect_rarely
+from ledger.wording import printable
 
 # Listed here, so that neither `--help` nor one command pays for importing all the others.
 COMMANDS = {

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from ledger.quota.rules import load_rules
+from ledger.library import Ledger
+from ledger.quota.rules import Rules, load_rules
+from ledger.terminal.output import note
 from ledger.times import parse_duration, parse_time
 
 
@@ -48,3 +50,17 @@ rules = click.option(
     callback=_parsed(load_rules),
     help="default, kubernetes, or your own as module:attribute.",
 )
+global_quota = click.option(
+    "--global-quota",
+    "global_quotas",
+    metavar="FILE",
+    multiple=True,
+    help="Also count the GlobalResourceQuotas in this file. May be repeated.",
+)
+since = time("--since", help="The period's start, which is included; by default that of the record.")
+until = time("--until", help="The period's end, which is not included; by default just past that of the record.")
+
+
+def open_ledger(db: str, rules: Rules | None = None, *, create: bool = False) -> Ledger:
+    """It opens the database at first use, so that a command which fails before that leaves none behind."""
+    return Ledger(db, create=create, rules=rules, progress=note, lazy=True)

@@ -3,11 +3,8 @@
 import click
 
 from ledger.cli import options
-from ledger.cli.output import say
-from ledger.cli.progress import Progress
-from ledger.journal.database import Database
 from ledger.quota.rules import Rules
-from ledger.recording.retraction import retract
+from ledger.terminal.output import say
 
 
 @click.command()
@@ -25,7 +22,10 @@ def command(batch: int, reason: str, db: str, cluster: str | None, rules: Rules 
     Example:
       ledger retract 3 --reason "staging's log, imported as production"
     """
-    with Database(db) as database:
-        name, record = retract(database, batch, reason, cluster, rules, Progress("Rebuilding"))
-    say(f"Retracted batch {batch} of cluster {name} ({record.origin}).")
-    say("Its entries stay in the ledger, and count only where another batch holds them too.")
+
+    def confirm(name: str, origin: str) -> None:
+        say(f"Retracted batch {batch} of cluster {name} ({origin}).")
+        say("Its entries stay in the ledger, and count only where another batch holds them too.")
+
+    with options.open_ledger(db, rules) as books:
+        books.retract(batch, reason, cluster=cluster, finished=confirm)

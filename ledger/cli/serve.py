@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ledger.cli import options, verdicts
+from ledger.cli import options
 from ledger.errors import LedgerError
 from ledger.logs import structured_logs
 
@@ -22,10 +22,10 @@ from ledger.logs import structured_logs
 @click.option("--webhook", type=click.Choice(["enforce", "warn"]), help="Turn on the admission webhook.")
 @click.option("--anonymous-webhook", is_flag=True, help="Take admission reviews with no token or certificate.")
 @options.duration("--reservation", default="1m", help="How long an admitted write holds its share while unseen.")
-@verdicts.global_quota
+@options.global_quota
 @options.db
 @options.rules
-def command(global_quota_paths: tuple[str, ...], **flags: Any) -> None:
+def command(**flags: Any) -> None:
     """Run the audit sink, the admission webhook and the metrics, until SIGTERM.
 
     \b
@@ -42,4 +42,4 @@ def command(global_quota_paths: tuple[str, ...], **flags: Any) -> None:
     if not flags["reservation"]:
         raise LedgerError("--reservation must be longer than 0, or racing requests would not see each other")
     with structured_logs():
-        serve(Settings(extra_quotas=verdicts.read_global_quota_files(global_quota_paths), **flags))
+        serve(Settings(**flags))

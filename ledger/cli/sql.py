@@ -1,15 +1,12 @@
 """`ledger sql`."""
 
 import sys
-from itertools import chain
+from contextlib import closing
 
 import click
 
 from ledger.cli import options
-from ledger.cli.output import note, show, show_horizons, show_table
-from ledger.cli.reading import clusters_to_read
-from ledger.journal.database import Database
-from ledger.journal.queries import run_query
+from ledger.terminal.output import show, show_answer
 
 
 @click.command()
@@ -26,14 +23,5 @@ def command(query: str, db: str, output: str) -> None:
       ledger sql "SELECT actor, count(*) FROM denials GROUP BY actor"
     """
     query = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if query == "-" else query
-    with Database(db) as database:
-        with run_query(database, query) as (columns, rows):
-            if (first := next(rows, None)) is None:
-                note("The query returned no rows.")
-            rows = chain([] if first is None else [first], rows)
-            if output != "table":
-                show(output, columns, rows)
-                return
-            show_table(columns, [list(row.values()) for row in rows])
-        with database.reading() as connection:
-            show_horizons({one.name: one.horizon for one in clusters_to_read(connection, None)}, tell=note)
+    with options.open_ledger(db) as books, closing(books.stream_sql(query)) as rows:
+        show(rows, output, show_answer)

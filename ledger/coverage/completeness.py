@@ -2,83 +2,31 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-import msgspec
-
+from ledger.coverage.doubts import (
+    ALL_KINDS,
+    COST,
+    EVERYTHING,
+    EXTENDED,
+    OR_CLAIMS,
+    REPORTED,
+    SCOPES,
+    SIZE,
+    Anchor,
+    Concern,
+    Doubt,
+)
 from ledger.coverage.spans import Coverage, period_around
-from ledger.fold.charges import Charge, read_scopes
-from ledger.journal.observations import read_part
 from ledger.quota.costs import counted_resource, counted_resources, is_count, is_extended_request
-from ledger.quota.objects import DEVICE_CLASSES, PODS, QUOTAS, RESOURCE_CLAIMS
-from ledger.quota.scopes import DEADLINE_SCOPES, Predicate, matches, predicate
+from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, PODS, RESOURCE_CLAIMS
+from ledger.quota.quotas import Quota
+from ledger.quota.scopes import Predicate, matches, may_change, read_scopes
 
-# What is in doubt about an object.
-EVERYTHING = "everything"
-COST = "cost"  # all but its `count/` name
-SIZE = "size"  # the cpu and memory that a resize can change
-SCOPES = "scopes"  # the scopes that an update can change
-LIMITS = "limits"  # a quota's spec
-EXTENDED = "extended"  # what a device claim holds under an extended resource
-DISPUTED = "disputed:"  # with a name after it: one figure of a quota, which Kubernetes counts otherwise
-REPORTED = "reported"  # a quota's status, on which no figure of ours depends
-
-ALL_KINDS = "*"
-
-OR_CLAIMS = ", or device claims may count under that name"
+PAST_THE_HORIZON = "this time is past the horizon"
 _NO_NODES = "the log shows no pod finishing at this time (on GKE, turn on Data Access audit logs of type DATA_WRITE)"
+FIRST_NAMESPACE = "kube-system"
 _RESIZABLE = frozenset(f"{side}{name}" for side in ("", "requests.", "limits.") for name in ("cpu", "memory"))
-_CHANGEABLE_SCOPES = DEADLINE_SCOPES | {"VolumeAttributesClass"}
-
-
-class Concern(NamedTuple):
-    """Which figures a doubt touches. Many doubts share one."""
-
-    resource: str
-    aspect: str
-    scopes: str
-    quota: str
-    reason: str
-
-    @property
-    def disputed(self) -> str:
-        """The name of the figure, if this is a dispute."""
-        return self.aspect.removeprefix(DISPUTED) if self.aspect.startswith(DISPUTED) else ""
-
-
-class Doubt(msgspec.Struct, gc=False):
-    """A period in which the entries show that something about an object is not known."""
-
-    namespace: str
-    serial: int
-    resource: str
-    name: str
-    aspect: str
-    scopes: str
-    reason: str
-    since: int
-    until: int
-    opened_at: int
-    closed_at: int
-    withdrawn: int
-    position: int
-
-    @property
-    def ends(self) -> int:
-        return self.since if self.withdrawn else min(self.until, self.closed_at)
-
-    @property
-    def concern(self) -> Concern:
-        return Concern(
-            self.resource, self.aspect, self.scopes, self.name if self.resource == QUOTAS else "", self.reason
-        )
-
-
-class Anchor(NamedTuple):
-    """A moment at which all objects of some kinds were known: a listing, or the namespace's creation (ALL_KINDS)."""
-
-    at: int
-    resources: tuple[str, ...]
 
 
 class Shortfall(NamedTuple):
@@ -88,6 +36,18 @@ class Shortfall(NamedTuple):
     resource: str
 
 
+class Governing(Protocol):
+    """The charge of a quota or a LimitRange."""
+
+    resource: str
+    name: str
+    since: int
+    opened_at: int
+
+    @property
+    def quota(self) -> Quota: ...
+
+
 class Completeness:
     """One namespace's evidence. `concerns` are those of the doubts that hold at the moment being asked about."""
 
@@ -95,8 +55,8 @@ class Completeness:
         self.coverage, self.namespace, self.anchors = coverage, namespace, anchors
         self.concerns = Counter(doubt.concern for doubt in doubts)
 
-    def of_figure(self, quota: Charge, name: str, at: int) -> Shortfall | None:
-        shortfall = self.of_entries(name, predicate(read_part(quota.terms.spec)), at) or self.of_quota(quota, at)
+    def of_figure(self, quota: Governing, name: str, at: int) -> Shortfall | None:
+        shortfall = self.of_entries(name, quota.quota.scopes, at) or self.of_quota(quota, at)
         return shortfall or self._of_disputes(
             name, lambda concern: (concern.quota, concern.disputed) == (quota.name, name)
         )
@@ -144,7 +104,7 @@ class Completeness:
         reason = f"neither the namespace's creation nor a listing of its {resource} is on record without a gap"
         return Shortfall(reason, resource)
 
-    def of_quota(self, quota: Charge, at: int) -> Shortfall | None:
+    def of_quota(self, quota: Governing, at: int) -> Shortfall | None:
         """Whether a quota or LimitRange is known to have stood like this."""
         stretch = self.coverage.stretches(self.namespace, quota.resource).around(at)
         if stretch is None:
@@ -157,12 +117,21 @@ class Completeness:
                 return Shortfall(concern.reason, quota.resource)
         return None
 
-    def knows_reported(self, quota: Charge) -> bool:
+    def shows_all_namespaces(self, at: int) -> bool:
+        """A listing of namespaces does, and so does a log that goes back to the cluster's first one."""
+        stretch = self.coverage.stretches(None, NAMESPACES).around(at)
+        return stretch is not None and any(
+            stretch[0] <= anchor.at <= stretch[1]
+            and (NAMESPACES in anchor.resources or self.namespace == FIRST_NAMESPACE)
+            for anchor in self.anchors
+        )
+
+    def knows_reported(self, quota: Governing) -> bool:
         return not any(concern.aspect == REPORTED and concern.quota == quota.name for concern in self.concerns)
 
     def _why_uncovered(self, resource: str, at: int) -> str:
         if self.coverage.horizon is None or at > self.coverage.horizon:
-            return "this time is past the horizon"
+            return PAST_THE_HORIZON
         if resource == PODS and self.coverage.hides(PODS, at):
             return _NO_NODES
         return f"this time lies in a gap in the record of {resource}"
@@ -170,7 +139,7 @@ class Completeness:
 
 def _touches(concern: Concern, name: str, required: Predicate) -> bool:
     if concern.aspect == SCOPES:
-        return any(requirement.scope in _CHANGEABLE_SCOPES for requirement in required)
+        return may_change(required)
     if concern.scopes and not matches(required, concern.resource, read_scopes(concern.scopes)):
         return False
     if concern.aspect == COST:

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ledger.coverage.completeness import ALL_KINDS, Anchor, Completeness, Concern, Doubt, Shortfall
+from ledger.coverage.completeness import Completeness, Shortfall
+from ledger.coverage.doubts import ALL_KINDS, Anchor, Concern, Doubt
 from ledger.coverage.spans import Coverage
 from ledger.times import FOREVER
 
@@ -29,18 +30,18 @@ class Evidence:
         self.coverage, self.namespace = coverage, namespace
         self.creations = [anchor.at for anchor in anchors if ALL_KINDS in anchor.resources]
         edges = {since, *(at for at in (*self.creations, *_edges(coverage, namespace, since)) if at > since)}
-        shifts: dict[int, Counter[Concern]] = defaultdict(Counter)
+        turns: dict[int, Counter[Concern]] = defaultdict(Counter)
         for doubt in doubts:
             if max(doubt.since, since) < doubt.ends:
-                shifts[max(doubt.since, since)][doubt.concern] += 1
-                shifts[doubt.ends][doubt.concern] -= 1
+                turns[max(doubt.since, since)][doubt.concern] += 1
+                turns[doubt.ends][doubt.concern] -= 1
 
         self._times: list[int] = []
         self._states: list[Completeness] = []
         concerns: Counter[Concern] = Counter()
         near, anchor_times = anchors, [anchor.at for anchor in anchors]
-        for at in sorted(edges | shifts.keys()):
-            concerns = concerns + shifts[at] if at in shifts else concerns  # Adding drops those that reach zero.
+        for at in sorted(edges | turns.keys()):
+            concerns = concerns + turns[at] if at in turns else concerns  # Adding drops those that reach zero.
             if at in edges:
                 near = anchors[bisect_left(anchor_times, coverage.earliest_unbroken(namespace, at)) :]
             elif concerns.keys() == self._states[-1].concerns.keys():

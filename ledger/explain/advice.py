@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from ledger.books.findings import Finding
 from ledger.explain.answers import Explanation, QuotaState, Refused
-from ledger.explain.names import shown
-from ledger.explain.phrases import clock, is_own, listed, title
+from ledger.explain.phrases import clock, is_own, title
 from ledger.judge.causes import LIMIT_RANGE_BREACH
+from ledger.quota.kinds import shown
 from ledger.quota.quantity import ZERO
+from ledger.wording import listed
 
 
 def for_finding(facts: Explanation, finding: Finding) -> str:

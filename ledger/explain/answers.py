@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ledger.books.findings import Finding
 from ledger.books.usage import Figure
 from ledger.quota.quantity import Amounts, Quantity
+from ledger.times import Moment
 
 # What the ledger's own count says of a refusal, at the refusal's own moment.
 Judgement = Literal["full", "too-large", "wrongful", "fitted", "unknown"]
@@ -23,7 +24,7 @@ class Origin(NamedTuple):
     """The change that a controller's write leads back to. `through` are the owners on the way, ending at its object."""
 
     actor: Actor
-    at: int
+    at: Moment
     position: int
     through: tuple[str, ...]
 
@@ -38,7 +39,7 @@ class Posting(NamedTuple):
 class Event:
     """`position` is None where time alone did it, or no entry shows it. `actor` is None where the source names none."""
 
-    at: int
+    at: Moment
     kind: Literal["limit", "workload", "object", "request", "count"]
     subject: str
     action: str
@@ -55,7 +56,7 @@ class Refused:
 
     `figures` are the quota's at that moment. Only a quota that was exceeded has a `judgement`. `fits_now` says whether
     both counts now leave room in that quota, and is None where that can't be told. `admitted_at` is when a later
-    try at creating the same object got through.
+    try at creating the same object got through, and is a number of microseconds in JSON too.
     """
 
     subject: str
@@ -65,8 +66,8 @@ class Refused:
     quota: str | None
     message: str
     count: int
-    since: int
-    at: int
+    since: Moment
+    at: Moment
     position: int
     actor: Actor | None
     origin: Origin | None
@@ -120,8 +121,8 @@ class Explanation:
     cluster: str
     namespace: str
     subject: str
-    at: int
-    horizon: int | None
+    at: Moment
+    horizon: Moment | None
     answer: str
     advice: tuple[str, ...]
     refusals: tuple[Refused, ...]

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ledger.coverage.completeness import LIMITS
+from ledger.books.recent import RecentHistory
+from ledger.coverage.doubts import LIMITS
 from ledger.explain.answers import Event, Posting
-from ledger.explain.names import shown
 from ledger.explain.origins import actor_of, origin_of
-from ledger.explain.recent import RecentHistory, key
-from ledger.fold.backfill import possible_changes
-from ledger.fold.charges import Charge, hard_limits
+from ledger.fold.charges import Charge, HoldingKey
+from ledger.fold.possible_changes import possible_changes
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
-from ledger.judge.accounts import holding_of, shape_of
+from ledger.quota.kinds import shown
 from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
 from ledger.quota.quantity import ZERO, Quantity
-from ledger.store import tables
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.times import FOREVER
 
 _MOST_EDITS = 10
@@ -56,21 +57,17 @@ def moves_of(charges: Iterable[Charge], since: int, until: int) -> list[Move]:
             sides += [(charge.terms.expires, "new"), (charge.terms.expires, "old")]
         for at, side in sides:
             if since <= at <= until:
-                setattr(moves.setdefault((at, key(charge)), Move(at)), side, charge)
+                setattr(moves.setdefault((at, charge.key), Move(at)), side, charge)
     return [moves[place] for place in sorted(moves, reverse=True)]
 
 
 def limit_moves(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """The last changes of a quota's charge, newest first, ending with its creation."""
-    columns = tables.charges.c
     for _ in range(_MOST_EDITS):
         yield from first_seen_edit(recent, quota)
-        before = recent.charges(
-            columns.closed_at == quota.opened_at,
-            columns.resource == QUOTAS,
-            columns.name == quota.name,
-            columns.until == quota.since,
-            columns.serial < quota.serial,
+        closed = recent.stored.charges(quota.opened_at - 1, closed_until=quota.opened_at, resources=[QUOTAS])
+        before = (
+            one for one in closed if (one.name, one.until) == (quota.name, quota.since) and one.serial < quota.serial
         )
         old = max(before, key=lambda charge: charge.serial, default=None)
         yield Move(quota.since, old, quota)
@@ -82,11 +79,11 @@ def limit_moves(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
 def first_seen_edit(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """Where a log first shows a quota being edited, the status in the answer still has the limits from before."""
     if quota.since < quota.opened_at <= recent.at:
-        entry = recent.at_positions([quota.opened_by])[quota.opened_by]
+        entry = recent.stored.entries_at([quota.opened_by])[quota.opened_by]
         enforced = read_part(entry.status).get("hard")
         if enforced and entry.type == WRITE and LIMITS in possible_changes(entry):
             old = replace(quota, terms=quota.terms._replace(spec=to_text({"hard": enforced})))
-            if hard_limits(old) != hard_limits(quota):
+            if old.quota.hard != quota.quota.hard:
                 yield Move(quota.opened_at, old, quota)
 
 
@@ -94,26 +91,26 @@ class EventBuilder:
     """Tells the moves from `since` on."""
 
     def __init__(self, recent: RecentHistory, since: int) -> None:
-        columns = tables.charges.c
         self.recent = recent
-        self.quotas = recent.charges(columns.closed_at >= since, columns.resource == QUOTAS, columns.spec != "")
-        self.quotas.sort(key=lambda quota: quota.name)
+        quotas = recent.stored.charges(since - 1, resources=[QUOTAS])
+        self.quotas = sorted((quota for quota in quotas if quota.terms.spec), key=attrgetter("name"))
+        self._change = cache(self._change_under)
 
     def postings(self, move: Move) -> tuple[Posting, ...]:
-        before, after = move.old and holding_of(move.old, move.at - 1), move.new and holding_of(move.new, move.at)
-        postings = []
-        for quota in self.quotas if before != after else ():
-            if quota.since <= move.at < quota.until:
-                shape = shape_of(quota.terms.spec)
-                less, more = ((side and shape.vector(side)) or shape.zero for side in (before, after))
-                for name, was, now in zip(shape.names, less, more, strict=True):
-                    if was != now:
-                        postings.append(Posting(quota.name, name, _spelt(move, name, now - was)))
-        return tuple(postings)
+        before, after = move.old and move.old.holding_at(move.at - 1), move.new and move.new.holding_at(move.at)
+        return tuple(
+            Posting(quota.name, name, _spelt(move, name, step.nanos))
+            for index, quota in enumerate(self.quotas if before != after else ())
+            if quota.since <= move.at < quota.until
+            for name, step in self._change(index, before, after)
+        )
+
+    def _change_under(self, index: int, *sides: HoldingKey | None) -> list[tuple[str, Quantity]]:
+        return sorted(self.quotas[index].quota.change(*(side.read() if side else None for side in sides)).items())
 
     def events(self, moves: list[Move]) -> list[Event]:
         """Those that changed anything that a quota could care about."""
-        entries = self.recent.at_positions([position for move in moves if (position := move.position)])
+        entries = self.recent.stored.entries_at([position for move in moves if (position := move.position)])
         events = []
         for move in moves:
             entry = entries.get(move.position)
@@ -123,11 +120,11 @@ class EventBuilder:
                     Event(
                         move.at,
                         "limit" if move.charge.resource in (QUOTAS, LIMIT_RANGES) else "object",
-                        shown(key(move.charge)),
+                        shown(move.charge.key),
                         action,
                         entry.position if entry else None,
                         actor_of(entry) if entry else None,
-                        origin_of(self.recent, entry, self.recent.owner_in(move.charge)) if entry else None,
+                        origin_of(self.recent, entry, self.recent.key_of(move.charge.terms.owner)) if entry else None,
                         self.postings(move),
                     )
                 )
@@ -154,7 +151,7 @@ def action_of(move: Move, entry: Entry | None) -> str | None:
 
 
 def _limit_changes(old: Charge, new: Charge) -> Iterator[str]:
-    before, after = hard_limits(old), hard_limits(new)
+    before, after = (one.quota.hard if one.resource in QUOTA_KINDS else {} for one in (old, new))
     for name in sorted(before | after):
         if name not in after:
             yield f"{name} no longer limited"

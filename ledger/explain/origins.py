@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from ledger.books.recent import RecentHistory
 from ledger.explain.answers import Actor, Origin
-from ledger.explain.names import key_of, shown
-from ledger.explain.recent import LONGEST_CHAIN, RecentHistory, key
 from ledger.fold.bodiless import is_whole
-from ledger.fold.state import TWIN_WINDOW, Version
+from ledger.fold.state import TWIN_WINDOW
+from ledger.fold.versions import Version
 from ledger.journal.observations import LISTED, LISTING, WATCHED, WRITE, Entry, read_part
+from ledger.quota.kinds import shown
 from ledger.quota.objects import AUTOSCALERS, Object, dig
+from ledger.quota.owners import LONGEST_CHAIN
 from ledger.times import SECOND
 
 _ACCOUNT = "system:serviceaccount:kube-system:"
@@ -66,10 +68,10 @@ def _acted_for(recent: RecentHistory, entry: Entry, owner: str | None) -> str | 
 
 
 def _autoscaler_of(recent: RecentHistory, scale: Entry) -> str | None:
-    keys = [key(charge) for charge in recent.standing.of(AUTOSCALERS)]
-    for name, version in sorted(recent.standing.stored.versions(keys, scale.at).items()):
+    keys = [charge.key for charge in recent.now.of(AUTOSCALERS)]
+    for name, version in sorted(recent.stored.versions(keys, scale.at).items()):
         target = read_part(version.spec).get("scaleTargetRef") or {}
-        if key_of(f"{target.get('kind')}/{target.get('name')}", recent.resources) == key(scale):
+        if recent.key_of(f"{target.get('kind')}/{target.get('name')}") == scale.key:
             return name
     return None
 

@@ -1,10 +1,8 @@
 """The small pieces that sentences and tables share."""
 
-from collections.abc import Sequence
-
 from ledger.books.usage import Figure
 from ledger.explain.answers import Actor, Origin, QuotaState, Refused
-from ledger.explain.names import shown
+from ledger.quota.kinds import shown
 from ledger.times import DAY, format_time
 
 
@@ -12,15 +10,6 @@ def clock(at: int, now: int) -> str:
     """UTC, to the second, with the date only where it isn't that of `now`."""
     text = format_time(at)
     return text[11:19] if at // DAY == now // DAY else f"{text[:19]}Z"
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
-    names = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def of_limit(figure: Figure) -> str:

@@ -4,34 +4,34 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import Connection, exists, or_, select
-
+from ledger.books.attention import needing_attention
+from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import Finding, read_findings
+from ledger.books.recent import RecentHistory
 from ledger.books.usage import remedy_for
 from ledger.errors import LedgerError, excerpt
 from ledger.explain import stories, wording
 from ledger.explain.answers import Event, Explanation, QuotaState, Refused
-from ledger.explain.attention import needing_attention
-from ledger.explain.names import key_of, resource_named, shown
-from ledger.explain.phrases import clock, counted
+from ledger.explain.phrases import clock
 from ledger.explain.quotas import is_over, read_quotas
-from ledger.explain.recent import RecentHistory, key
-from ledger.explain.refusals import OTHER, read_refusals, subject_of
+from ledger.explain.refusals import read_refusals, subject_of
 from ledger.explain.wording import Point, episode
 from ledger.journal.clusters import Cluster
-from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
+from ledger.quota.kinds import key_of, resource_named, shown
 from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object
-from ledger.store import tables
-from ledger.store.batches import read_coverage
+from ledger.quota.quotas import QUOTA_KINDS, Quota
+from ledger.quota.refusals import OTHER
 from ledger.times import BEGINNING
+from ledger.wording import counted
 
 _FINDING = re.compile(r"(?:findings?/)?([0-9a-f]{12})")
 _MOST_POINTS = 3
 
 
 def explain(
-    connection: Connection,
+    connection: Any,
     cluster: Cluster,
     namespace: str | None = None,
     subject: str | None = None,
@@ -41,37 +41,43 @@ def explain(
     global_quotas: Mapping[str, Object] | None = None,
     remedy: str | None = None,
 ) -> Iterator[Explanation]:
-    """One explanation for each namespace that holds `subject`, which is `KIND/NAME` or a finding's id.
+    """For programs written against version 1.0, whose manual named this function. Others use `Ledger.explain`."""
+    given = {name: Quota.of(GLOBAL_QUOTAS, name, spec) for name, spec in (global_quotas or {}).items()}
+    return explanations(ClusterBooks.through(connection, cluster, given, remedy), namespace, subject, at, confirmed)
+
+
+def explanations(
+    books: ClusterBooks, namespace: str | None, subject: str | None, at: int | None, confirmed: bool
+) -> Iterator[Explanation]:
+    """One for each namespace that holds `subject`, which is `KIND/NAME` or a finding's id.
 
     With no subject it is the namespace itself, and with neither, each one that needs attention, most pressing first.
-    `confirmed` is False where the ledger holds only one snapshot. `remedy` is for one look, which has no database.
+    `confirmed` is False where the ledger holds only one snapshot.
     """
-    coverage = read_coverage(connection, cluster)
 
-    def recent(name: str) -> RecentHistory:
-        return RecentHistory(connection, cluster, name, at, coverage, global_quotas, remedy)
+    def histories(only: str | None, holding: str | None = None) -> Iterator[RecentHistory]:
+        return (RecentHistory(books, one, at) for one in books.namespaces(holding) if only in (None, one))
 
     kind, slash, name = (subject or "").partition("/")
     if subject is None and namespace is None:
-        for one in needing_attention(connection, cluster, at, global_quotas):
-            yield _of_namespace(recent(one), confirmed)
+        for one in needing_attention(books, at):
+            yield _of_namespace(RecentHistory(books, one, at), confirmed)
     elif subject is None or (slash and resource_named(kind) == NAMESPACES):
-        for one in _namespaces(connection, cluster, name or namespace):
-            if (found := recent(one)).standing.charges or found.entries(BEGINNING, most=1):
-                yield _of_namespace(found, confirmed)
+        for recent in histories(name or namespace):
+            if recent.live or recent.stored.find_entries(BEGINNING, recent.at, most=1):
+                yield _of_namespace(recent, confirmed)
     elif match := _FINDING.fullmatch(subject):
-        for finding in read_findings(connection, cluster, namespace, id=match[1], until=at):
-            yield _of_finding(recent(finding.namespace), finding, confirmed)
+        for finding in read_findings(books, namespace, id=match[1], until=at):
+            yield _of_finding(RecentHistory(books, finding.namespace, at), finding, confirmed)
     elif kind and name:
         known = resource_named(kind)
-        narrowed = f"{known}/{name}" if known and known not in (QUOTAS, GLOBAL_QUOTAS) and not namespace else None
-        for one in _namespaces(connection, cluster, namespace, narrowed):
-            found = recent(one)
-            resource = known or resource_named(kind, found.resources) or kind.lower()
-            if resource in (QUOTAS, GLOBAL_QUOTAS):
-                yield from _of_quota(found, name, confirmed)
+        holding = f"{known}/{name}" if known and known not in QUOTA_KINDS and not namespace else None
+        for recent in histories(namespace, holding):
+            resource = known or resource_named(kind, recent.resources) or kind.lower()
+            if resource in QUOTA_KINDS:
+                yield from _of_quota(recent, name, confirmed)
             else:
-                yield from _of_object(found, f"{resource}/{name}", confirmed)
+                yield from _of_object(recent, f"{resource}/{name}", confirmed)
     else:
         raise LedgerError(
             f"{excerpt(subject)} is neither KIND/NAME, such as deployment/web, nor a finding's id; "
@@ -79,24 +85,9 @@ def explain(
         )
 
 
-def _namespaces(connection: Connection, cluster: Cluster, name: str | None, holding: str | None = None) -> list[str]:
-    spaces, versions, denials = tables.namespaces.c, tables.versions.c, tables.denials.c
-    query = select(spaces.namespace).where(
-        spaces.cluster_id == cluster.id, spaces.namespace.not_in([CLUSTER_WIDE, EVERY_NAMESPACE])
-    )
-    if name is not None:
-        query = query.where(spaces.namespace == name)
-    if holding:
-        stored = (versions.cluster_id == cluster.id, versions.namespace == spaces.namespace, versions.object == holding)
-        refused = (denials.cluster_id == cluster.id, denials.namespace == spaces.namespace)
-        named = denials.name == holding.partition("/")[2]
-        query = query.where(or_(exists().where(*stored), exists().where(*refused, named)))
-    return list(connection.execute(query.order_by(spaces.namespace)).scalars())
-
-
 def _findings(recent: RecentHistory) -> list[Finding]:
     """As they stood at the time."""
-    found = read_findings(recent.connection, recent.cluster, recent.namespace, until=recent.at)
+    found = read_findings(recent.books, recent.namespace, until=recent.at)
     return [replace(f, until=None) if f.until is not None and f.until > recent.at else f for f in found]
 
 
@@ -109,7 +100,7 @@ def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
     events = stories.recent_changes(recent, quotas, findings)
     facts = _facts(recent, f"{NAMESPACES}/{recent.namespace}", confirmed, refusals, quotas, findings, events)
     said = wording.points(facts) or [wording.standing(facts)]
-    lister = f"kubectl -n {name} get events" if recent.remedy else f"ledger log -n {name} --outcome denied"
+    lister = f"kubectl -n {name} get events" if recent.books.remedy else f"ledger log -n {name} --outcome denied"
     caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `{lister}`"]
     caveats *= bool(unjudged)
     if older := len(every) - len(findings):
@@ -146,7 +137,7 @@ def _of_object(recent: RecentHistory, subject: str, confirmed: bool) -> Iterator
     findings = _with_cited(own, every, refusals, refusing)
     facts = _facts(recent, subject, confirmed, refusals, refusing, findings, events)
     said = wording.points(facts) if refusals else [wording.about_finding(facts, finding) for finding in own[-1:]]
-    held = read_quotas(recent, refusals, every, holds=lambda charge: key(charge) in family)
+    held = read_quotas(recent, refusals, every, holds=lambda charge: charge.key in family)
     facts = replace(facts, quotas=tuple(held))
     yield _worded(recent, facts, [*said, wording.holding(facts, exists=bool(family))])
 
@@ -190,14 +181,14 @@ def _facts(
 def _worded(recent: RecentHistory, facts: Explanation, said: list[Point], caveats: Sequence[str] = ()) -> Explanation:
     figures = [figure for state in facts.quotas for figure in state.figures]
     # No listing completes the count of a moment before the record, such as that of a refusal known from an Event.
-    beginning = recent.coverage.beginning or BEGINNING
+    beginning = recent.books.coverage.beginning or BEGINNING
     figures += [figure for one in facts.refusals if one.at >= beginning for figure in one.figures]
     incomplete = [figure for figure in figures if not figure.complete]
-    unlisted = recent.standing.completeness.of_kind(QUOTAS, recent.at)
+    unlisted = recent.now.completeness.of_kind(QUOTAS, recent.at)
     advice = [advice for point in said[:_MOST_POINTS] for advice in point.advice]
-    if recent.remedy and (incomplete or unlisted):
+    if recent.books.remedy and (incomplete or unlisted):
         advice.append(
-            f"{'The figures marked ? are' if incomplete else 'The list of quotas is'} incomplete. {recent.remedy}"
+            f"{'The figures marked ? are' if incomplete else 'The list of quotas is'} incomplete. {recent.books.remedy}"
         )
     elif incomplete:
         remedy = max((figure.remedy or "" for figure in incomplete), key=len)
@@ -216,7 +207,7 @@ def _worded(recent: RecentHistory, facts: Explanation, said: list[Point], caveat
 
 
 def _no_refusal(recent: RecentHistory) -> Point:
-    beginning, horizon = recent.coverage.beginning, recent.coverage.horizon
+    beginning, horizon = recent.books.coverage.beginning, recent.books.coverage.horizon
     if beginning is None or beginning == horizon:
         return Point("The ledger holds only one moment, so it can't show what was refused before.")
     return Point(f"No refusal is on record since {clock(min(max(beginning, recent.since), recent.at), recent.at)}.")

@@ -5,17 +5,15 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from ledger.books.findings import Finding
+from ledger.books.recent import RecentHistory
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
 from ledger.explain.moves import EventBuilder, Move, first_seen_edit, limit_moves, moves_of
-from ledger.explain.names import key_of, shown
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
 from ledger.explain.phrases import is_own
-from ledger.explain.recent import RecentHistory, key
 from ledger.journal.observations import Entry, read_part
-from ledger.journal.schema import journal
-from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS
+from ledger.quota.kinds import key_of, shown
+from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS, controller_of
 from ledger.quota.quantity import ZERO
-from ledger.store import tables
 from ledger.times import MINUTE, parse_timestamp
 
 _EDITED = (*WORKLOADS.values(), AUTOSCALERS)
@@ -23,8 +21,6 @@ _EDITED = (*WORKLOADS.values(), AUTOSCALERS)
 _FAR, _NEAR, _STORY = 5000, 500, 20_000
 _MOST_CHANGES = 8
 _MOST_IN_STORY = 200
-
-_charges = tables.charges.c
 
 
 def recent_changes(recent: RecentHistory, quotas: list[QuotaState], findings: list[Finding]) -> list[Event]:
@@ -35,7 +31,7 @@ def recent_changes(recent: RecentHistory, quotas: list[QuotaState], findings: li
     posted = (move for move in moves if move.charge.resource not in (QUOTAS, *_EDITED) and builder.postings(move))
     events = builder.events(list(islice(posted, 3 * _MOST_CHANGES)))
 
-    ranges = recent.charges(_charges.closed_at >= far, _charges.resource == LIMIT_RANGES)
+    ranges = recent.stored.charges(far - 1, resources=[LIMIT_RANGES])
     limits = moves_of([*builder.quotas, *ranges], far, recent.at)[: 2 * _MOST_CHANGES]
     limits += [move for quota in builder.quotas if quota.opened_at >= far for move in first_seen_edit(recent, quota)]
     if far > recent.since and quotas and (quota := recent.live.get(f"{QUOTAS}/{quotas[0].name}")):
@@ -49,8 +45,8 @@ def recent_changes(recent: RecentHistory, quotas: list[QuotaState], findings: li
 
     # A ReplicaSet only repeats what was done to its Deployment.
     edited = [resource for resource in _EDITED if resource != WORKLOADS["ReplicaSet"]]
-    writes = recent.entries(far, journal.c.resource.in_(edited), journal.c.subresource != "status", most=100)
-    subjects = list(dict.fromkeys(key(entry) for entry in writes if entry.name))[:_MOST_CHANGES]
+    writes = recent.stored.find_entries(far, recent.at, resources=edited, most=100)
+    subjects = list(dict.fromkeys(entry.key for entry in writes if entry.name))[:_MOST_CHANGES]
     changes = [event for subject in subjects for event in islice(_edits(recent, subject, recent.since), 3)]
     return _folded(in_order(events + in_order(changes)[-_MOST_CHANGES:]))
 
@@ -60,23 +56,18 @@ def story_of_object(recent: RecentHistory, subject: str, refusals: Iterable[Refu
     resource, _, name = subject.partition("/")
     lately = recent.start_of_last(_STORY)
     first = min(lately, _born(recent, subject, recent.at))
-    own = recent.charges(_charges.closed_at >= first, _charges.resource == resource, _charges.name == name)
-    owned = recent.charges(_charges.closed_at >= lately, _charges.owner != "", _charges.since <= recent.at)
-    owned = [charge for charge in owned if key(charge) != subject and recent.belongs_to(charge, subject)]
+    own = recent.stored.charges(first - 1, resources=[resource], names=[name])
+    owned = recent.stored.charges(lately - 1, begun_by=recent.at, owned=True)
+    owned = [charge for charge in owned if charge.key != subject and recent.belongs_to(charge, subject)]
     moves = moves_of(own, first, recent.at) + moves_of(owned, lately, recent.at)
     moves = sorted(moves, key=lambda move: -move.at)[:_MOST_IN_STORY]
     events = EventBuilder(recent, min([recent.at, *(move.at for move in moves)])).events(moves)
-    edited = {key(charge) for charge in (*own, *owned) if charge.resource in _EDITED}
+    edited = {charge.key for charge in (*own, *owned) if charge.resource in _EDITED}
     edits_told = [event for one in sorted(edited) for event in _edits(recent, one, 0 if one == subject else lately)]
     postings = {(event.position, event.subject): event.postings for event in events}
     events += [replace(edit, postings=postings.get((edit.position, edit.subject), ())) for edit in edits_told]
-    failed = recent.entries(
-        lately,
-        journal.c.resource == resource,
-        journal.c.name == name,
-        journal.c.outcome == "failed",
-        journal.c.subresource != "status",
-        most=_MOST_IN_STORY,
+    failed = recent.stored.find_entries(
+        lately, recent.at, resources=[resource], name=name, outcome="failed", most=_MOST_IN_STORY
     )
     return _folded(in_order([*events, *(_request(recent, entry) for entry in failed), *map(_refusal, refusals)]))
 
@@ -87,7 +78,7 @@ def story_of_quota(
     since, subject = recent.start_of_last(_FAR), f"{QUOTAS}/{name}"
     builder = EventBuilder(recent, since)
     moves = _moves_since(recent, since)
-    posted = (m for m in moves if key(m.charge) == subject or any(p.quota == name for p in builder.postings(m)))
+    posted = (m for m in moves if m.charge.key == subject or any(p.quota == name for p in builder.postings(m)))
     own = limit_moves(recent, recent.live[subject]) if subject in recent.live else ()
     events = builder.events([*islice(posted, _MOST_IN_STORY), *own])
     events = [replace(event, postings=tuple(p for p in event.postings if p.quota == name)) for event in events]
@@ -106,12 +97,12 @@ def story_of_finding(recent: RecentHistory, related: list[Finding]) -> list[Even
 
 def _evidence(recent: RecentHistory, findings: list[Finding], since: int) -> list[Event]:
     """The entries that findings cite, and the moves of their objects from `since` until they ended."""
-    evidence = recent.at_positions(sorted({position for finding in findings for position in finding.evidence}))
+    evidence = recent.stored.entries_at(sorted({position for finding in findings for position in finding.evidence}))
     until = max(finding.until or recent.at for finding in findings)
     subjects = {key_of(subject) for finding in findings for subject in finding.subjects}
     names = sorted({subject.partition("/")[2] for subject in subjects})
-    charges = recent.charges(_charges.closed_at >= since, _charges.name.in_(names))
-    moves = moves_of([charge for charge in charges if key(charge) in subjects], since, until)[:_MOST_IN_STORY]
+    charges = recent.stored.charges(since - 1, names=names)
+    moves = moves_of([charge for charge in charges if charge.key in subjects], since, until)[:_MOST_IN_STORY]
     events = EventBuilder(recent, since).events(moves)
     told = {event.position for event in events}
     untold = (entry for entry in evidence.values() if entry.position not in told and entry.at <= recent.at)
@@ -138,8 +129,8 @@ def _born(recent: RecentHistory, subject: str, by: int) -> int:
 
 
 def _moves_since(recent: RecentHistory, since: int) -> list[Move]:
-    ended = recent.charges(_charges.closed_at >= since, _charges.until <= recent.at)
-    return moves_of([*recent.standing.charges, *ended], since, recent.at)
+    ended = recent.stored.charges(since - 1, ended_by=recent.at)
+    return moves_of([*recent.now.charges, *ended], since, recent.at)
 
 
 def _edits(recent: RecentHistory, subject: str, since: int) -> Iterator[Event]:
@@ -151,14 +142,14 @@ def _edits(recent: RecentHistory, subject: str, since: int) -> Iterator[Event]:
 
 
 def _request(recent: RecentHistory, entry: Entry) -> Event:
-    subject, actor = shown(key(entry)), actor_of(entry)
+    subject, actor = shown(entry.key), actor_of(entry)
     if entry.resource == QUOTAS and entry.outcome in ("admitted", "") and entry.status:
         used = read_part(entry.status).get("used") or {}
         counts = ", ".join(f"{name} {amount}" for name, amount in sorted(used.items()))
         return Event(entry.at, "count", subject, f"status set to {counts}", entry.position, actor)
     outcome = {"denied": "refused", "failed": f"failed ({entry.code})"}.get(entry.outcome)
     action = f"{entry.operation} {outcome}" if outcome else f"{entry.operation}d" if entry.operation else "listed"
-    owner = recent.owner_named(entry.metadata)
+    owner = recent.key_of(controller_of(read_part(entry.metadata)))
     if owner and entry.outcome == "denied":
         subject = f"{entry.resource.partition('.')[0]} of {shown(recent.workload_of(owner))}"
     return Event(entry.at, "request", subject, action, entry.position, actor, origin_of(recent, entry, owner))

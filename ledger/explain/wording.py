@@ -7,12 +7,13 @@ from ledger.books.findings import UNCONFIRMED, Finding, differences
 from ledger.books.usage import Figure
 from ledger.explain import advice
 from ledger.explain.answers import Explanation, QuotaState, Refused
-from ledger.explain.names import shown
 from ledger.explain.origins import is_outsider
-from ledger.explain.phrases import capital, clock, counted, is_own, listed, of_limit, title, who
+from ledger.explain.phrases import capital, clock, is_own, of_limit, title, who
 from ledger.explain.quotas import fullness, is_over
 from ledger.judge import causes
+from ledger.quota.kinds import shown
 from ledger.quota.refusals import parse_refusal
+from ledger.wording import counted, listed
 
 
 class Point(NamedTuple):

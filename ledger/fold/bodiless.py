@@ -2,18 +2,20 @@
 
 from msgspec.structs import replace
 
-from ledger.coverage.completeness import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
+from ledger.coverage.doubts import COST, EVERYTHING, LIMITS, REPORTED, SCOPES, SIZE
 from ledger.fold import backfill
 from ledger.fold.charges import GOVERNING, NO_SCOPES
 from ledger.fold.lifetimes import is_deleting, mere_existence, note_late_delete, remove, removes, set_version, vanish
-from ledger.fold.state import CLOCK_SKEW, PRESUMED, PROVED, TWIN_WINDOW, FoldState, Version
+from ledger.fold.possible_changes import CREATED, FINISHED, named_fields, possible_changes
+from ledger.fold.state import TWIN_WINDOW, FoldState
+from ledger.fold.versions import PRESUMED, PROVED, Version
 from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.quota.costs import costs_by_content
 from ledger.quota.deletion import after_delete, is_removed
 from ledger.quota.objects import NAMESPACES, PODS, Object, dig
 from ledger.quota.patches import apply_patch
-from ledger.times import FOREVER, SECOND
+from ledger.times import CLOCK_SKEW, FOREVER, SECOND
 
 # Starts the key of an object whose name is unknown. No real name can hold a slash.
 NAMELESS = "/"
@@ -50,68 +52,86 @@ def apply_bodiless(state: FoldState, key: str, entry: Entry) -> None:
 
 def apply_to_object(state: FoldState, key: str, entry: Entry, detail: Object) -> None:
     """An update or delete reaches the object with this key."""
-    resource = key.partition("/")[0]
-    start = state.stretches(resource).unbroken_since(entry.at)
-    old = state.version(key)
-    if old is not None and old.gone:
-        # Another API server may date a write after the removal that followed it. A delete may be a successor's.
-        lag = (
-            TWIN_WINDOW
-            if old.type != WRITE
-            else 0
-            if _is_plain_delete(entry) and not _is_to(old, entry)
-            else CLOCK_SKEW
-        )
-        if old.at >= entry.received or entry.at - old.at <= lag:
-            _doubt_if_listed_early(state, key, old, entry)
-            return
-        start = max(start, old.at)
-    uid = entry.uid or dig(detail, "patch", "metadata", "uid")
-    if old is not None and not old.gone and old.uid and uid and uid != old.uid:
-        if state.charges[key].since >= entry.received - (CLOCK_SKEW if old.type == WRITE else TWIN_WINDOW):
-            note_late_delete(state, old, entry)
-            return
-        vanish(state, key, old, entry)
-        old = None
-    if old is not None and _is_to(old, entry) and 0 < entry.version < old.version and not _removed(old, entry):
+    uid = entry.uid or dig(detail, "patch", "metadata", "uid") or ""
+    if (old := _object_reached(state, key, uid, entry)) is None:
         return
-    if old is None or old.gone:
-        old = _first_contact(state, key, start, entry, uid or "")
-    elif old.at < start:
-        old = replace(old, unseen={})
-        state.resolve(key, entry)
-        _doubt_until_seen(state, key, start, entry)
     if old.metadata:
-        entry.old_scopes = entry.new_scopes = state.charges[key].terms.scopes
-
-    if old.disputed and (entry.operation == "delete" or backfill.possible_changes(entry)):
+        state.scopes.old = state.scopes.new = state.charges[key].terms.scopes
+    if old.disputed and (entry.operation == "delete" or possible_changes(entry)):
         backfill.doubt_early_listing(state, key, old, entry)
-    new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid or "")
+    new = replace(old, at=entry.at, type=WRITE, uid=old.uid or uid)
     if old.unseen is not None:
-        new.unseen = old.unseen | dict.fromkeys(backfill.possible_changes(entry), entry.at)
+        new.unseen = old.unseen | dict.fromkeys(possible_changes(entry), entry.at)
+
     if entry.metadata:
         _take_metadata(state, key, old, new, entry, detail)
     elif "collection" in detail and old.deleting and old.unseen is None and key not in state.open_doubts:
         state.keep(key, new, entry)  # The finalizers that held it against its own delete still do.
-    # Of any other object that only exists, none are known that could hold it against a collection's delete.
-    elif detail.get("finished") or ("collection" in detail and not old.metadata and not _has_content(resource)):
+    elif _is_finished_by(detail, key, old):
         remove(state, key, new, entry, PRESUMED if not old.metadata or not entry.uid else PROVED)
     elif old.metadata and (obj := _predict(state, key, old.as_object(), entry, detail)) is not None:
-        new.metadata, new.spec, new.status = _parts(obj)
-        charge = state.charges[key]
-        # What was known before a gap can't prove that nothing holds the object now.
-        if entry.operation == "delete" and "finalizers" in old.stale and _has_content(resource):
-            state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY, scopes=charge.terms.scopes)
-        elif new.unseen is None and entry.operation == "delete" and is_removed(resource, obj):
-            remove(state, key, new, entry, PRESUMED)
-            return
-        set_version(state, key, old, new, entry, derived=True)
-        if new.unseen is not None and state.charges[key] is not charge:
-            # Its charge has moved on from a version that may be out of date, and can't be filled in behind that.
-            state.keep(key, replace(new, unseen=new.unseen | {EVERYTHING: entry.at}), entry)
+        _take_prediction(state, key, old, new, obj, entry)
     else:
         _doubt_outcome(state, key, old, new, entry, detail)
         state.keep(key, new, entry)
+
+
+def _object_reached(state: FoldState, key: str, uid: str, entry: Entry) -> Version | None:
+    """The object as the write found it, or None where the write comes too late to matter."""
+    start = state.stretches(key.partition("/")[0]).unbroken_since(entry.at)
+    old = state.version(key)
+    if old is None:
+        return _first_contact(state, key, start, entry, uid)
+    if old.gone and _came_before_removal(old, entry):
+        _doubt_if_listed_early(state, key, old, entry)
+        return None
+    if not old.gone and old.uid and uid and uid != old.uid:
+        if state.charges[key].since >= entry.received - (CLOCK_SKEW if old.type == WRITE else TWIN_WINDOW):
+            note_late_delete(state, old, entry)
+            return None
+        vanish(state, key, old, entry)
+        return _first_contact(state, key, start, entry, uid)
+    if _is_to(old, entry) and 0 < entry.version < old.version and not _removed(old, entry):
+        return None
+    if old.gone:
+        return _first_contact(state, key, max(start, old.at), entry, uid)
+    if old.at < start:
+        state.resolve(key, entry)
+        _doubt_until_seen(state, key, start, entry)
+        return replace(old, unseen={})
+    return old
+
+
+def _came_before_removal(gone: Version, entry: Entry) -> bool:
+    """Another API server may date a write after the removal that followed it."""
+    if gone.type != WRITE:
+        lag = TWIN_WINDOW
+    elif _is_plain_delete(entry) and not _is_to(gone, entry):
+        lag = 0  # It may be a successor's delete.
+    else:
+        lag = CLOCK_SKEW
+    return gone.at >= entry.received or entry.at - gone.at <= lag
+
+
+def _is_finished_by(detail: Object, key: str, old: Version) -> bool:
+    """An object that only exists has no known finalizer that could hold it against a collection's delete."""
+    is_bare = not old.metadata and not _has_content(key.partition("/")[0])
+    return bool(detail.get("finished")) or ("collection" in detail and is_bare)
+
+
+def _take_prediction(state: FoldState, key: str, old: Version, new: Version, obj: Object, entry: Entry) -> None:
+    new.metadata, new.spec, new.status = _parts(obj)
+    charge = state.charges[key]
+    # What was known before a gap can't prove that nothing holds the object now.
+    if entry.operation == "delete" and "finalizers" in old.stale and _has_content(charge.resource):
+        state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY, scopes=charge.terms.scopes)
+    elif new.unseen is None and entry.operation == "delete" and is_removed(charge.resource, obj):
+        remove(state, key, new, entry, PRESUMED)
+        return
+    set_version(state, key, old, new, entry, derived=True)
+    if new.unseen is not None and state.charges[key] is not charge:
+        # Its charge has moved on from a version that may be out of date, and can't be filled in behind that.
+        state.keep(key, replace(new, unseen=new.unseen | {EVERYTHING: entry.at}), entry)
 
 
 def _is_plain_delete(entry: Entry) -> bool:
@@ -142,7 +162,7 @@ def _take_metadata(state: FoldState, key: str, old: Version, new: Version, entry
         set_version(state, key, old, new, entry, derived=True)
     else:
         state.keep(key, new, entry)
-    if is_update and not predicted and any(backfill.named_fields(entry, part) for part in ("spec", "status")):
+    if is_update and not predicted and any(named_fields(entry, part) for part in ("spec", "status")):
         _doubt_aspects(state, key, _unknown_aspects(entry), entry)
 
 
@@ -165,9 +185,9 @@ def _create(state: FoldState, key: str, entry: Entry) -> None:
     version = Version(entry.at, WRITE, entry.uid, entry.version)
     state.recharge(key, terms := mere_existence(state, entry.resource), entry.uid, entry.at, entry)
     if _has_content(entry.resource):
-        version.unseen = {backfill.CREATED: entry.at}
+        version.unseen = {CREATED: entry.at}
         state.doubt(key, EVERYTHING, entry.at, FOREVER, entry, _NO_BODY)
-    entry.old_scopes, entry.new_scopes = NO_SCOPES, terms.scopes
+    state.scopes.old, state.scopes.new = NO_SCOPES, terms.scopes
     state.keep(key, version, entry)
 
 
@@ -229,10 +249,10 @@ def _doubt_outcome(state: FoldState, key: str, old: Version, new: Version, entry
         held = not _has_content(resource) and resource not in _NO_DETAILS and not detail.get("truncated")
         aspects = set() if held else {EVERYTHING}
         new.deleting = True
-    elif deleting and entry.subresource in ("", "finalize") and backfill.named_fields(entry, "metadata") & _MAY_RELEASE:
+    elif deleting and entry.subresource in ("", "finalize") and named_fields(entry, "metadata") & _MAY_RELEASE:
         aspects = {EVERYTHING}
     if old.metadata and entry.operation == "update" and not entry.subresource:
-        named = backfill.named_fields(entry, "metadata")
+        named = named_fields(entry, "metadata")
         new.stale = tuple(field for field, signs in _DECIDING.items() if field in old.stale or named & signs)
     _doubt_aspects(state, key, aspects, entry)
 
@@ -245,8 +265,8 @@ def _doubt_aspects(state: FoldState, key: str, aspects: set[str], entry: Entry) 
 
 
 def _unknown_aspects(entry: Entry) -> set[str]:
-    changes = backfill.possible_changes(entry)
-    return changes & {COST, SIZE, SCOPES, LIMITS, REPORTED} | ({COST} if backfill.FINISHED in changes else set())
+    changes = possible_changes(entry)
+    return changes & {COST, SIZE, SCOPES, LIMITS, REPORTED} | ({COST} if FINISHED in changes else set())
 
 
 def _has_content(resource: str) -> bool:

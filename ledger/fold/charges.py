@@ -1,5 +1,6 @@
 """What one object holds in its namespace, from one moment until another."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from ledger.journal.allow_list import to_text
 from ledger.journal.observations import as_object, read_part
 from ledger.quota import objects
 from ledger.quota.costs import is_count
+from ledger.quota.holdings import Holding, Holdings
 from ledger.quota.objects import QUOTAS, Object, controller_of
 from ledger.quota.pods import MINOR_VERSION
 from ledger.quota.quantity import Amounts, Notation, Quantity, add, base_units, parse_amounts, parse_quantity
+from ledger.quota.quotas import QUOTA_KINDS, Quota
 from ledger.quota.rules import KUBERNETES, Rules
-from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, predicate
+from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, predicate, read_scopes
 from ledger.times import FOREVER
 
 NO_SCOPES = "[]"
@@ -22,8 +25,7 @@ NO_SCOPES = "[]"
 # The kinds whose spec says what other objects may hold, so that their charges carry it.
 GOVERNING = frozenset(
     {
-        QUOTAS,
-        objects.GLOBAL_QUOTAS,
+        *QUOTA_KINDS,
         objects.LIMIT_RANGES,
         objects.PRIORITY_CLASSES,
         objects.RUNTIME_CLASSES,
@@ -51,6 +53,18 @@ class Terms(NamedTuple):
     limits: str = ""
 
 
+class HoldingKey(msgspec.Struct, frozen=True, gc=False):
+    """A holding as it is stored, so that the many objects which hold the same are counted at once."""
+
+    resource: str
+    scopes: str
+    cost: str
+    expired: bool = False
+
+    def read(self) -> Holding:
+        return Holding(self.resource, read_scopes(self.scopes), read_cost(self.cost, self.expired))
+
+
 class Charge(msgspec.Struct, gc=False):
     """`until` is exclusive. `status` is what a quota reported when the charge began, if that is known."""
 
@@ -71,9 +85,34 @@ class Charge(msgspec.Struct, gc=False):
     def cost_at(self, at: int) -> Amounts:
         return read_cost(self.terms.cost, self.terms.expires <= at)
 
+    def holding_at(self, at: int) -> HoldingKey:
+        terms = self.terms
+        return HoldingKey(self.resource, terms.scopes, terms.cost, terms.expires <= at)
+
+    @property
+    def key(self) -> str:
+        return f"{self.resource}/{self.name}"
+
     @property
     def scopes(self) -> ScopeSet:
-        return read_scopes(self.terms.scopes)
+        return read_scopes(self.terms.scopes) or ()
+
+    @property
+    def quota(self) -> Quota:
+        """For a quota's own charge. One that was never seen whole limits nothing."""
+        return _read_quota(self.resource, self.name, self.terms.spec)
+
+
+def holdings_of(alike: Mapping[HoldingKey, int]) -> Holdings:
+    holdings = Holdings()
+    for key, count in alike.items():
+        holdings.add(key.read(), count)
+    return holdings
+
+
+@lru_cache(maxsize=1024)
+def _read_quota(resource: str, name: str, spec: str) -> Quota:
+    return Quota.of(resource, name, read_part(spec))
 
 
 @lru_cache(maxsize=4096)
@@ -81,15 +120,6 @@ def read_cost(text: str, expired: bool = False) -> Amounts:
     """Callers share the result, and must not change it."""
     spelt = msgspec.json.decode(text)
     return {name: parse_quantity(amount) for name, amount in spelt.items() if not expired or is_count(name)}
-
-
-@lru_cache(maxsize=1024)
-def read_scopes(text: str) -> ScopeSet:
-    return tuple(msgspec.json.decode(text)) if text else ()
-
-
-def hard_limits(quota: Charge) -> Amounts:
-    return parse_amounts(read_part(quota.terms.spec).get("hard"))
 
 
 def as_numbers(amounts: Amounts) -> str:

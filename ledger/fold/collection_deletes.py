@@ -1,10 +1,12 @@
-"""Entries that speak of many objects at once: listings, collections, and a namespace's creation."""
+"""Deletes of many objects at once: a collection, and all the objects of a custom resource."""
 
-from ledger.coverage.completeness import ALL_KINDS, EVERYTHING
+from ledger.coverage.doubts import EVERYTHING
 from ledger.errors import LedgerError
 from ledger.fold.bodiless import apply_to_object
-from ledger.fold.lifetimes import apply_whole, created_at, empty_namespace, vanish
-from ledger.fold.state import TWIN_WINDOW, FoldState, Version
+from ledger.fold.lifetimes import created_at, vanish
+from ledger.fold.state import FoldState
+from ledger.fold.versions import Version
+from ledger.fold.whole import apply_whole
 from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.quota.objects import Object
@@ -12,32 +14,6 @@ from ledger.quota.selectors import fields_match, labels_match, parse_selector
 from ledger.times import FOREVER, SECOND
 
 _UNKNOWN_VICTIMS = "a collection was deleted without saying what it held"
-
-
-def apply_listing(state: FoldState, entry: Entry) -> None:
-    detail = read_part(entry.detail)
-    if state.namespace in detail.get("except", ()):
-        return
-    present = detail["present"]
-    for key, version in state.live(present.__contains__):
-        resource, _, name = key.partition("/")
-        newer_than_listing = 0 < entry.version < version.version and entry.at - version.at < TWIN_WINDOW
-        if name not in present[resource] and version.at < entry.at and not newer_than_listing and key in state.charges:
-            vanish(state, key, version, entry)
-    for resource in present:
-        state.resolve(f"{resource}/", entry)
-    state.anchor(tuple(sorted(present)), entry)
-
-
-def open_namespace(state: FoldState, entry: Entry, created: Version) -> None:
-    """A new namespace is empty, whatever an earlier one of its name held."""
-    born = created_at(created, entry.at)
-    if born < entry.at - TWIN_WINDOW and entry.type != WRITE:
-        return
-    empty_namespace(state, entry, born)
-    for key in [key for key in state.open_doubts if key.endswith("/")]:
-        state.resolve(key, entry)
-    state.anchor((ALL_KINDS,), entry)
 
 
 def delete_collection(state: FoldState, resource: str, entry: Entry, detail: Object) -> None:

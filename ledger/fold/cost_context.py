@@ -3,10 +3,11 @@
 import re
 from functools import lru_cache
 
-from ledger.coverage.completeness import COST, EXTENDED, SIZE
+from ledger.coverage.doubts import COST, EXTENDED, SIZE
 from ledger.coverage.spans import NODE_SILENCE, period_around
 from ledger.fold.charges import Terms, costing_more, read_cost
-from ledger.fold.state import FoldState, Version
+from ledger.fold.state import FoldState
+from ledger.fold.versions import Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTING, WATCHED, Entry, read_part
 from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, device_classes, extended_cost, is_made_for_pod

@@ -1,14 +1,20 @@
-"""The one fold: a namespace's entries, in time order, into its books. It uses no clock and no network."""
+"""The one fold: a namespace's entries, in time order, into charges. It uses no clock and no network."""
 
-from ledger.coverage.completeness import EVERYTHING
+from msgspec.structs import replace
+
+from ledger.coverage.doubts import EVERYTHING
 from ledger.coverage.spans import Coverage
 from ledger.fold import collection_deletes
 from ledger.fold.bodiless import apply_bodiless, is_whole
 from ledger.fold.charges import NO_SCOPES
 from ledger.fold.cost_context import note_device_classes
-from ledger.fold.lifetimes import apply_whole
+from ledger.fold.effects import EntryEffect, RequestFailed, StatusSeen
+from ledger.fold.listings import apply_listing, open_namespace
 from ledger.fold.ordering import in_true_order
-from ledger.fold.state import CLOCK_SKEW, REFUSED, REPORTED_AS, TWIN_WINDOW, FoldState, Past, version_in
+from ledger.fold.state import Denial, FoldState, Past, ScopeTags
+from ledger.fold.twins import has_better_twin, is_outranked
+from ledger.fold.versions import version_in
+from ledger.fold.whole import apply_whole
 from ledger.journal.observations import (
     CLUSTER_WIDE,
     EVERY_NAMESPACE,
@@ -21,9 +27,9 @@ from ledger.journal.observations import (
     read_part,
 )
 from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS, controller_of
-from ledger.quota.refusals import parse_refusal
+from ledger.quota.refusals import OTHER, parse_refusal
 from ledger.quota.scopes import SCOPED_RESOURCES
-from ledger.times import FOREVER, MINUTE
+from ledger.times import CLOCK_SKEW, FOREVER, MINUTE
 
 _RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
 # Entries of one moment that have no version to order them come last, in the order of an object's life.
@@ -35,15 +41,15 @@ def fold_order(entry: Entry) -> tuple[int, int, int, int]:
     return entry.at, _RANK[entry.type], entry.version or _UNVERSIONED[entry.operation], entry.fingerprint
 
 
-def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past) -> None:
-    """The entries are in fold order, and later than all before. Each is also tagged with its scope sets."""
+def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past) -> dict[int, ScopeTags]:
+    """The entries are in fold order, and later than all before. Returns their scope sets, by position."""
     state.begin(entries, coverage, past)
     keys = [f"{entry.resource}/{entry.name}" for entry in entries]
     _fetch_versions(state, keys, entries)
-    versions, unstored = state.versions, state.unstored.versions
+    versions, unstored, tags = state.versions, state.unstored.versions, state.tags
     # Whatever was seen since then is sure to have no gap behind it, for each of these entries.
     unbroken = {kind: state.stretches(kind).unbroken_since(entries[-1].at) for kind in {e.resource for e in entries}}
-    for key, entry in in_true_order(state, keys, entries):
+    for position, key, entry in in_true_order(state, keys, entries):
         old = versions.get(key)
         # Most entries change nothing that a charge depends on: a quota's or a workload's status.
         if (
@@ -61,15 +67,16 @@ def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past)
             and entry.position not in state.delayed
         ):
             if old.status != entry.status:
-                state.steps.append((entry.at, REPORTED_AS, entry.name, entry.status, entry))
-            entry.old_scopes = entry.new_scopes = state.charges[key].terms.scopes
-            versions[key] = version_in(entry)
+                state.effects.append(StatusSeen(entry.at, entry.name, entry.status, entry))
+            scopes = state.charges[key].terms.scopes
+            tags[position], versions[key] = ScopeTags(scopes, scopes), version_in(entry)
             unstored[key, entry.at] = (entry.position, "")
-        else:
-            _apply(state, key, entry)
+        elif entry.position not in state.hoisted:
+            tags[position] = _apply(state, key, entry)
     if entries:
         state.time = entries[-1].at
     state.begin([], coverage, Past())
+    return tags
 
 
 def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> None:
@@ -83,34 +90,40 @@ def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> 
     state.versions.update(dict.fromkeys(created))
 
 
-def _apply(state: FoldState, key: str, entry: Entry) -> None:
-    if entry.position in state.hoisted:
-        return
-    entry.old_scopes = entry.new_scopes = ""
+def _apply(state: FoldState, key: str, entry: Entry) -> ScopeTags:
+    state.scopes = ScopeTags()
     if entry.type == LISTING:
         if entry.namespace == EVERY_NAMESPACE and DEVICE_CLASSES in read_part(entry.detail)["present"]:
             note_device_classes(state, entry)
-        collection_deletes.apply_listing(state, entry)
-        return
+        apply_listing(state, entry)
+        return state.scopes
     if entry.outcome in ("denied", "failed"):
         _refuse(state, key, entry)
     elif entry.namespace == EVERY_NAMESPACE:
-        (note_device_classes if entry.resource == DEVICE_CLASSES else collection_deletes.delete_definitions)(
-            state, entry
-        )
+        if entry.resource == DEVICE_CLASSES:
+            note_device_classes(state, entry)
+        else:
+            collection_deletes.delete_definitions(state, entry)
         if state.namespace == CLUSTER_WIDE:
             _admit(state, key, entry)
-    elif not _has_better_twin(state, key, entry):
+    elif not has_better_twin(state, key, entry):
         _admit(state, key, entry)
+    return _final_scopes(state, entry)
+
+
+def _final_scopes(state: FoldState, entry: Entry) -> ScopeTags:
+    """What the entry itself shows makes up for what folding it did not."""
+    scopes = state.scopes
     if entry.resource not in SCOPED_RESOURCES:
-        entry.old_scopes = entry.new_scopes = NO_SCOPES
+        scopes.old = scopes.new = NO_SCOPES
     elif not entry.name and entry.operation == "delete":
-        entry.old_scopes = entry.new_scopes = ""
+        scopes.old = scopes.new = ""
     elif entry.type == WATCHED and entry.operation == "delete":
-        entry.new_scopes = NO_SCOPES
-    elif not entry.new_scopes and is_whole(entry) and entry.outcome in ("admitted", ""):
+        scopes.new = NO_SCOPES
+    elif not scopes.new and is_whole(entry) and entry.outcome in ("admitted", ""):
         terms = state.terms_for(entry.resource, True, entry.metadata, entry.spec, entry.status)
-        entry.new_scopes = terms.scopes if terms else ""
+        scopes.new = terms.scopes if terms else ""
+    return scopes
 
 
 def _admit(state: FoldState, key: str, entry: Entry) -> None:
@@ -122,7 +135,7 @@ def _admit(state: FoldState, key: str, entry: Entry) -> None:
         if entry.operation != "update" and key in state.charges:
             _put_delete_first(state, key, entry)
     if entry.resource == NAMESPACES and entry.operation == "create":
-        collection_deletes.open_namespace(state, entry, version_in(entry))
+        open_namespace(state, entry, version_in(entry))
     if is_whole(entry):
         held = state.charges.get(key)
         apply_whole(state, key, version_in(entry), entry)
@@ -174,50 +187,20 @@ def _put_delete_first(state: FoldState, key: str, entry: Entry) -> None:
 
 
 def _hoist(state: FoldState, key: str, later: Entry, at: int) -> None:
-    logged_at, later.at = later.at, at
-    _apply(state, key, later)
-    later.at = logged_at
-    state.hoisted.add(later.position)
-    state.revised.append((at, logged_at + 1))
-
-
-def _has_better_twin(state: FoldState, key: str, entry: Entry) -> bool:
-    """Whether another entry shows the same write, and is the one to believe."""
-    if entry.type != WRITE:
-        twin = next((other for other in state.upcoming(entry) if _shows_the_same(other, entry)), None)
-        if twin and entry.type == LISTED:
-            state.lagging.append((entry.resource, entry.at, twin.at))
-            state.revised.append((entry.at, twin.at))
-        return twin is not None
-    if not entry.source_id:
-        return False
-    if entry.metadata and ((old := state.versions.get(key)) is None or old.at != entry.at):
-        return False  # A richer copy that follows will replace it.
-    at, window = state.delayed.get(entry.position, entry.at), TWIN_WINDOW if '"truncated"' in entry.detail else 0
-    return _outranked(entry, state.nearby(at - window, at + window))
-
-
-def _shows_the_same(write: Entry, seen: Entry) -> bool:
-    if write.uid not in ("", seen.uid):
-        return False
-    if seen.operation == "delete":
-        return write.version == seen.version or bool(read_part(write.detail).get("finished"))
-    return write.version == seen.version and (seen.type == LISTED or is_whole(write))
-
-
-def _outranked(entry: Entry, others: list[Entry]) -> bool:
-    copies = [other for other in others if other.source_id == entry.source_id and other.resource == entry.resource]
-    return any(_worth(other) > _worth(entry) for other in copies if other.operation == entry.operation)
-
-
-def _worth(entry: Entry) -> tuple[bool, bool, int, int, int]:
-    kept = len(entry.metadata) + len(entry.spec) + len(entry.status) + len(entry.detail)
-    return bool(entry.metadata), '"truncated"' not in entry.detail, entry.version, kept, entry.fingerprint
+    """Fold an entry now, before its own time. The judge still gets it as it was logged."""
+    if later.position not in state.hoisted:
+        interrupted, told, early = state.scopes, len(state.effects), replace(later, at=at)
+        state.tags[later.position], state.scopes = _apply(state, key, early), interrupted
+        for effect in state.effects[told:]:
+            if isinstance(effect, EntryEffect) and effect.entry is early:
+                effect.entry = later
+        state.hoisted.add(later.position)
+    state.revised.append((at, later.at + 1))
 
 
 def _refuse(state: FoldState, key: str, entry: Entry) -> None:
     charge, logged_at = state.charges.get(key), state.delayed.get(entry.position, entry.at)
-    entry.old_scopes = entry.new_scopes = (
+    state.scopes.old = state.scopes.new = (
         NO_SCOPES if entry.operation == "create" else charge.terms.scopes if charge else ""
     )
     if entry.subresource == "status" and entry.outcome == "failed":
@@ -227,19 +210,19 @@ def _refuse(state: FoldState, key: str, entry: Entry) -> None:
         since = entry.at - MINUTE
         if state.unstored.last_denial >= since or state.past.denied_since(since):
             return
-    elif entry.source_id and _outranked(entry, state.nearby(logged_at, logged_at)):
+    elif entry.source_id and is_outranked(entry, state.nearby(logged_at, logged_at)):
         return
     detail = read_part(entry.detail)
     if "collection" in detail and entry.code >= 500:
         collection_deletes.doubt_collection(state, entry.resource, entry)
     refusal = parse_refusal(detail["message"]) if "message" in detail else None
-    state.steps.append((entry.at, REFUSED, refusal, None, entry))
+    state.effects.append(RequestFailed(entry.at, refusal, entry))
     if entry.outcome == "denied":
         if entry.type == WRITE and refusal:
             state.unstored.last_denial = max(state.unstored.last_denial, logged_at)
         workload = controller_of(read_part(entry.metadata)) or (charge.terms.owner if charge else "")
-        state.unstored.denials.append((
+        state.unstored.denials.append(Denial(
             logged_at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
-            refusal.reason if refusal else "other", refusal.quota or "" if refusal else "",
+            refusal.reason if refusal else OTHER, refusal.quota or "" if refusal else "",
             detail.get("message", "").replace("\0", ""),
         ))  # fmt: skip

@@ -11,19 +11,22 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from ledger.fold import precedence
-from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, FoldState
+from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.journal.observations import WATCHED, WRITE, Entry
 from ledger.quota.objects import NAMESPACES, QUOTAS
+from ledger.times import CLOCK_SKEW
+
+# An entry's position as it was logged, its object's key, and the entry as it is to be folded.
+Turn = tuple[int, str, Entry]
 
 
-def in_true_order(state: FoldState, keys: list[str], entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
-    """The caller folds each entry before it asks for the next, since the order depends on the books."""
+def in_true_order(state: FoldState, keys: list[str], entries: list[Entry]) -> Iterator[Turn]:
+    """The caller folds each entry before it asks for the next, since the order depends on what has been folded."""
     queue = _Queue(state, precedence.dated_too_late(keys, entries))
     # Until then, an entry may belong before one that an earlier call has folded.
     folded, reach, held, overdue = state.time, state.time + TWIN_WINDOW, queue.held, queue.overdue
     state.revised += [(late.at - CLOCK_SKEW, late.at) for late in overdue if late.at - CLOCK_SKEW <= folded]
-    for pair in zip(keys, entries, strict=True):
-        key, entry = pair
+    for key, entry in zip(keys, entries, strict=True):
         if entry.at <= reach and (since := precedence.reopens(state, key, entry, folded)) <= folded:
             state.revised.append((since, entry.at))
         if (
@@ -35,7 +38,7 @@ def in_true_order(state: FoldState, keys: list[str], entries: list[Entry]) -> It
         ):
             yield from queue.offer(key, entry)
         else:
-            yield pair
+            yield entry.position, key, entry
 
 
 class _Queue:
@@ -51,7 +54,7 @@ class _Queue:
         self._originals: dict[int, int] = {}
         self._now = 0
 
-    def offer(self, key: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+    def offer(self, key: str, entry: Entry) -> Iterator[Turn]:
         """The entry, unless it has to wait, and then all that waited for it."""
         self._now, ready = entry.at, deque([(key, entry)])
         while ready:
@@ -63,20 +66,18 @@ class _Queue:
                 if entry.type == WATCHED and first.version in (0, entry.version):
                     self._originals.setdefault(entry.position, first.position)
                 continue
-            yield from self._at_present(key, entry)
+            yield entry.position, key, self._at_present(entry)
             ready += sorted(self._behind.pop(entry.position, ()), key=lambda pair: pair[1].at)
         while self.overdue and not self._is_pending(self.overdue[0]):
             self.overdue.popleft()
 
-    def _at_present(self, key: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+    def _at_present(self, entry: Entry) -> Entry:
         if entry.at == self._now:
-            yield key, entry
-            return
+            return entry
         position = self._originals.pop(entry.position, entry.position)
         self.state.delayed.setdefault(position, entry.at)
         self.state.revised.append((entry.at, self._now))
-        yield key, (moved := replace(entry, at=self._now, position=position))
-        entry.old_scopes, entry.new_scopes = moved.old_scopes, moved.new_scopes
+        return replace(entry, at=self._now, position=position)
 
     def _earlier(self, key: str, entry: Entry) -> Iterator[Entry]:
         """The entries that must have come before this one."""

@@ -8,13 +8,14 @@ from itertools import takewhile
 
 from ledger.fold.bodiless import is_whole
 from ledger.fold.cost_context import terms_of
-from ledger.fold.state import CLOCK_SKEW, TWIN_WINDOW, FoldState, Version, between
+from ledger.fold.state import TWIN_WINDOW, FoldState, between
+from ledger.fold.versions import Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
 from ledger.quota.objects import NAMESPACES, PODS, dig
 from ledger.quota.patches import apply_patch
 from ledger.quota.pods import is_finished
-from ledger.times import FOREVER, SECOND
+from ledger.times import CLOCK_SKEW, FOREVER, SECOND
 
 _DELETING, _BOUND = '"deletionTimestamp"', '"nodeName"'
 

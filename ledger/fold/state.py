@@ -1,77 +1,62 @@
-"""One namespace's books while they are in memory: what stands now, and what has yet to be stored."""
+"""One namespace while it is folded: what stands now, and what has yet to be stored."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 
-from ledger.coverage.completeness import ALL_KINDS, Anchor, Doubt
+from ledger.coverage.doubts import ALL_KINDS, Anchor, Doubt
 from ledger.coverage.spans import Coverage, Stretches
 from ledger.fold.charges import Charge, Costing, Terms
-from ledger.journal.observations import WRITE, Entry, as_object
-from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS, Object
-from ledger.times import BEGINNING, FOREVER, SECOND
+from ledger.fold.effects import AllKnown, DoubtChanged, Effect, Recharged
+from ledger.fold.versions import Version
+from ledger.journal.observations import WRITE, Entry
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS
+from ledger.times import BEGINNING, CLOCK_SKEW, FOREVER, SECOND
 
 # How far apart two sources may date one write.
 TWIN_WINDOW = 10 * SECOND
-# How far apart two API servers may date one moment: five seconds between their clocks, and the time to answer.
-CLOCK_SKEW = 5 * SECOND + SECOND // 2
 
-# How an object is known to be gone: by its absence, by a delete that may not have finished, or for certain.
-ABSENT, PRESUMED, PROVED = 1, 2, 3
-
-# What the fold tells the judge: (at, kind of step, two values, the entry or None where it was inferred).
-MOVED = 0  # the charge that closed and the one that opened
-REPORTED_AS = 1  # a quota's name and its new status
-REFUSED = 2  # a denied or failed request
-RESIZED = 3  # a pod's uid and its new spec
-DOUBTED = 4  # a concern, and +1 or -1
-ANCHORED = 5  # the resources
-Step = tuple[int, int, Any, Any, Entry | None]
 
 _AT = attrgetter("at")
 
 
-class Version(msgspec.Struct, gc=False, omit_defaults=True):
-    """An object as last known, and the time and type of the entry that showed it. With no `metadata`, it only exists.
+class ScopeTags(msgspec.Struct, gc=False):
+    """An object's scope sets before and after an entry, as JSON, or "" where they are not known."""
 
-    `unseen` is set while bodiless writes reach an object that hasn't been seen whole since the last gap. It holds what
-    they may have changed and when, for `backfill` to use once the object is seen. `stale` names the fields of
-    `metadata` that such writes may have changed since. `disputed` holds the aspects in which a listing contradicted
-    an unbroken log, and its time: the log may yet show those changes, later than the listing was dated. `client`
-    is kept for quotas alone, since the programs that write their status name the version of Kubernetes.
-    """
+    old: str = ""
+    new: str = ""
+
+
+class Lag(NamedTuple):
+    """A period in which the charges lag a listing of a kind, until the log shows the same write."""
+
+    resource: str
+    since: int
+    until: int
+
+
+class Denial(NamedTuple):
+    """A request that was answered with 403. `workload` is its object's controller."""
 
     at: int
+    position: int
     type: str
-    uid: str = ""
-    version: int = 0
-    metadata: str = ""
-    spec: str = ""
-    status: str = ""
-    gone: int = 0
-    deleting: bool = False
-    unseen: dict[str, int] | None = None
-    stale: tuple[str, ...] = ()
-    disputed: dict[str, int] | None = None
-    client: str = ""
-
-    def as_object(self) -> Object:
-        return as_object(self.metadata, self.spec, self.status)
-
-
-def version_in(entry: Entry) -> Version:
-    version = Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
-    if entry.resource == QUOTAS:
-        version.client = entry.client
-    return version
+    resource: str
+    name: str
+    operation: str
+    workload: str
+    actor: str
+    reason: str
+    quota: str
+    message: str
 
 
 class Past:
-    """What was folded before these books were opened. This one is empty; the store has another."""
+    """What was folded before this state was taken up. This one is empty; the store has another."""
 
     def versions(self, keys: list[str]) -> dict[str, Version]:
         return {}
@@ -98,11 +83,13 @@ class FoldState:
         self.nameless: dict[str, list[str]] = defaultdict(list)
         # The keys of the live device claims, by owner.
         self.claims: dict[str, set[str]] = {}
-        self.steps: list[Step] = []
+        self.effects: list[Effect] = []
+        # The scope sets of the entry that is being folded, and of those that have been, by position.
+        self.scopes = ScopeTags()
+        self.tags: dict[int, ScopeTags] = {}
         # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
         self.revised: list[tuple[int, int]] = []
-        # A kind, and a period in which the books lag a listing of it, until the log shows the same write.
-        self.lagging: list[tuple[str, int, int]] = []
+        self.lagging: list[Lag] = []
         self.folding: list[Entry] = []
         # Entries that are folded before their own time, and those that are folded after it, with that time.
         self.hoisted: set[int] = set()
@@ -113,7 +100,7 @@ class FoldState:
 
     def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
         self.folding, self._by_object, self.past = entries, None, past
-        self.hoisted, self.delayed = set(), {}
+        self.hoisted, self.delayed, self.tags = set(), {}, {}
         if coverage is not self.coverage:
             self.coverage, self._stretches = coverage, {}
 
@@ -121,6 +108,13 @@ class FoldState:
     def open_until(self) -> int:
         """An entry that is dated no later than this can't simply be folded on top."""
         return max([self.time, *(until - 1 for _, until in self.revised)])
+
+    def hand_over(self) -> "Unstored":
+        """To the store, which then knows of the objects that have gone."""
+        new, self.unstored, self.stored_serial = self.unstored, Unstored(), self.serial
+        for key in [key for key, version in self.versions.items() if version is None or version.gone]:
+            del self.versions[key]
+        return new
 
     def stretches(self, resource: str) -> Stretches:
         if (found := self._stretches.get(resource)) is None:
@@ -137,7 +131,7 @@ class FoldState:
         return self.versions[key]
 
     def live(self, wanted: Callable[[str], bool]) -> list[tuple[str, Version]]:
-        """The objects of the wanted resources, in an order that doesn't depend on how the books were loaded."""
+        """The objects of the wanted resources, in an order that doesn't depend on how they were loaded."""
         keys = sorted(key for key, charge in self.charges.items() if wanted(charge.resource))
         self.fetch(keys)
         return [(key, version) for key in keys if (version := self.versions[key])]
@@ -185,7 +179,7 @@ class FoldState:
             self.unstored.charges.append(new)
         if resource == RESOURCE_CLAIMS:
             self.index_claim(key, old, new)
-        self.steps.append((at, MOVED, old, new, entry if seen else None))
+        self.effects.append(Recharged(at, old, new, entry if seen else None))
         if at < entry.at:
             self.revise(resource, at, entry)
 
@@ -220,7 +214,7 @@ class FoldState:
         self.unstored.doubts.append(doubt)
         if closed_at == FOREVER:
             self.open_doubts.setdefault(key, []).append(doubt)
-        self._shift(doubt, since, until, +1, entry)
+        self._tell_doubt(doubt, since, until, +1, entry)
 
     def resolve(self, key: str, entry: Entry, *, withdraw: bool = False, reason: str = "") -> None:
         """End an object's open doubts now, or `withdraw` them as if they had never been. A `reason` picks some."""
@@ -232,12 +226,12 @@ class FoldState:
             if doubt.serial <= self.stored_serial:
                 self.unstored.closed_doubts.append(doubt)
             if doubt.ends < doubt.until:
-                self._shift(doubt, doubt.ends, doubt.until, -1, entry)
+                self._tell_doubt(doubt, doubt.ends, doubt.until, -1, entry)
 
-    def _shift(self, doubt: Doubt, since: int, until: int, by: int, entry: Entry) -> None:
-        self.steps.append((since, DOUBTED, doubt.concern, by, None))
+    def _tell_doubt(self, doubt: Doubt, since: int, until: int, by: int, entry: Entry) -> None:
+        self.effects.append(DoubtChanged(since, doubt.concern, by))
         if until < FOREVER:
-            self.steps.append((until, DOUBTED, doubt.concern, -by, None))
+            self.effects.append(DoubtChanged(until, doubt.concern, -by))
         if since < entry.at:
             self.revise(doubt.resource, since, entry)
 
@@ -252,8 +246,8 @@ class FoldState:
                 self.revised.append((start, entry.at))
         self.serial += 1
         self.anchors.append(Anchor(entry.at, resources))
-        self.unstored.anchors.append((entry.at, self.serial, " ".join(resources)))
-        self.steps.append((entry.at, ANCHORED, resources, None, None))
+        self.unstored.anchors[self.serial] = self.anchors[-1]
+        self.effects.append(AllKnown(entry.at, resources))
 
     def last_anchor(self, resource: str) -> int:
         anchors = (a.at for a in reversed(self.anchors) if resource in a.resources or ALL_KINDS in a.resources)
@@ -269,14 +263,17 @@ class FoldState:
 
 
 class Unstored:
+    """What the store has yet to be given. An anchor goes by its serial number."""
+
     def __init__(self) -> None:
+        # By key and time: the entry's position, and the version as JSON unless it is simply that entry's object.
         self.versions: dict[tuple[str, int], tuple[int, str]] = {}
         self.charges: list[Charge] = []
         self.closed_charges: list[Charge] = []
         self.doubts: list[Doubt] = []
         self.closed_doubts: list[Doubt] = []
-        self.anchors: list[tuple[int, int, str]] = []
-        self.denials: list[tuple[Any, ...]] = []
+        self.anchors: dict[int, Anchor] = {}
+        self.denials: list[Denial] = []
         self.last_denial = BEGINNING
 
 

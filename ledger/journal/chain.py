@@ -46,3 +46,11 @@ def seal(observation: Observation) -> bytes:
 def link(previous: bytes, evidence_digest: bytes, cluster: str, entry: Entry) -> bytes:
     placement = f"{FORMAT}\0{cluster}\0{entry.position}\0{entry.batch}\0{entry.old_scopes}\0{entry.new_scopes}"
     return sha256(previous + evidence_digest + placement.encode()).digest()
+
+
+def is_storable(text: object) -> bool:
+    """A NUL would let bytes move between two fields and leave the hash as it was."""
+    try:
+        return isinstance(text, str) and b"\0" not in text.encode()
+    except UnicodeEncodeError:
+        return False

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.chain import GENESIS
 from ledger.journal.database import Database
-from ledger.journal.schema import PROJECTION_VERSION, clusters, replays
+from ledger.journal.schema import PROJECTION_VERSION, clusters, replays, select_columns
 from ledger.quota.rules import DEFAULT, Rules
 from ledger.times import BEGINNING, SECOND
 
@@ -16,12 +16,12 @@ SANDBOX = "sandbox"
 DEFAULT_SETTLE = 10 * SECOND
 
 _NAME = re.compile(r"\S(?:.{0,251}\S)?")
-_LOCK = select(clusters).where(clusters.c.name == bindparam("name")).with_for_update()
-_SAVE = clusters.update().where(clusters.c.id == bindparam("cluster_id"))
 
 
 @dataclass
 class Cluster:
+    """The head of a chain. `horizon` is the latest time that a source vouches for."""
+
     id: int
     name: str
     position: int
@@ -36,15 +36,37 @@ class Cluster:
     rebuilds: int
     projection_version: int
 
+    @property
+    def present(self) -> int:
+        """Its "now": the horizon, or while nothing vouches for it, its latest entry."""
+        return self.latest_at if self.horizon is None else self.horizon
+
+
+CLUSTER_ROWS = select_columns(clusters, Cluster.__dataclass_fields__)
+_LOCK = CLUSTER_ROWS.where(clusters.c.name == bindparam("name")).with_for_update()
+_SAVE = clusters.update().where(clusters.c.id == bindparam("cluster_id"))
+
 
 def find_clusters(connection: Connection, name: str | None = None) -> list[Cluster]:
     """All clusters by name, or the named one."""
-    known = [Cluster(*row) for row in connection.execute(select(clusters).order_by(clusters.c.name))]
+    known = [Cluster(*row) for row in connection.execute(CLUSTER_ROWS.order_by(clusters.c.name))]
     found = [cluster for cluster in known if name in (None, cluster.name)]
     if name is not None and not found:
         names = ", ".join(cluster.name for cluster in known) or "none"
         raise LedgerError(f"the ledger has no cluster {excerpt(name)} (it has: {names})")
     return found
+
+
+def only_cluster(connection: Connection, name: str | None) -> Cluster:
+    """For a question about one. The sandbox is meant only where it is named, or is all there is."""
+    found = find_clusters(connection, name)
+    found = [cluster for cluster in found if cluster.name != SANDBOX] or found
+    if not found:
+        raise LedgerError("the ledger is empty: import something, or give --live or --snapshot")
+    if len(found) > 1:
+        names = ", ".join(cluster.name for cluster in found)
+        raise LedgerError(f"the ledger has several clusters ({names}): name one with --cluster")
+    return found[0]
 
 
 def cluster_for_writing(database: Database, flag: str | None, from_source: str | None = None) -> str:

@@ -121,13 +121,13 @@ class Database:
         return FileLock(f"{self.path.resolve()}-lock")
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """The driver's fastest way in. Each row has the table's columns in order."""
+def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """The driver's fastest way in. Each row has a value for each of the named columns."""
     if not rows:
         return
-    columns = ", ".join(f'"{column.name}"' for column in table.columns)
+    columns = ", ".join(f'"{name}"' for name in names)
     if connection.dialect.name == "sqlite":
-        insert, slots = f"INSERT INTO {table.name} ({columns}) VALUES ", f"({', '.join('?' * len(table.columns))})"
+        insert, slots = f"INSERT INTO {table.name} ({columns}) VALUES ", f"({', '.join('?' * len(names))})"
         # Much of a statement's cost doesn't depend on how many rows it has.
         bulk = len(rows) - len(rows) % _ROWS_A_STATEMENT
         if bulk:

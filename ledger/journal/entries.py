@@ -3,21 +3,22 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, func, or_, select
 
 from ledger.errors import LedgerError
 from ledger.journal import chain
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices, insert_rows
 from ledger.journal.observations import Entry, Observation
-from ledger.journal.schema import PART_COLUMNS, journal, parts
+from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 
 _CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
 _SHARED = [index for index, field in enumerate(Observation.__struct_fields__) if field in PART_COLUMNS]
+_WRITTEN = ("cluster_id", "format", "hash", *Observation.__struct_fields__)
 
 # Narrow this, and hand the rows to EntryReader.entries.
-ENTRY_ROWS: Select[Any] = select(*(journal.c[field] for field in Observation.__struct_fields__))
+ENTRY_ROWS: Select[Any] = select_columns(journal, Observation.__struct_fields__)
 
 _AT_TIMES = select(journal.c.at, journal.c.fingerprint, journal.c.position).where(
     journal.c.cluster_id == bindparam("cluster_id"), journal.c.at.in_(bindparam("times", expanding=True))
@@ -38,6 +39,38 @@ def find_stored(connection: Connection, cluster: Cluster, sealed: Iterable[Obser
         for some in in_slices(times)
         for at, fingerprint, position in connection.execute(_AT_TIMES, {"cluster_id": cluster.id, "times": some}).all()
     }
+
+
+def find_positions(
+    connection: Connection,
+    cluster: Cluster,
+    *,
+    resource: str | None = None,
+    actor: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
+    among: Sequence[int] | None = None,
+    **equal: str | int | None,
+) -> list[int]:
+    """In order. A filter that is None keeps every entry, and a `resource` needs no group."""
+    c = journal.c
+    wanted: list[Any] = [c[column] == value for column, value in equal.items() if value is not None]
+    if resource is not None:
+        wanted.append(or_(c.resource == resource, c.resource.startswith(f"{resource}.", autoescape=True)))
+    if actor is not None:
+        wanted.append(c.actor.in_(select(parts.c.id).where(parts.c.cluster_id == cluster.id, parts.c.text == actor)))
+    if since is not None:
+        wanted.append(c.at >= since)
+    if until is not None:
+        wanted.append(c.at <= until)
+    query = select(c.position).where(c.cluster_id == cluster.id, *wanted)
+    queries = [query] if among is None else [query.where(c.position.in_(some)) for some in in_slices(among)]
+    return sorted(position for query in queries for position in connection.execute(query).scalars())
+
+
+def count_by_namespace(connection: Connection, cluster: Cluster) -> dict[str, int]:
+    query = select(journal.c.namespace, func.count()).where(journal.c.cluster_id == cluster.id)
+    return dict(connection.execute(query.group_by(journal.c.namespace)).all())
 
 
 class _PartIds(dict[str, int]):
@@ -75,13 +108,13 @@ class EntryWriter:
         for e, digest in zip(entries, digests, strict=True):
             head = chain.link(head, digest, cluster.name, e)
             rows.append((
-                cluster.id, e.position, chain.FORMAT, e.batch, e.type, e.at, e.received, e.source_id, e.namespace,
-                e.resource, e.name, e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor],
-                ids[e.client], ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], ids[e.old_scopes],
-                ids[e.new_scopes], e.fingerprint, head,
+                cluster.id, chain.FORMAT, head, e.type, e.at, e.received, e.source_id, e.namespace, e.resource, e.name,
+                e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor], ids[e.client],
+                ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint, e.position, e.batch,
+                ids[e.old_scopes], ids[e.new_scopes],
             ))  # fmt: skip
-        insert_rows(connection, parts, [(cluster.id, *part) for part in ids.new])
-        insert_rows(connection, journal, rows)
+        insert_rows(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
+        insert_rows(connection, journal, _WRITTEN, rows)
         ids.new.clear()
         cluster.position, cluster.hash, cluster.parts = cluster.position + len(rows), head, ids.last
         cluster.latest_at = max(
@@ -115,9 +148,9 @@ class EntryReader:
         )
         return sorted((entry for rows in pages for entry in self.entries(connection, rows)), key=lambda e: e.position)
 
-    def stream(self, connection: Connection, *conditions: Any, after: int = 0) -> Iterator[Entry]:
-        """The entries that meet the conditions, in position order and bounded memory."""
-        query = ENTRY_ROWS.where(journal.c.cluster_id == self.cluster_id, *conditions).order_by(journal.c.position)
+    def stream(self, connection: Connection, *, after: int = 0) -> Iterator[Entry]:
+        """In position order and bounded memory."""
+        query = ENTRY_ROWS.where(journal.c.cluster_id == self.cluster_id).order_by(journal.c.position)
         while page := connection.execute(query.where(journal.c.position > after).limit(_PAGE)).all():
             yield from self.entries(connection, page)
             after = page[-1].position

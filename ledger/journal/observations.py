@@ -19,6 +19,9 @@ LISTING = "listing"  # the names of all that a listing held in one namespace
 CHUNK = "chunk"  # a batch's origin, and what it vouches for so far
 RETRACTION = "retraction"
 
+OPERATIONS = ("create", "update", "delete")
+OUTCOMES = ("admitted", "denied", "failed")
+
 CLUSTER_WIDE = ""
 EVERY_NAMESPACE = "*"
 LONGEST_NAME = 512
@@ -56,6 +59,10 @@ class Observation(msgspec.Struct, array_like=True, gc=False):
     batch: int = 0
     old_scopes: str = ""
     new_scopes: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.resource}/{self.name}"
 
 
 Entry = Observation

@@ -1,8 +1,9 @@
 """The journal's tables. They are private: the views are the public SQL interface."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Select, Table, Text, select
 
 VERSION_TABLE = "ledger_version"
 REVISION = "0002"
@@ -23,9 +24,14 @@ def numbers(*names: str, key: bool = False) -> list[Column[Any]]:
     return [Column(name, BigInteger, nullable=False, primary_key=key, autoincrement=False) for name in names]
 
 
-def cluster_table(name: str, *columns: Any, clustered: bool = True) -> Table:
+def cluster_table(name: str, *columns: Any, clustered: bool = True, within: MetaData = metadata) -> Table:
     """Its key starts with the cluster. `clustered` stores SQLite's rows in key order, which suits short ones."""
-    return Table(name, metadata, *numbers("cluster_id", key=True), *columns, sqlite_with_rowid=not clustered)
+    return Table(name, within, *numbers("cluster_id", key=True), *columns, sqlite_with_rowid=not clustered)
+
+
+def select_columns(table: Table, names: Iterable[str]) -> Select[*tuple[Any, ...]]:
+    """Given a record's fields, each row fits that record, whatever the order of the table's columns."""
+    return select(*(table.c[name] for name in names))
 
 
 # The head of each chain, and the row that its writers lock.

@@ -1,4 +1,4 @@
-"""A quota's two counts side by side, as vectors in the order of its resource names."""
+"""A quota's two counts side by side. For speed they are vectors, and a `slot` is the index of one resource name."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -6,16 +6,14 @@ from operator import itemgetter, sub
 from typing import NamedTuple
 
 from ledger.errors import LedgerError
-from ledger.fold.charges import Charge, read_cost, read_scopes
+from ledger.fold.charges import Charge, HoldingKey
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
 from ledger.judge.episodes import Episode, InFlight, Vector
 from ledger.quota.costs import counted_resource
-from ledger.quota.quantity import base_units, parse_amounts, parse_quantity
-from ledger.quota.scopes import matches, predicate
-
-# Objects that are alike to every quota: their resource, scope set and cost, and whether the charge has expired.
-Holding = tuple[str, str, str, bool]
+from ledger.quota.objects import QUOTAS
+from ledger.quota.quantity import base_units, parse_quantity
+from ledger.quota.quotas import Quota
 
 _CACHED = 4096
 
@@ -32,7 +30,8 @@ class QuotaShape:
     """What quotas with the same spec have in common."""
 
     def __init__(self, spec: str) -> None:
-        hard = parse_amounts(read_part(spec).get("hard"))
+        self.quota = Quota.of(QUOTAS, "", read_part(spec))
+        hard = self.quota.hard
         self.names = tuple(sorted(hard))
         self.hard = tuple(hard[name].nanos for name in self.names)
         # A row of the `usage` view for each name, to be filled with the quota, used, reported and complete.
@@ -41,17 +40,14 @@ class QuotaShape:
             f"[{{}},{name},{{}},{base_units(most)},{{}},{{}}]" for name, most in zip(quoted, self.hard, strict=True)
         ]
         self.resources = tuple(map(counted_resource, self.names))
-        self.predicate = predicate(read_part(spec))
+        self.predicate = self.quota.scopes
         self.zero = (0,) * len(self.names)
         self.vector = lru_cache(maxsize=_CACHED // 4)(self._vector)
         self.status = lru_cache(maxsize=_CACHED // 8)(self._status)
 
-    def _vector(self, holding: Holding) -> Vector | None:
+    def _vector(self, holding: HoldingKey) -> Vector | None:
         """None where the holding counts for nothing here."""
-        resource, scopes, cost, expired = holding
-        if self.predicate and not (scopes and matches(self.predicate, resource, read_scopes(scopes))):
-            return None
-        amounts = read_cost(cost, expired)
+        amounts = self.quota.share(holding.read())
         vector = tuple([amounts[name].nanos if name in amounts else 0 for name in self.names])
         return vector if any(vector) else None
 
@@ -72,7 +68,7 @@ shape_of = lru_cache(maxsize=512)(QuotaShape)
 
 @lru_cache(maxsize=_CACHED)
 def count_changes(
-    shapes: tuple[QuotaShape, ...], before: Holding | None, after: Holding | None
+    shapes: tuple[QuotaShape, ...], before: HoldingKey | None, after: HoldingKey | None
 ) -> list[tuple[int, Vector]]:
     """The index of each quota whose count changes when one holding gives way to another, and the change."""
     changes = []
@@ -88,7 +84,7 @@ class Account:
         "bare", "by_hand", "complete", "episode", "figures", "quota", "shape", "status", "sure", "unreconciled", "used",
     )  # fmt: skip
 
-    def __init__(self, quota: Charge, holdings: Iterable[tuple[Holding, int]]) -> None:
+    def __init__(self, quota: Charge, holdings: Iterable[tuple[HoldingKey, int]]) -> None:
         self.quota, self.shape = quota, shape_of(quota.terms.spec)
         vector = self.shape.vector
         held = [[amount * count for amount in one] if count > 1 else one for h, count in holdings if (one := vector(h))]
@@ -117,8 +113,3 @@ class Account:
         """What admission has added to a figure for requests that haven't been seen to end."""
         in_flight = self.episode.in_flight if self.episode else ()
         return [request for request in in_flight if request.by_admission and request.counted and request.amounts[slot]]
-
-
-def holding_of(charge: Charge, at: int) -> Holding:
-    terms = charge.terms
-    return charge.resource, terms.scopes, terms.cost, terms.expires <= at

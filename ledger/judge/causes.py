@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ledger.fold.charges import Charge
-from ledger.fold.state import CLOCK_SKEW
 from ledger.journal.observations import WRITE, Entry
 from ledger.quota.objects import PODS
+from ledger.times import CLOCK_SKEW
 
 DOUBLE_CHARGE = "double-charge"
 STALE_CHARGE = "stale-charge"
@@ -36,11 +36,14 @@ class UnreportedChange(NamedTuple):
 
 
 class Cause(NamedTuple):
+    """`what` is for an engineer. `in_lay_terms` is for a report's reader, and follows the word "Kubernetes"."""
+
     name: str
     detects: Callable[[UnreportedChange], bool]
     what: str
     upstream: str | None
     advice: str
+    in_lay_terms: str = "had counted wrongly"
 
 
 def _passed_deletion_time(change: UnreportedChange) -> bool:
@@ -109,6 +112,7 @@ CAUSES = {
             _ISSUES + "84459",
             "No version fixes this, and a recount does not help until the second grace period is over. Find what "
             "keeps the pod (an unreachable node, a finalizer); deleting it with --grace-period=0 --force frees it.",
+            "kept counting work that was past its deadline to stop",
         ),
         Cause(
             "scope-transition",
@@ -116,6 +120,7 @@ CAUSES = {
             "setting activeDeadlineSeconds moved a pod to another scope, and Kubernetes left its charge behind",
             _ISSUES + "124436",
             f"Kubernetes 1.33 has the fix. {_RECOUNT}",
+            "kept counting work under one quota after it had moved to another",
         ),
         Cause(
             RESIZE,
@@ -123,6 +128,7 @@ CAUSES = {
             "a pod was resized in place, and Kubernetes kept charging its old size",
             None,
             _RECOUNT,
+            "kept counting work at its old size",
         ),
         Cause(
             "unreleased-delete",
@@ -131,6 +137,7 @@ CAUSES = {
             _ISSUES + "96066",
             "Look in kube-controller-manager's log for what stalls its quota controller (failed discovery, informers "
             "that never sync), and restart it.",
+            "kept counting work that had been deleted",
         ),
         Cause(
             "unnoticed-update",
@@ -138,6 +145,7 @@ CAUSES = {
             "an update lowered an object's cost, and triggered no recount",
             None,
             _RECOUNT,
+            "did not notice that something now needed less",
         ),
         Cause(
             FAILED_WRITE,
@@ -145,6 +153,7 @@ CAUSES = {
             "a request passed admission and then failed, and Kubernetes kept its charge",
             _ISSUES + "70563",
             f"No version fixes this: stop the client from retrying a write that keeps failing. {_RECOUNT}",
+            "counted requests that had failed",
         ),
         Cause(
             UNKNOWN,

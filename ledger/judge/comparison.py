@@ -1,32 +1,28 @@
 """Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
 
-from collections.abc import Callable, Iterator
-from operator import add, mul, sub
+from collections.abc import Callable, Mapping
+from operator import mul, sub
 
 from ledger.fold.charges import Charge
 from ledger.journal.observations import WRITE, Entry
-from ledger.judge.accounts import Account, QuotaStatus, holding_of
+from ledger.judge.accounts import Account, QuotaStatus
 from ledger.judge.causes import (
     DOUBLE_CHARGE,
-    DOUBLE_GRACE,
     FAILED_WRITE,
-    MISSED_CHARGE,
     STALE_CHARGE,
     UNKNOWN,
-    UnreportedChange,
-    cause_of,
 )
 from ledger.judge.episodes import (
     CACHE_LAG,
     DraftFinding,
     Episode,
+    FailedRequest,
     InFlight,
     Suspect,
     Vector,
-    kind_of,
-    negated,
     positive,
 )
+from ledger.judge.suspects import draft_findings, lingering_suspects, suspects_of
 from ledger.judge.witnesses import is_by_hand
 from ledger.times import FOREVER, SECOND
 
@@ -39,22 +35,21 @@ _TIMED_OUT = 504
 class Comparison:
     """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state.
 
-    `weigh` has the judge look for a dispute, or a witness.
+    `weigh` has the judge look for a dispute, or a witness. `lingering` are the pods past their deletion time.
     """
 
     def __init__(
         self,
         settle: int,
+        lingering: Mapping[str, Charge],
         sure: Callable[[Account], tuple[bool, ...]],
         publish: Callable[[str, str, DraftFinding, int, int], None],
         weigh: Callable[[Account], None],
     ) -> None:
         self.settle, self.sure, self.publish, self.weigh = settle, sure, publish, weigh
         self.due = FOREVER
-        # Pods past their deletion time, by uid.
-        self.lingering: dict[str, Charge] = {}
-        # The last request that failed: when it was received and when it ended, its position, resource and name.
-        self.failed: tuple[int, int, int, str, str] | None = None
+        self.lingering = lingering
+        self.failed: FailedRequest | None = None
         # By quota, what changed before its status was first seen. That status may turn out to have missed it all.
         self.unanswered: dict[str, Episode] = {}
 
@@ -63,7 +58,7 @@ class Comparison:
     ) -> None:
         if account.status is None:
             early = self.unanswered.setdefault(account.quota.name, Episode(account.shape.zero, [], [], {}))
-            for suspect in _suspects(at, positive(delta), delta, old, new, entry):
+            for suspect in suspects_of(at, positive(delta), delta, old, new, entry):
                 if suspect.cause != UNKNOWN:
                     early.accuse(suspect)
             return
@@ -73,7 +68,7 @@ class Comparison:
         unreported = positive(delta) if max(delta) > 0 else account.shape.zero
         if entry and any(unreported):
             unreported = episode.match_stored(unreported, _window_start(entry))
-        for suspect in _suspects(at, unreported, delta, old, new, entry):
+        for suspect in suspects_of(at, unreported, delta, old, new, entry):
             if episode.suspects:
                 episode.excuse_catching_up(suspect, account.shape.names)
             episode.accuse(suspect)
@@ -90,47 +85,41 @@ class Comparison:
         return False
 
     def reported_changed(self, account: Account, at: int, before: QuotaStatus | None, entry: Entry) -> None:
-        status, episode = account.status, account.episode
+        """Kubernetes wrote a status: admission added a request to it, or the controller or a person recounted."""
         by_admission = entry.actor == ADMISSION
-        if (
-            status
-            and status.used == account.used
-            and not (episode and (episode.findings or episode.in_flight or by_admission))
-        ):
+        if _is_settled(account, by_admission=by_admission):
             account.episode = None
             return
-        if (
-            by_admission
-            and not episode
-            and status
-            and before
-            and self._takes_off_plainly(account, status, before, entry)
-        ):
+        if by_admission and self._admits_plainly(account, before, entry):
             return
         if (episode := self._episode(account, at)) is None:
             return
+        status = account.status
         delta = episode.masked(map(sub, status.used, before.used)) if status and before else None
-        # A watch doesn't say who wrote, so there any plain increase may be admission's.
-        if by_admission or (delta and not entry.actor and entry.operation and min(delta) >= 0):
+        if by_admission or _may_be_admissions(delta, entry):
             increase = positive(delta or episode.masked(account.difference()))
-            self._note_admitted(
-                account, episode, InFlight(at, increase, entry.position, by_admission, delta is not None), entry
-            )
+            request = InFlight(at, increase, entry.position, by_admission, delta is not None)
+            self._note_admitted(account, episode, request, entry)
             if increase == delta and status and before and status.absent == before.absent:
                 self.conclude(account, at)
                 return
-        recount = not by_admission and not is_by_hand(entry)
+        self._take_as_recount(account, at, delta, entry)
+
+    def _take_as_recount(self, account: Account, at: int, delta: Vector | None, entry: Entry) -> None:
+        by_controller = entry.actor != ADMISSION and not is_by_hand(entry)
         kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
-        self.reconcile(account, at, entry.position, kind, recount=recount)
-        if recount and account.episode and any(account.episode.unexplained()):
+        self.reconcile(account, at, entry.position, kind, recount=by_controller)
+        if by_controller and account.episode and any(account.episode.unexplained()):
             account.episode.puzzled = (at, entry.version)
 
-    def _takes_off_plainly(self, account: Account, status: QuotaStatus, before: QuotaStatus, entry: Entry) -> bool:
+    def _admits_plainly(self, account: Account, before: QuotaStatus | None, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
+        if account.episode or not (status := account.status) or not before:
+            return False
         increase, sure = tuple(map(sub, status.used, before.used)), account.sure
         if not sure or False in sure or min(increase) < 0 or before.used != account.used or self.unanswered:
             return False
-        if self.failed and entry.received <= self.failed[1]:
+        if self.failed and entry.received <= self.failed.ended:
             return False
         account.episode = Episode((entry.at,) * len(sure), [], [InFlight(entry.at, increase, entry.position, True)], {})
         if entry.at + self.settle < self.due:
@@ -143,14 +132,14 @@ class Comparison:
             request.amounts = episode.excuse_early_objects(request, since, entry.version)
         if any(request.amounts):
             episode.in_flight.append(request)
-            if self.failed and self.failed[0] <= entry.received <= self.failed[1] and entry.type == WRITE:
-                self._blame_failure(account, episode, request, self.failed[2:], None)
+            if self.failed and self.failed.received <= entry.received <= self.failed.ended and entry.type == WRITE:
+                self._blame_failure(account, episode, request, self.failed, None)
                 episode.in_flight = [request for request in episode.in_flight if any(request.amounts)]
 
     def request_failed(self, accounts: list[Account], entry: Entry, cost: Callable[[Account], Vector | None]) -> None:
         undated = entry.received == entry.at
-        failure = (entry.position, entry.resource, entry.name)
-        self.failed = (entry.received, entry.at + (SECOND // 10 if undated else 0), *failure)
+        ended = entry.at + (SECOND // 10 if undated else 0)
+        self.failed = failure = FailedRequest(entry.received, ended, entry.position, entry.resource, entry.name)
         for account in accounts:
             if (episode := account.episode) is None or not episode.in_flight:
                 continue
@@ -167,9 +156,9 @@ class Comparison:
             self.conclude(account, entry.at)
 
     def _blame_failure(
-        self, account: Account, episode: Episode, request: InFlight, failure: tuple[int, str, str], cost: Vector | None
+        self, account: Account, episode: Episode, request: InFlight, failure: FailedRequest, cost: Vector | None
     ) -> None:
-        position, resource, name = failure
+        position, resource, name = failure.position, failure.resource, failure.name
         slots = zip(
             request.amounts,
             account.shape.resources,
@@ -187,19 +176,7 @@ class Comparison:
     ) -> None:
         if (episode := self._episode(account, at)) is None:
             return
-        lingering, overdue_pods = list[Suspect](), list[Suspect]()
-        for pod in self.lingering.values():
-            if pod.terms.lingers > pod.terms.expires and (
-                whole := account.shape.vector(holding_of(pod, pod.terms.expires - 1))
-            ):
-                amounts = episode.masked(
-                    map(sub, whole, account.shape.vector(holding_of(pod, at)) or account.shape.zero)
-                )
-                if any(amounts):
-                    subject = [f"{pod.resource}/{pod.name}"]
-                    (lingering if pod.terms.lingers > at else overdue_pods).append(
-                        Suspect(STALE_CHARGE, DOUBLE_GRACE, at, amounts, [pod.opened_by], subject, pod.uid)
-                    )
+        lingering, overdue_pods = lingering_suspects(account, episode, self.lingering.values(), at)
         blame = Suspect(kind, UNKNOWN, at, (), [position] if position else [], [])
         episode.reconcile(at, account.difference(), lingering, overdue_pods, blame, recount=recount)
         self.conclude(account, at)
@@ -227,7 +204,7 @@ class Comparison:
         self.postpone(account, at, 0)
 
     def postpone(self, account: Account, at: int, position: int) -> None:
-        """Account for the difference once all of this moment's steps have been taken."""
+        """Account for the difference once all of this moment's effects have been taken."""
         account.unreconciled = position or account.unreconciled or 0
         self.due = min(self.due, at)
 
@@ -306,7 +283,7 @@ class Comparison:
         matured = [pair for pair in matured if pair[1].cause != UNKNOWN or any(map(mul, pair[1].amounts, difference))]
         if matured and any(difference):
             self._end_if_unfounded(account, episode, min(since for since, _ in matured), at)
-            self._find(account, episode, matured)
+            draft_findings(account, episode, matured)
             self.weigh(account)
             self.publish_all(account, episode)
 
@@ -321,26 +298,18 @@ class Comparison:
                 self.publish(account.quota.name, UNKNOWN, finding, max(until, finding.since + self.settle), at)
                 episode.findings = {key: one for key, one in episode.findings.items() if one.cause != UNKNOWN}
 
-    def _find(self, account: Account, episode: Episode, matured: list[tuple[int, Suspect]]) -> None:
-        for since, suspect in sorted(matured, key=lambda pair: (pair[0], pair[1].kind == MISSED_CHARGE)):
-            suspect.found = True
-            fresh = DraftFinding(suspect.kind, suspect.cause, since, 1, {}, [], [], confirmed=suspect.cause != UNKNOWN)
-            episode.findings.setdefault(episode.finding_key(suspect), fresh).cite(suspect.evidence, suspect.subjects)
-        totals: dict[str, Vector] = {}
-        for suspect in episode.suspects:
-            if (key := episode.finding_key(suspect)) in episode.findings and suspect.found:
-                totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
-        if UNKNOWN in totals and episode.findings[UNKNOWN].confirmed:
-            doubtful = zip(totals[UNKNOWN], episode.unwitnessed(account.shape.names), strict=True)
-            totals[UNKNOWN] = tuple([0 if doubt else amount for amount, doubt in doubtful])
-        assert account.status is not None
-        for key, total in totals.items():
-            amounts = episode.findings[key].amounts
-            for name, by, used, reported, hard in zip(
-                account.shape.names, total, account.used, account.status.used, account.shape.hard, strict=True
-            ):
-                if abs(by) > abs(amounts.get(name, {}).get("difference", 0)):
-                    amounts[name] = {"difference": by, "used": used, "reported": reported, "hard": hard}
+
+def _is_settled(account: Account, *, by_admission: bool) -> bool:
+    """Whether the counts agree, and no finding or request needs the episode to be ended with care."""
+    status, episode = account.status, account.episode
+    if status is None or status.used != account.used:
+        return False
+    return not (episode and (episode.findings or episode.in_flight or by_admission))
+
+
+def _may_be_admissions(delta: Vector | None, entry: Entry) -> bool:
+    """A watch doesn't say who wrote, so there any plain increase may be admission's."""
+    return bool(delta and not entry.actor and entry.operation and min(delta) >= 0)
 
 
 def _agrees(account: Account, episode: Episode) -> bool:
@@ -352,24 +321,6 @@ def _agrees(account: Account, episode: Episode) -> bool:
     found = {name for finding in episode.findings.values() for name in finding.amounts}
     slots = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
     return not any(amount and (since < FOREVER or name in found) for name, amount, since in slots)
-
-
-def _suspects(
-    at: int, unreported: Vector, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
-) -> Iterator[Suspect]:
-    """For the increase that admission did not report, and for the decrease."""
-    charge = new or old
-    assert charge is not None
-    for too_high in (False, True):
-        if min(delta) < 0 if too_high else any(unreported):
-            amounts = positive(negated(delta)) if too_high else negated(unreported)
-            cause = cause_of(UnreportedChange(at, old, new, entry, too_high))
-            evidence = [entry.position if entry else charge.opened_by]
-            subject = f"{charge.resource}/{charge.name}"
-            version = entry.version if entry else 0
-            yield Suspect(
-                kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid, version=version
-            )
 
 
 def _window_start(entry: Entry) -> int:

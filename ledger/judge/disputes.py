@@ -8,24 +8,17 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from ledger.coverage.completeness import DISPUTED, OR_CLAIMS, Doubt
-from ledger.fold.state import CLOCK_SKEW, FoldState
+from ledger.coverage.doubts import DISPUTED, LASTING, OR_CLAIMS, Doubt
+from ledger.fold.state import FoldState
 from ledger.judge.accounts import Account
+from ledger.judge.episodes import Vector
 from ledger.judge.visibility import Visibility
 from ledger.judge.witnesses import is_witnessed
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import UNIT
-from ledger.times import FOREVER, SECOND
-
-# Lagging caches and clocks that disagree make the counts differ all the time, but for less long than this.
-LASTING = CLOCK_SKEW + SECOND // 2
+from ledger.times import FOREVER
 
 _REASON = "Kubernetes counts {} otherwise for no known cause, so the log may have lost a write"
-
-
-def may_pass(doubt: Doubt, now: int) -> bool:
-    """Whether this is a dispute that is still too young to be kept, as one for a request in flight is."""
-    return doubt.opened_at == doubt.until == FOREVER and now - doubt.since < LASTING
 
 
 class Dispute(msgspec.Struct, array_like=True, gc=False):
@@ -63,17 +56,18 @@ class Disputes:
         self,
         state: FoldState,
         visibility: Visibility,
-        standing: dict[str, dict[str, Dispute]],
+        open_disputes: dict[str, dict[str, Dispute]],
         failed: dict[str, dict[str, int]],
     ) -> None:
-        self.state, self.visibility, self.standing, self.failed = state, visibility, standing, failed
+        self.state, self.visibility, self.open, self.failed = state, visibility, open_disputes, failed
 
     def weigh(self, account: Account, at: int) -> int:
         """Look at a quota's counts as they now stand. Returns when to look again."""
         quota, names = account.quota.name, account.shape.names
-        disputes = self.standing.pop(quota, {})
+        disputes = self.open.pop(quota, {})
         self._drop_lapsed(quota, disputes, at)
-        slots, kinds = dict(self._differing(account, at, disputes)), account.shape.resources
+        differences, kinds = account.difference(), account.shape.resources
+        slots = dict(self._differing(account, differences, at, disputes))
         lasting = {
             kinds[slot] for slot in slots if slots[slot] and (one := disputes.get(names[slot])) and one.lasts(at)
         }
@@ -83,20 +77,22 @@ class Disputes:
             differs = differs or (dispute is not None and dispute.lasts(at) and kinds[slot] in lasting)
             if dispute is None and differs:
                 since = min([at, *(request.at for request in account.awaited(slot))])
-                may_be_claims, steady = self._may_be_claims(account, slot), account.difference()[slot]
+                may_be_claims, steady = self._may_be_claims(names[slot], differences[slot]), differences[slot]
                 disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute is not None and dispute.differs != differs:
                 dispute.turn(at)
         if disputes:
-            self.standing[quota] = disputes
+            self.open[quota] = disputes
         return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
 
-    def _differing(self, account: Account, at: int, disputes: dict[str, Dispute]) -> Iterator[tuple[int, bool]]:
+    def _differing(
+        self, account: Account, differences: Vector, at: int, disputes: dict[str, Dispute]
+    ) -> Iterator[tuple[int, bool]]:
         """The figures of which that can be said. A witness ends a dispute, and withdraws a steady one."""
         episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
         unexplained = episode.unexplained() if episode else account.shape.zero
         failed = self.failed.get(account.quota.name, {})
-        for slot, (name, difference) in enumerate(zip(account.shape.names, account.difference(), strict=True)):
+        for slot, (name, difference) in enumerate(zip(account.shape.names, differences, strict=True)):
             amount, dispute = unexplained[slot], disputes.get(name)
             if not (amount or difference or dispute):
                 continue
@@ -108,7 +104,7 @@ class Disputes:
                 dispute.steady = 0
             if amount:
                 written = slot in by_hand and not (dispute and dispute.differs and dispute.lasts(at))
-                if written or is_witnessed(self.state, name, at, with_claims=self._may_be_claims(account, slot)):
+                if written or is_witnessed(self.state, name, at, with_claims=self._may_be_claims(name, difference)):
                     disputes.pop(name, None)
                     if dispute and (written or dispute.steady != difference or not difference):
                         self._end(account.quota.name, name, dispute, at)
@@ -121,8 +117,8 @@ class Disputes:
                 bool(amount and (difference or dispute)) and not (episode and episode.borne_out.get(name) == amount),
             )
 
-    def _may_be_claims(self, account: Account, slot: int) -> bool:
-        return self.visibility.may_count_claims(account.shape.names[slot]) and account.difference()[slot] > 0
+    def _may_be_claims(self, name: str, difference: int) -> bool:
+        return difference > 0 and self.visibility.may_count_claims(name)
 
     def note_failed_create(self, account: Account, resource: str) -> None:
         """A bare count has no episode to hold the cause of its difference."""
@@ -133,18 +129,18 @@ class Disputes:
 
     def end(self, quota: str, at: int, *, but_for: Iterable[str] = ()) -> None:
         """A quota, or some of its limits, went."""
-        disputes = self.standing.get(quota, {})
+        disputes = self.open.get(quota, {})
         for name in disputes.keys() - set(but_for):
             self._end(quota, name, disputes.pop(name), at)
         if not disputes:
-            self.standing.pop(quota, None)
+            self.open.pop(quota, None)
         self.failed.pop(quota, None)
 
     def drop_lapsed(self, at: int) -> None:
-        for quota, disputes in list(self.standing.items()):
+        for quota, disputes in list(self.open.items()):
             self._drop_lapsed(quota, disputes, at)
             if not disputes:
-                del self.standing[quota]
+                del self.open[quota]
 
     def _drop_lapsed(self, quota: str, disputes: dict[str, Dispute], at: int) -> None:
         for name in [name for name, dispute in disputes.items() if dispute.lapses <= at]:
@@ -160,7 +156,7 @@ class Disputes:
         """The doubts as of now, which later entries may end or drop. A request in flight may never be logged."""
         doubts = []
         for account in accounts:
-            disputes = self.standing.get(quota := account.quota.name, {})
+            disputes = self.open.get(quota := account.quota.name, {})
             for slot, name in enumerate(account.shape.names if disputes or account.episode else ()):
                 dispute = disputes.get(name)
                 if dispute and (dispute.differs or dispute.lasted):

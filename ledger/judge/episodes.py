@@ -1,4 +1,4 @@
-"""An episode of disagreement between a quota's two counts, and the books on what accounts for it.
+"""An episode of disagreement between a quota's two counts, and what accounts for it.
 
 Amounts are vectors of nano-units, in the order of the quota's resource names. While an episode lasts, `reported`
 less `used` equals the sum of its suspects and its requests in flight, on each resource that can be trusted.
@@ -6,7 +6,7 @@ less `used` equals the sum of its suspects and its requests in flight, on each r
 
 from collections.abc import Iterable, Iterator
 from operator import add, mul, neg, sub
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -49,6 +49,16 @@ class InFlight(msgspec.Struct, array_like=True, gc=False):
     by_admission: bool
     exact: bool = True
     counted: bool = True
+
+
+class FailedRequest(NamedTuple):
+    """The last request that failed, whose increase admission may be yet to report."""
+
+    received: int
+    ended: int
+    position: int
+    resource: str
+    name: str
 
 
 class DraftFinding(msgspec.Struct, array_like=True, gc=False):

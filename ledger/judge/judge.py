@@ -1,68 +1,78 @@
-"""Judging a namespace: the fold's steps in time order, up to the horizon, into findings."""
+"""Judging a namespace: the fold's effects in time order, up to the horizon, into findings."""
 
-import heapq
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from operator import add, and_, attrgetter, itemgetter
-from typing import Any
+from operator import add, and_, attrgetter
+from typing import NamedTuple
 
 import msgspec
 
-from ledger.coverage.completeness import ALL_KINDS, Completeness, Doubt
+from ledger.coverage.completeness import Completeness
+from ledger.coverage.doubts import ALL_KINDS, Concern, Doubt
 from ledger.coverage.spans import period_around
-from ledger.fold.charges import Charge
+from ledger.fold.charges import Charge, HoldingKey
 from ledger.fold.cost_context import minor_version_of
-from ledger.fold.state import ANCHORED, DOUBTED, MOVED, REFUSED, REPORTED_AS, RESIZED, FoldState, Step
+from ledger.fold.effects import DoubtChanged, Effect, PodResized, Recharged, RequestFailed, StatusSeen
+from ledger.fold.state import FoldState
 from ledger.journal.observations import WRITE, Entry
 from ledger.judge import harms
-from ledger.judge.accounts import Account, Holding, QuotaStatus, count_changes, holding_of
+from ledger.judge.accounts import Account, QuotaStatus, count_changes
 from ledger.judge.breaches import breach_after
 from ledger.judge.causes import UNKNOWN
 from ledger.judge.comparison import ADMISSION, Comparison
 from ledger.judge.disputes import Disputes
 from ledger.judge.episodes import DraftFinding, Episode, Vector
+from ledger.judge.held import Held
 from ledger.judge.marks import Inspector, Mark
 from ledger.judge.witnesses import is_by_hand, is_witnessed
 from ledger.quota.costs import costs_by_content
-from ledger.quota.objects import LIMIT_RANGES, QUOTAS
+from ledger.quota.objects import QUOTAS
 from ledger.quota.refusals import Refusal
 from ledger.times import BEGINNING, FOREVER
 
-# A late entry costs at most this many steps of work that it doesn't change.
-_STEPS_BETWEEN_MARKS = 500
+# A late entry costs at most judging this many effects again that it doesn't change.
+_EFFECTS_BETWEEN_MARKS = 500
 _SERVER_ERROR = 500
 
-_TIME, _SHAPE = itemgetter(0), attrgetter("shape")
+_TIME, _SHAPE = attrgetter("at"), attrgetter("shape")
+
+
+class Published(NamedTuple):
+    """A finding's latest state, for the store. `key` tells it from the others that began with it."""
+
+    quota: str
+    key: str
+    finding: DraftFinding
+    until: int
+    closed_at: int
 
 
 class Judge:
+    """Takes one namespace's effects, and keeps an `Account` for each quota in it."""
+
     def __init__(self, state: FoldState, settle: int, mark: Mark, doubts: Iterable[Doubt] = ()) -> None:
-        """Start where the books stand, which is the mark's moment."""
+        """Start where the fold stands, which is the mark's moment."""
         self.state, self.time = state, state.time
         self.completeness = Completeness(state.coverage, state.namespace, state.anchors, doubts)
-        self.comparison = Comparison(settle, self._sure, self._publish, self._weigh)
+        self.held = Held()
+        self.comparison = Comparison(settle, self.held.lingering, self._sure, self._publish, self._weigh)
         self.disputes = Disputes(state, mark.visibility, mark.disputes, mark.failed_creates)
         self.breaches, self.visibility, self.comparison.failed = mark.breaches, mark.visibility, mark.failed
         self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
         self.accounts: dict[str, Account] = {}
-        self.limit_ranges: dict[str, Charge] = {}
-        self.holdings: Counter[Holding] = Counter()
-        self._expiring: dict[int, Charge] = {}
-        self._expiries: list[tuple[int, int]] = []
-        self._steps: list[Step] = []
+        self._effects: list[Effect] = []
         self._unmarked = 0
-        self.marks: list[tuple[int, str]] = []
+        self.marks: dict[int, str] = {}
         self.marked_at = self.reviewed_at = self.time
         # Whether the store may hold disputes that were undecided, and have to be written afresh.
         self.left_undecided = self.time > BEGINNING
-        self.findings: dict[tuple[str, str, int], tuple[DraftFinding, int, int]] = {}
+        self.findings: dict[tuple[str, str, int], Published] = {}
         for charge in state.charges.values():
-            self._hold(charge, self.time)
+            self.held.hold(charge, self.time)
         for key, charge in state.charges.items():
             if charge.resource == QUOTAS and charge.terms.spec and (version := state.version(key)):
-                account = self.accounts[charge.name] = Account(charge, self.holdings.items())
+                account = self.accounts[charge.name] = Account(charge, self.held.alike.items())
                 account.status = account.shape.status(version.status)
                 account.episode = mark.episodes.get(charge.name)
                 if account.episode or charge.name in mark.disputes:
@@ -71,13 +81,12 @@ class Judge:
     @property
     def due(self) -> int:
         """The next moment at which something is to be judged, even if no entry comes."""
-        waiting = [self.comparison.due, *(queue[0][0] for queue in (self._expiries, self._steps) if queue)]
-        return min(waiting)
+        return min(self.comparison.due, self.held.next_expiry, self._effects[0].at if self._effects else FOREVER)
 
     @property
     def pending_at(self) -> int:
         """A source that comes to vouch for this moment, or an earlier one, may change what was concluded."""
-        unsettled = self.disputes.standing or any(a.episode or any(a.difference()) for a in self.accounts.values())
+        unsettled = self.disputes.open or any(a.episode or any(a.difference()) for a in self.accounts.values())
         return FOREVER if unsettled else max(self.state.time, self.reviewed_at)
 
     def republish(self) -> None:
@@ -97,38 +106,44 @@ class Judge:
                 # A live source may have caught up.
                 if account.complete and False in account.complete:
                     account.complete = account.sure = None
-        steps, taken = sorted(self._steps + state.steps, key=_TIME), 0
+        effects, taken = sorted(self._effects + state.effects, key=_TIME), 0
         self._edge = state.coverage.next_edge(state.namespace, self.time)
         inspections = inspector.moments(state.namespace, self.time, horizon) if inspector else []
         for stop in inspections:
-            taken = self._take_until(stop, steps, taken)
+            taken = self._take_until(stop, effects, taken)
             assert inspector is not None
             inspector.inspect(state.namespace, stop, self._as_mark(stop))
-        taken = self._take_until(horizon, steps, taken)
-        state.steps, self._steps = [], steps[taken:]
+        taken = self._take_until(horizon, effects, taken)
+        state.effects, self._effects = [], effects[taken:]
         self.time = max(self.time, min(state.time, horizon))
         if self.time > started:
             self._mark(self.time)
         state.revised = [period for period in state.revised if period[1] > self.time]
-        state.lagging = [period for period in state.lagging if period[2] > self.time]
+        state.lagging = [period for period in state.lagging if period.until > self.time]
 
-    def _take_until(self, stop: int, steps: list[Step], taken: int) -> int:
-        """Returns how many of the steps have then been taken."""
-        comparison, ready = self.comparison, bisect_right(steps, stop, key=_TIME)
-        for at, kind, first, second, entry in steps[taken:ready]:
-            if at > self.time:
-                if comparison.due < at or self._edge <= at or (self._expiries and self._expiries[0][0] <= at):
+    def _take_until(self, stop: int, effects: list[Effect], taken: int) -> int:
+        """Returns how many of the effects have then been taken."""
+        comparison, ready = self.comparison, bisect_right(effects, stop, key=_TIME)
+        for effect in effects[taken:ready]:
+            if (at := effect.at) > self.time:
+                if comparison.due < at or self._edge <= at or self.held.next_expiry <= at:
                     self._pass_time(at - 1, at)
-                if self._unmarked > _STEPS_BETWEEN_MARKS and self.time < at:
+                if self._unmarked > _EFFECTS_BETWEEN_MARKS and self.time < at:
                     self._mark(at - 1)
                 self.time = at
             self._unmarked += 1
-            if kind == REPORTED_AS:
-                self._take_status(first, second, entry)
-            elif kind == MOVED:
-                self._move(first, second, entry)
+            if isinstance(effect, StatusSeen):
+                self._take_status(effect.quota, effect.status, effect.entry)
+            elif isinstance(effect, Recharged):
+                self._take_charges(effect.old, effect.new, effect.entry)
+            elif isinstance(effect, RequestFailed):
+                self._take_failure(effect.refusal, effect.entry)
+            elif isinstance(effect, PodResized):
+                self._check_resize(effect.uid, effect.spec, effect.entry)
+            elif isinstance(effect, DoubtChanged):
+                self._take_doubt(effect.concern, effect.by)
             else:
-                self._take_rare(kind, first, second, entry)
+                self._take_listing(effect.resources)
         self._pass_time(stop, stop)
         return ready
 
@@ -136,13 +151,13 @@ class Judge:
         """What time alone changes comes before a moment's entries, and its reviews come after them."""
         comparison = self.comparison
         while True:
-            change = min(self._edge, self._expiries[0][0] if self._expiries else FOREVER)
+            change = min(self._edge, self.held.next_expiry)
             if change <= changes_until and change <= comparison.due:
                 self.time = max(self.time, change)
                 if change == self._edge:
                     self._edge = self.state.coverage.next_edge(self.state.namespace, change)
                     self._recheck()
-                elif (charge := self._expiring.pop(heapq.heappop(self._expiries)[1], None)) is not None:
+                elif (charge := self.held.pop_expiry()) is not None:
                     self._expire(charge)
             elif comparison.due <= reviews_until:
                 at, comparison.due = max(comparison.due, self.time), FOREVER
@@ -156,7 +171,7 @@ class Judge:
 
     def _mark(self, at: int) -> None:
         if at > self.marked_at and not any(since <= at < until for since, until in self.state.revised):
-            self.marks.append((at, msgspec.json.encode(self._as_mark(at)).decode()))
+            self.marks[at] = msgspec.json.encode(self._as_mark(at)).decode()
             self.marked_at = at
         self._unmarked = 0
 
@@ -165,12 +180,12 @@ class Judge:
         disputes.drop_lapsed(at)
         episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
         return Mark(
-            episodes, self.breaches, self.visibility, comparison.failed, comparison.unanswered, disputes.standing,
+            episodes, self.breaches, self.visibility, comparison.failed, comparison.unanswered, disputes.open,
             disputes.failed, self.outrun,
         )  # fmt: skip
 
-    def _take_status(self, name: str, status_text: str, entry: Entry | None) -> None:
-        if (account := self.accounts.get(name)) is None or entry is None:
+    def _take_status(self, name: str, status_text: str, entry: Entry) -> None:
+        if (account := self.accounts.get(name)) is None:
             return
         before, status = account.status, account.shape.status(status_text)
         account.status = status
@@ -211,7 +226,7 @@ class Judge:
             self._sure(account)
         if (
             (episode and episode.suspects and any(suspect.cause == UNKNOWN for suspect in episode.suspects))
-            or account.quota.name in self.disputes.standing
+            or account.quota.name in self.disputes.open
             or (account.bare and status.used != account.used and account.differs_in(account.bare))
         ):
             self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
@@ -221,10 +236,10 @@ class Judge:
         account.by_hand = ()
 
     def _has_lasting_dispute(self, account: Account) -> bool:
-        disputes = self.disputes.standing.get(account.quota.name)
+        disputes = self.disputes.open.get(account.quota.name)
         return disputes is not None and any(dispute.lasted for dispute in disputes.values())
 
-    def _move(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
+    def _take_charges(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
         at, charge = self.time, new or old
         assert charge is not None
         if not costs_by_content(charge.resource):
@@ -235,51 +250,22 @@ class Judge:
                 else filled_in and self.visibility.weigh_backfill(charge.resource)
             ):
                 self._recheck()
-        before, after = self._release(old, at) if old else None, self._hold(new, at) if new else None
+        before, after = self.held.release(old, at) if old else None, self.held.hold(new, at) if new else None
         if before != after:
-            self._shift(before, after, old, new, entry, inferred=entry is None)
+            self._recount(before, after, old, new, entry, inferred=entry is None)
         if charge.resource == QUOTAS:
             self._change_quota(old, new)
         elif new is None and charge.uid in self.breaches:
             self._publish("", charge.uid, self.breaches.pop(charge.uid), at, at)
 
-    def _hold(self, charge: Charge, at: int) -> Holding:
-        holding = holding_of(charge, at)
-        self.holdings[holding] += 1
-        if holding[3]:
-            self.comparison.lingering[charge.uid] = charge
-        elif charge.terms.expires < FOREVER:
-            self._expiring[charge.serial] = charge
-            heapq.heappush(self._expiries, (charge.terms.expires, charge.serial))
-        elif charge.resource == LIMIT_RANGES:
-            self.limit_ranges[charge.name] = charge
-        return holding
-
-    def _release(self, charge: Charge, at: int) -> Holding:
-        holding = holding_of(charge, at)
-        self._let_go(holding)
-        if holding[3]:
-            self.comparison.lingering.pop(charge.uid, None)
-        elif charge.resource == LIMIT_RANGES:
-            self.limit_ranges.pop(charge.name, None)
-        self._expiring.pop(charge.serial, None)
-        return holding
-
-    def _let_go(self, holding: Holding) -> None:
-        if (count := self.holdings[holding]) == 1:
-            self.holdings.pop(holding)
-        else:
-            self.holdings[holding] = count - 1
-
     def _expire(self, charge: Charge) -> None:
-        before = holding_of(charge, charge.terms.expires - 1)
-        self._let_go(before)
-        self._shift(before, self._hold(charge, self.time), charge, charge, None, inferred=False)
+        before, after = self.held.release(charge, charge.terms.expires - 1), self.held.hold(charge, self.time)
+        self._recount(before, after, charge, charge, None, inferred=False)
 
-    def _shift(
+    def _recount(
         self,
-        before: Holding | None,
-        after: Holding | None,
+        before: HoldingKey | None,
+        after: HoldingKey | None,
         old: Charge | None,
         new: Charge | None,
         entry: Entry | None,
@@ -309,7 +295,7 @@ class Judge:
     def _change_quota(self, old: Charge | None, new: Charge | None) -> None:
         previous = self.accounts.pop(old.name, None) if old else None
         self.comparison.unanswered.pop(old.name if old else "", None)
-        account = Account(new, self.holdings.items()) if new and new.terms.spec else None
+        account = Account(new, self.held.alike.items()) if new and new.terms.spec else None
         if previous and account and previous.quota.uid == account.quota.uid:
             account.episode = _carried_over(previous, account)
             self.disputes.end(account.quota.name, self.time, but_for=account.shape.names)
@@ -322,29 +308,25 @@ class Judge:
             if account.status or account.episode:
                 self.comparison.postpone(account, self.time, account.quota.opened_by)
 
-    def _take_rare(self, kind: int, first: Any, second: Any, entry: Entry | None) -> None:
-        if kind == REFUSED and entry:
-            self._refuse(first, entry)
-        elif kind == RESIZED and entry:
-            self._check_resize(first, second, entry)
-        elif kind == DOUBTED:
-            concerns = self.completeness.concerns
-            concerns[first] += second
-            if concerns[first] == 0:
-                del concerns[first]
-            if first not in concerns or concerns[first] == second:
-                self._recheck()
-        elif kind == ANCHORED:
-            if QUOTAS in first:
-                self.outrun.clear()
-            for resource in first:
-                if resource != ALL_KINDS and not costs_by_content(resource):
-                    self.visibility.weigh_listing(resource)
+    def _take_doubt(self, concern: Concern, by: int) -> None:
+        concerns = self.completeness.concerns
+        concerns[concern] += by
+        if concerns[concern] == 0:
+            del concerns[concern]
+        if concern not in concerns or concerns[concern] == by:
             self._recheck()
-            for account in self.accounts.values():
-                self._weigh(account)
 
-    def _refuse(self, refusal: Refusal | None, entry: Entry) -> None:
+    def _take_listing(self, resources: tuple[str, ...]) -> None:
+        if QUOTAS in resources:
+            self.outrun.clear()
+        for resource in resources:
+            if resource != ALL_KINDS and not costs_by_content(resource):
+                self.visibility.weigh_listing(resource)
+        self._recheck()
+        for account in self.accounts.values():
+            self._weigh(account)
+
+    def _take_failure(self, refusal: Refusal | None, entry: Entry) -> None:
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
         # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.
@@ -363,10 +345,12 @@ class Judge:
         if entry.operation != "create" or not entry.spec:
             return None
         terms = self.state.terms_for(entry.resource, True, entry.metadata, entry.spec, "")
-        return account.shape.vector((entry.resource, terms.scopes, terms.cost, False)) if terms else None
+        return account.shape.vector(HoldingKey(entry.resource, terms.scopes, terms.cost)) if terms else None
 
     def _check_resize(self, uid: str, spec: str, entry: Entry) -> None:
-        known = [one for _, one in sorted(self.limit_ranges.items()) if not self.completeness.of_quota(one, self.time)]
+        known = [
+            one for _, one in sorted(self.held.limit_ranges.items()) if not self.completeness.of_quota(one, self.time)
+        ]
         if breach := breach_after(self.breaches.get(uid), known, spec, entry):
             self.breaches[uid] = breach
             self._publish("", uid, breach, FOREVER, FOREVER)
@@ -401,7 +385,7 @@ class Judge:
         return account.sure
 
     def _publish(self, quota: str, key: str, finding: DraftFinding, until: int, at: int) -> None:
-        self.findings[quota, key, finding.since] = (finding, until, at)
+        self.findings[quota, key, finding.since] = Published(quota, key, finding, until, at)
 
 
 def _was_charged(account: Account, increase: Vector, entry: Entry | None) -> bool:

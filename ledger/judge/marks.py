@@ -5,7 +5,7 @@ from typing import Protocol
 import msgspec
 
 from ledger.judge.disputes import Dispute
-from ledger.judge.episodes import DraftFinding, Episode
+from ledger.judge.episodes import DraftFinding, Episode, FailedRequest
 from ledger.judge.visibility import Visibility
 
 
@@ -15,7 +15,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     episodes: dict[str, Episode] = {}
     breaches: dict[str, DraftFinding] = {}
     visibility: Visibility = msgspec.field(default_factory=Visibility, name="grounds")
-    failed: tuple[int, int, int, str, str] | None = None
+    failed: FailedRequest | None = None
     unanswered: dict[str, Episode] = {}
     disputes: dict[str, dict[str, Dispute]] = {}
     failed_creates: dict[str, dict[str, int]] = {}

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from ledger.errors import excerpt
 from ledger.journal import chain
+from ledger.journal.chain import is_storable
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database, in_slices
 from ledger.journal.entries import ENTRY_ROWS
@@ -56,14 +57,6 @@ def inspecting(database: Database) -> Iterator[Connection]:
         finally:
             if database.is_sqlite:
                 driver.text_factory = str
-
-
-def is_storable(text: object) -> bool:
-    """A NUL would let bytes move between two fields and leave the hash as it was."""
-    try:
-        return isinstance(text, str) and b"\0" not in text.encode()
-    except UnicodeEncodeError:
-        return False
 
 
 def walk(connection: Connection, cluster: Cluster) -> Iterator[Link | Problem]:

@@ -1,42 +1,26 @@
 """The entries as JSON lines, each with exactly the values that were hashed. docs/format.md specifies them."""
 
 from collections.abc import Generator
-from typing import Annotated
 
 import msgspec
-from sqlalchemy import Connection, select
 
 from ledger.errors import LedgerError
 from ledger.journal import chain
-from ledger.journal.clusters import Cluster, find_clusters
+from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import Entry
-from ledger.journal.schema import replays
+from ledger.journal.replays import LoggedReplay, StoredCount, StoredNumber, StoredText, read_replays
 from ledger.proof.chains import Link, Problem, inspecting, walk
-from ledger.recording.replay import Progress
-
-_Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-_Length = Annotated[int, msgspec.Meta(ge=0, le=2**60)]
-_Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
-
-
-class LoggedReplay(msgspec.Struct, frozen=True):
-    at: _Number
-    position: _Length
-    by: _Text
-    old_rules: _Text
-    rules: _Text
-    rules_version: _Number
-    settle: _Length
+from ledger.recording.rebuilding import Progress
 
 
 class End(msgspec.Struct):
     """What a cluster holds beside its chain, and so no hash covers. `remaining` counts the clusters still to come."""
 
-    remaining: _Length
-    rules: _Text
-    rules_version: _Number
-    settle: _Length
+    remaining: StoredCount
+    rules: StoredText
+    rules_version: StoredNumber
+    settle: StoredCount
     replays: list[LoggedReplay]
 
 
@@ -45,21 +29,21 @@ class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fa
 
     format: int
     cluster: str
-    position: _Length
-    batch: _Length
+    position: StoredCount
+    batch: StoredCount
     type: str
-    at: _Number
-    received: _Number
+    at: StoredNumber
+    received: StoredNumber
     source_id: str
     namespace: str
     resource: str
     name: str
     subresource: str
     uid: str
-    version: _Number
+    version: StoredNumber
     operation: str
     outcome: str
-    code: _Number
+    code: StoredNumber
     actor: str
     client: str
     metadata: str
@@ -99,12 +83,6 @@ def export(
             settings = (found.rules, found.rules_version, found.settle)
             line.end = End(len(clusters) - done, *settings, read_replays(connection, found))
             yield msgspec.json.encode(line) + b"\n"
-
-
-def read_replays(connection: Connection, cluster: Cluster) -> list[LoggedReplay]:
-    query = select(*(replays.c[field] for field in LoggedReplay.__struct_fields__))
-    rows = connection.execute(query.where(replays.c.cluster_id == cluster.id).order_by(replays.c.number))
-    return [LoggedReplay(*row) for row in rows]
 
 
 def _line(cluster: str, link: Link) -> Line:

@@ -13,10 +13,12 @@ from ledger.journal.clusters import lock_cluster
 from ledger.journal.database import Database
 from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import CHUNK, RETRACTION, Entry
-from ledger.journal.schema import journal, replays
-from ledger.proof.exports import End, Line, LoggedReplay, read_replays
+from ledger.journal.replays import LoggedReplay, log_replay, read_replays
+from ledger.journal.schema import journal
+from ledger.proof.exports import End, Line
 from ledger.quota.rules import BUILT_IN, Rules
-from ledger.recording.replay import Progress, rebuild
+from ledger.recording.rebuilding import Progress, rebuild
+from ledger.store.store import Store
 from ledger.times import now
 
 LONGEST_LINE = 128 * 1024 * 1024
@@ -36,7 +38,7 @@ class Restored:
     hash: str
 
 
-class Refused(LedgerError):
+class BrokenExport(LedgerError):
     """The export is broken, or does not continue this ledger."""
 
 
@@ -60,20 +62,22 @@ def restore(
             for number, text in _lines(blocks):  # noqa: B007
                 line = _read(text)
                 if cluster not in (None, line.cluster):
-                    raise Refused(f"it is of cluster {line.cluster}, and its hashes cover that name: drop --cluster")
+                    raise BrokenExport(
+                        f"it is of cluster {line.cluster}, and its hashes cover that name: drop --cluster"
+                    )
                 current = current or _Chain(connection, line)
                 current.take(line, len(text))
                 if progress and line.position % 1000 == 0:
                     progress(line.position, line.at)
                 if line.end:
                     if remaining and line.end.remaining != remaining - 1:
-                        raise Refused("a cluster is missing before this one")
+                        raise BrokenExport("a cluster is missing before this one")
                     results.append(current.finish(line.end, rules, settle, _folding(progress, line.at)))
                     remaining, current = line.end.remaining, None
             if current or remaining != 0:
-                raise Refused("the export was cut short after this line")
-    except Refused as error:
-        raise Refused(f"{name}:{number}: {error}; nothing was restored") from None
+                raise BrokenExport("the export was cut short after this line")
+    except BrokenExport as error:
+        raise BrokenExport(f"{name}:{number}: {error}; nothing was restored") from None
     return results
 
 
@@ -90,7 +94,7 @@ def _lines(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
             yield from ((at, bytes(text)) for at, text in enumerate(whole, number + 1) if text.strip())
             number += len(whole)
         if len(rest) > LONGEST_LINE:
-            raise Refused(f"the next line is longer than {LONGEST_LINE >> 20} MiB")
+            raise BrokenExport(f"the next line is longer than {LONGEST_LINE >> 20} MiB")
     if rest.strip():
         yield number + 1, bytes(rest)
 
@@ -99,9 +103,9 @@ def _read(text: bytes) -> Line:
     try:
         line = _decode(text.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refused(f"this is no entry of format {chain.FORMAT} ({error})") from None
+        raise BrokenExport(f"this is no entry of format {chain.FORMAT} ({error})") from None
     if line.format != chain.FORMAT:
-        raise Refused(f"the entry has format {line.format}: install a newer quota-ledger")
+        raise BrokenExport(f"the entry has format {line.format}: install a newer quota-ledger")
     return line
 
 
@@ -113,7 +117,7 @@ class _Chain:
         self._cluster = lock_cluster(connection, first.cluster)
         self._held, self._first = self._cluster.position, first.position
         if not 1 <= first.position <= self._held + 1:
-            raise Refused(
+            raise BrokenExport(
                 f"cluster {first.cluster} starts at position {first.position} here, "
                 f"but the ledger holds {self._held:,} entries of it: restore the earlier ones first"
             )
@@ -126,14 +130,16 @@ class _Chain:
     def take(self, line: Line, size: int) -> None:
         entry, position = line.entry(), self._position + 1
         if (line.cluster, line.position) != (self._cluster.name, position):
-            raise Refused(f"the chain of cluster {self._cluster.name} is broken: position {position} is missing")
+            raise BrokenExport(f"the chain of cluster {self._cluster.name} is broken: position {position} is missing")
         if line.previous != self._hash.hex() and position == self._first > 1:
             raise self._fork(position - 1)
         digest = chain.digest(entry)
         computed = chain.link(self._hash, digest, line.cluster, entry)
         shifted = f"{chain.evidence(entry)}{entry.old_scopes}{entry.new_scopes}".count("\0") != chain.SEPARATORS
         if shifted or (line.previous, line.hash) != (self._hash.hex(), computed.hex()):
-            raise Refused(f"the chain of cluster {line.cluster} is broken at position {position}: its hash is wrong")
+            raise BrokenExport(
+                f"the chain of cluster {line.cluster} is broken at position {position}: its hash is wrong"
+            )
         self._position, self._hash, self._last_type = position, computed, entry.type
         if position > self._held:
             entry.fingerprint = chain.fingerprint(digest)
@@ -148,7 +154,7 @@ class _Chain:
 
     def finish(self, end: End, rules: Rules | None, settle: int | None, progress: Progress | None) -> Restored:
         if self._last_type not in (CHUNK, RETRACTION):
-            raise Refused("the export ends in the middle of a chunk")
+            raise BrokenExport("the export ends in the middle of a chunk")
         self._flush()
         cluster, own = self._cluster, read_replays(self._connection, self._cluster)
         unlogged = [replay for replay in end.replays if replay not in own]
@@ -167,7 +173,7 @@ class _Chain:
         cluster = self._cluster
         rules = rules or BUILT_IN.get(cluster.rules)
         if rules is None:
-            raise Refused(
+            raise BrokenExport(
                 f"cluster {cluster.name} is counted with the rules {excerpt(cluster.rules)}, and a ledger never runs "
                 "code that a file names: if you trust them, give them with --rules, or else give `--rules default`"
             )
@@ -177,26 +183,27 @@ class _Chain:
         cluster.settle = choice[-1]
         for replay in log:
             cluster.rebuilds += 1
-            values = msgspec.structs.asdict(replay)
-            self._connection.execute(replays.insert().values(cluster_id=cluster.id, number=cluster.rebuilds, **values))
+            log_replay(self._connection, cluster, replay)
         try:
-            rebuild(self._connection, cluster, rules, progress)
+            rebuild(Store(self._connection, cluster), rules, progress)
         except (msgspec.DecodeError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # Anyone can compute hashes, so they say nothing of what is inside.
-            raise Refused(f"cluster {cluster.name} holds an entry that no ledger wrote ({excerpt(error)})") from error
+            raise BrokenExport(
+                f"cluster {cluster.name} holds an entry that no ledger wrote ({excerpt(error)})"
+            ) from error
 
     def _flush(self) -> None:
         self._writer.append(self._connection, self._cluster, self._entries, self._digests)
         self._entries, self._digests, self._size = [], [], 0
         if self._position > self._held and self._cluster.hash != self._hash:
-            raise Refused(f"the head of cluster {self._cluster.name} is not its last entry: run `ledger verify`")
+            raise BrokenExport(f"the head of cluster {self._cluster.name} is not its last entry: run `ledger verify`")
 
     def _stored_hash(self, position: int) -> bytes:
         query = select(journal.c.hash).where(journal.c.cluster_id == self._cluster.id, journal.c.position == position)
         return self._connection.execute(query).scalar() or chain.GENESIS
 
-    def _fork(self, position: int) -> Refused:
-        return Refused(
+    def _fork(self, position: int) -> BrokenExport:
+        return BrokenExport(
             f"the export forks from this ledger's chain of cluster {self._cluster.name} at or before position "
             f"{position}: restore it into an empty ledger"
         )

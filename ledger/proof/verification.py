@@ -1,30 +1,46 @@
 """Whether a ledger is still what was written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from sqlalchemy import Connection, func, select
 
 from ledger.errors import LedgerError
 from ledger.journal import schema
+from ledger.journal.chain import is_storable
 from ledger.journal.clusters import Cluster, find_clusters
 from ledger.journal.database import Database
 from ledger.proof import checkpoints
-from ledger.proof.chains import Problem, inspecting, is_storable, walk
+from ledger.proof.chains import Problem, inspecting, walk
 from ledger.proof.checkpoints import Checkpoint, Head
 from ledger.proof.guards import unguarded_tables
 from ledger.proof.recount import recount
 from ledger.quota.rules import Rules
-from ledger.recording.replay import Progress
-from ledger.store import tables
+from ledger.recording.rebuilding import Progress
+from ledger.results import Form, Record, Result, plain
+from ledger.store.comparing import tables_with_orphans
+from ledger.store.store import Store
 
 MOST_PROBLEMS = 10
+_COLUMNS = ("cluster", "intact", "entries", "identity", "hash", "checkpoint_position", "problem_count", "problems")
 
 
 @dataclass
 class ChainReport:
     """`problems` are the first of `problem_count`. `cluster` is None for those that belong to no cluster."""
+
+    KEYS: ClassVar = (
+        "cluster",
+        "entries",
+        "identity",
+        "hash",
+        "checkpoint_position",
+        "problems",
+        "problem_count",
+        "intact",
+    )
 
     cluster: str | None
     entries: int = 0
@@ -34,20 +50,31 @@ class ChainReport:
     problems: list[Problem] = field(default_factory=list)
     problem_count: int = 0
 
+    @property
+    def intact(self) -> bool:
+        return not self.problem_count
+
     def complain(self, problem: Problem) -> None:
         self.problem_count += 1
         if len(self.problems) < MOST_PROBLEMS:
             self.problems.append(problem)
 
 
-@dataclass(frozen=True)
-class Verification:
+@dataclass
+class Verification(Result):
     chains: list[ChainReport]
     warnings: list[str]
 
+    def __post_init__(self) -> None:
+        self.columns, self.horizons = _COLUMNS, {}
+        self.notes = [] if self.chains else ["The ledger has no entries to verify."]
+
     @property
     def intact(self) -> bool:
-        return not any(chain.problem_count for chain in self.chains)
+        return all(chain.intact for chain in self.chains)
+
+    def records(self, form: Form) -> Iterable[Record]:
+        return map(plain, self.chains)
 
 
 def verify(
@@ -77,7 +104,7 @@ def verify(
                 warnings.append(f"the checkpoint says nothing of cluster {found.name}")
             reports.append(report := _verify_chain(connection, found, own, progress))
             if projections and not report.problem_count:
-                for problem in recount(connection, found, rules, progress):
+                for problem in recount(Store(connection, found), rules, progress):
                     report.complain(problem)
         if unguarded := unguarded_tables(connection):
             warnings.append(f"the guards against changing {', '.join(unguarded)} were dropped or switched off")
@@ -159,6 +186,5 @@ def _rows_of_no_cluster(connection: Connection) -> Iterator[Problem]:
         others = f", nor do {count - 1:,} others" if count > 1 else ""
         yield Problem(first if type(first) is int else None, f"an entry belongs to no cluster{others}")
         return
-    for table in (schema.parts, schema.replays, tables.batches):
-        if connection.execute(select(1).where(table.c.cluster_id.not_in(known)).limit(1)).first():
-            yield Problem(None, f"the table {table.name} has rows of a cluster that is gone")
+    for table in tables_with_orphans(connection):
+        yield Problem(None, f"the table {table} has rows of a cluster that is gone")

@@ -21,6 +21,10 @@ _REASONS = {
 _PATTERNS = {reason: re.compile(_PREFIX + pattern) for reason, pattern in _REASONS.items()}
 
 
+# The reason for a 403 that no quota or LimitRange gave.
+OTHER = "other"
+
+
 class Refusal(NamedTuple):
     """`requested`, `used` and `limited` hold the exceeded resources, and are empty for any other reason."""
 

@@ -1,18 +1,16 @@
-"""The scope set of an object, and whether a quota matches it."""
+"""The scopes that a quota can name, the scope set of an object, and whether a quota matches it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ledger.quota.objects import CLAIMS, PODS, Object, dig
 from ledger.quota.pods import all_containers, pod_level
 from ledger.quota.quantity import parse_amounts
 
 ScopeSet = tuple[str, ...]
-
-SCOPED_RESOURCES = frozenset({PODS, CLAIMS})
-DEADLINE_SCOPES = frozenset({"Terminating", "NotTerminating"})
-
-_VALUED = ("PriorityClass", "VolumeAttributesClass")
 
 
 class Requirement(NamedTuple):
@@ -24,9 +22,28 @@ class Requirement(NamedTuple):
 Predicate = tuple[Requirement, ...]
 
 
+class Scope(NamedTuple):
+    """`of` says whether an object is in the scope or, for one that `takes_values`, lists the object's values."""
+
+    resource: str
+    of: Callable[[Object], Any]
+    takes_values: bool = False
+    changes_on_update: bool = False
+
+
 def scope_set(resource: str, obj: Object) -> ScopeSet:
-    scopes = _pod_scopes(obj) if resource == PODS else _claim_scopes(obj) if resource == CLAIMS else ()
-    return tuple(sorted(set(scopes)))
+    """Sorted. A scope that takes values stands once for each, as in `PriorityClass=high`."""
+    found: set[str] = set()
+    for name, scope in QUOTA_SCOPES.items():
+        if scope.resource == resource and (held := scope.of(obj)):
+            found.update([f"{name}={value}" for value in held if value] if scope.takes_values else [name])
+    return tuple(sorted(found))
+
+
+@lru_cache(maxsize=1024)
+def read_scopes(text: str) -> ScopeSet | None:
+    """A scope set as it is stored, or None for one that is not known."""
+    return tuple(msgspec.json.decode(text)) if text else None
 
 
 def predicate(quota_spec: Object) -> Predicate:
@@ -38,15 +55,22 @@ def predicate(quota_spec: Object) -> Predicate:
     return tuple(sorted(required))
 
 
-def matches(required: Predicate, resource: str, scopes: ScopeSet) -> bool:
-    return all(_meets(requirement, resource, scopes) for requirement in required)
+def matches(required: Predicate, resource: str, scopes: ScopeSet | None) -> bool:
+    """An object whose scopes are not known counts only toward a quota that has none."""
+    return all(scopes is not None and _meets(requirement, resource, scopes) for requirement in required)
+
+
+def may_change(required: Predicate) -> bool:
+    """Whether an update can move an object into or out of a quota with this predicate."""
+    return any(QUOTA_SCOPES.get(requirement.scope, _OF_OTHER_RULES).changes_on_update for requirement in required)
 
 
 def _meets(requirement: Requirement, resource: str, scopes: ScopeSet) -> bool:
     scope, operator, wanted = requirement
-    if resource != (CLAIMS if scope == "VolumeAttributesClass" else PODS):
+    known = QUOTA_SCOPES.get(scope, _OF_OTHER_RULES)
+    if resource != known.resource:
         return False
-    if scope not in _VALUED:
+    if not known.takes_values:
         return scope in scopes
     held = [name.partition("=")[2] for name in scopes if name.startswith(scope + "=")]
     match operator:
@@ -61,15 +85,14 @@ def _meets(requirement: Requirement, resource: str, scopes: ScopeSet) -> bool:
     return False
 
 
-def _pod_scopes(pod: Object) -> Iterator[str]:
-    spec = pod.get("spec") or {}
-    deadline = spec.get("activeDeadlineSeconds")
-    yield "Terminating" if deadline is not None and deadline >= 0 else "NotTerminating"
-    yield "BestEffort" if _is_best_effort(pod) else "NotBestEffort"
-    if priority := spec.get("priorityClassName"):
-        yield f"PriorityClass={priority}"
-    if any(term.get("namespaces") or term.get("namespaceSelector") is not None for term in _affinity_terms(spec)):
-        yield "CrossNamespacePodAffinity"
+def _has_deadline(pod: Object) -> bool:
+    deadline = dig(pod, "spec", "activeDeadlineSeconds")
+    return deadline is not None and deadline >= 0
+
+
+def _has_affinity_across_namespaces(pod: Object) -> bool:
+    terms = _affinity_terms(pod.get("spec") or {})
+    return any(term.get("namespaces") or term.get("namespaceSelector") is not None for term in terms)
 
 
 def _is_best_effort(pod: Object) -> bool:
@@ -88,11 +111,24 @@ def _affinity_terms(spec: Object) -> Iterator[Object]:
             yield weighted.get("podAffinityTerm") or {}
 
 
-def _claim_scopes(claim: Object) -> Iterator[str]:
-    for name in (
+def _attributes_classes(claim: Object) -> list[str | None]:
+    return [
         dig(claim, "spec", "volumeAttributesClassName"),
         dig(claim, "status", "currentVolumeAttributesClassName"),
         dig(claim, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
-    ):
-        if name:
-            yield f"VolumeAttributesClass={name}"
+    ]
+
+
+# To add a scope, see "Adding a scope" in docs/contributing.md: a scope sees only the fields that are stored.
+QUOTA_SCOPES = {
+    "Terminating": Scope(PODS, _has_deadline, changes_on_update=True),
+    "NotTerminating": Scope(PODS, lambda pod: not _has_deadline(pod), changes_on_update=True),
+    "BestEffort": Scope(PODS, _is_best_effort),
+    "NotBestEffort": Scope(PODS, lambda pod: not _is_best_effort(pod)),
+    "CrossNamespacePodAffinity": Scope(PODS, _has_affinity_across_namespaces),
+    "PriorityClass": Scope(PODS, lambda pod: [dig(pod, "spec", "priorityClassName")], takes_values=True),
+    "VolumeAttributesClass": Scope(CLAIMS, _attributes_classes, takes_values=True, changes_on_update=True),
+}
+SCOPED_RESOURCES = frozenset(scope.resource for scope in QUOTA_SCOPES.values())
+# A user's own rules may put pods in scopes that are not listed here.
+_OF_OTHER_RULES = Scope(PODS, lambda pod: False)

@@ -1,27 +1,19 @@
 """How the charges after a replay differ from those before, quota by quota."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, select
-
-from ledger.books.moment import present
-from ledger.fold.charges import hard_limits
-from ledger.journal.clusters import Cluster
-from ledger.judge.accounts import shape_of
+from ledger.fold.charges import Charge, HoldingKey
 from ledger.quota.objects import QUOTAS
-from ledger.quota.quantity import Notation, Quantity
-from ledger.store import tables
-from ledger.store.namespace import charge_from
-
-Holdings = Counter[tuple[Any, ...]]
-
-_charges = tables.charges.c
-_COMPARED = ("namespace", "resource", "scopes", "cost", "since", "until", "expires")
+from ledger.quota.quantity import Quantity
+from ledger.store.namespace import NamespaceStore
+from ledger.store.records import ChargePeriod
+from ledger.store.store import Store
+from ledger.times import Moment
 
 
 @dataclass(frozen=True)
@@ -34,52 +26,45 @@ class UsageChange:
     namespace: str
     quota: str
     resource: str
-    since: int
-    until: int | None
+    since: Moment
+    until: Moment | None
     change: Quantity
 
 
-def read_holdings(connection: Connection, cluster: Cluster, namespaces: list[str]) -> Holdings:
-    query = select(*(_charges[name] for name in _COMPARED))
-    rows = connection.execute(query.where(_charges.cluster_id == cluster.id, _charges.namespace.in_(namespaces)))
-    return Counter(map(tuple, rows.all()))
-
-
-def holdings_in(rows: list[tuple[Any, ...]]) -> Holdings:
-    """The rows have all of the columns of the charges' table."""
-    return Counter(map(itemgetter(*map(_charges.keys().index, _COMPARED)), rows))
-
-
-def usage_changes(connection: Connection, cluster: Cluster, before: Holdings, after: Holdings) -> list[UsageChange]:
+def usage_changes(store: Store, before: Counter[Any], after: Counter[Any]) -> list[UsageChange]:
+    """Both count the charge periods of the same namespaces, and the store holds those that came `after`."""
     if dict.__eq__(before, after):
         return []
     after.subtract(before)
-    differing = defaultdict(list)
-    for (namespace, *holding), count in after.items():
+    differing: dict[str, dict[ChargePeriod, int]] = defaultdict(dict)
+    for values, count in after.items():
         if count:
-            differing[namespace].append((*holding, count))
-    query = select(*list(tables.charges.columns)[1:]).where(
-        _charges.cluster_id == cluster.id,
-        _charges.namespace.in_(list(differing)),
-        _charges.resource == QUOTAS,
-        _charges.spec != "",
-    )
-    steps: dict[tuple[str, str, str], list[tuple[int, int]]] = defaultdict(list)
-    notations: dict[tuple[str, str, str], Notation] = {}
-    for quota in map(charge_from, connection.execute(query)):
-        shape = shape_of(quota.terms.spec)
-        notations |= {(quota.namespace, quota.name, name): hard.notation for name, hard in hard_limits(quota).items()}
-        for resource, scopes, cost, since, until, expires, count in differing[quota.namespace]:
-            for start, end, expired in ((since, min(until, expires), False), (max(since, expires), until, True)):
-                start, end = max(start, quota.since), min(end, quota.until)
-                if start < end and (vector := shape.vector((resource, scopes, cost, expired))):
-                    for name, amount in zip(shape.names, vector, strict=True):
-                        steps[quota.namespace, quota.name, name] += [(start, amount * count), (end, -amount * count)]
-    return [
-        UsageChange(*key, since, until, Quantity(largest, notations[key]))
-        for key in sorted(steps)
-        for since, until, largest in _periods(steps[key], present(cluster))
-    ]
+            period = ChargePeriod._make(values)
+            differing[period.namespace][period] = count
+    changes = []
+    for namespace, periods in sorted(differing.items()):
+        steps: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
+        limits: dict[tuple[str, str], Quantity] = {}
+        for quota in sorted(NamespaceStore(store, namespace).charges(resources=[QUOTAS]), key=attrgetter("serial")):
+            limits |= {(quota.name, name): hard for name, hard in quota.quota.hard.items()}
+            for name, since, until, nanos in _shares(quota, periods):
+                steps[quota.name, name] += [(since, nanos), (until, -nanos)]
+        changes += [
+            UsageChange(namespace, *key, since, until, Quantity(largest, limits[key].notation))
+            for key in sorted(steps)
+            for since, until, largest in _periods(steps[key], store.cluster.present)
+        ]
+    return changes
+
+
+def _shares(quota: Charge, periods: Mapping[ChargePeriod, int]) -> Iterator[tuple[str, int, int, int]]:
+    """What the charges count for under each name, and from when until when, while this version of a quota stood."""
+    for (_, resource, scopes, cost, since, until, expires), count in periods.items():
+        for start, end, expired in ((since, min(until, expires), False), (max(since, expires), until, True)):
+            start, end = max(start, quota.since), min(end, quota.until)
+            if start < end:
+                for name, amount in quota.quota.share(HoldingKey(resource, scopes, cost, expired).read()).items():
+                    yield name, start, end, amount.nanos * count
 
 
 def _periods(steps: list[tuple[int, int]], horizon: int) -> Iterator[tuple[int, int | None, int]]:

@@ -14,35 +14,38 @@ from ledger.processes import answer, second_process
 from ledger.quota.rules import BUILT_IN
 from ledger.recording.projector import Projection, Projector
 from ledger.store.saving import NewRows
+from ledger.store.store import Store
 
 
-class Share(msgspec.Struct):
+class Assignment(msgspec.Struct):
     """`url` holds a password, so this goes through a nameless file and not the command line."""
 
     url: str
     cluster: Cluster
+    generation: str
     vouching: list[Vouching]
     groups: list[list[str]]
 
 
 @contextmanager
-def shared_out(share: Share) -> Iterator[Callable[[], NewRows]]:
+def shared_out(assignment: Assignment) -> Iterator[Callable[[], NewRows]]:
     """Gives a function that waits for the next group's rows."""
     decode = msgspec.msgpack.Decoder(NewRows).decode
     with tempfile.TemporaryFile() as request:
-        request.write(msgspec.msgpack.encode(share))
+        request.write(msgspec.msgpack.encode(assignment))
         request.seek(0)
         with second_process(__name__, "", request, "the replay's second process") as receive:
             yield lambda: decode(receive())
 
 
 def _project(_: str) -> Iterator[NewRows]:
-    share = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Share)
-    cluster, coverage = share.cluster, Coverage(share.vouching)
-    with Database(share.url) as database, database.reading() as connection:
-        projector = Projector(cluster, BUILT_IN[cluster.rules])
-        projection = Projection(projector, connection, cluster, coverage, any_voided=False, changed_by=cluster.position)
-        for group in share.groups:
+    assignment = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Assignment)
+    cluster, coverage = assignment.cluster, Coverage(assignment.vouching)
+    with Database(assignment.url) as database, database.reading() as connection:
+        projector = Projector(BUILT_IN[cluster.rules])
+        store = Store(connection, cluster, assignment.generation)
+        projection = Projection(projector, store, coverage, any_voided=False, changed_by=cluster.position)
+        for group in assignment.groups:
             yield projection.afresh(group)
 
 

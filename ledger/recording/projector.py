@@ -1,27 +1,25 @@
 """Bringing the projections of the namespaces that new evidence touches up to date."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
-
-from sqlalchemy import Connection, bindparam, select
+from collections.abc import Iterable, Mapping, Sequence
 
 from ledger.coverage.spans import Coverage
 from ledger.fold.bodiless import NAMELESS
 from ledger.fold.charges import Costing
 from ledger.fold.fold import fold, fold_order
-from ledger.fold.state import FoldState, Past
-from ledger.journal.clusters import Cluster
-from ledger.journal.database import in_slices, make_room
-from ledger.journal.entries import EntryReader
+from ledger.fold.state import FoldState, Past, ScopeTags
+from ledger.journal.database import make_room
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Entry
 from ledger.judge.judge import Judge
-from ledger.judge.marks import Inspector, Mark, decode_mark
+from ledger.judge.marks import Inspector, Mark
 from ledger.quota.objects import QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.rules import Rules
-from ledger.store import tables
-from ledger.store.namespace import Stored
-from ledger.store.saving import Matches, NewRows, Saver
+from ledger.store.matches import Matches
+from ledger.store.namespaces import changed_after, read_bookmarks
+from ledger.store.records import Bookmark
+from ledger.store.resuming import StoredPast
+from ledger.store.saving import NewRows, Saver
+from ledger.store.store import Store
 from ledger.times import BEGINNING, FOREVER
 
 # Bounds on memory: entries read back at once, rows waiting to be written, and live objects kept between chunks.
@@ -29,63 +27,41 @@ PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
 
-_namespaces = tables.namespaces.c
-_STATES = select(_namespaces.namespace, _namespaces.latest_at, _namespaces.serial).where(
-    _namespaces.cluster_id == bindparam("cluster")
-)
-_NAMED = _STATES.where(_namespaces.namespace.in_(bindparam("names", expanding=True)))
-_DUE = _STATES.where(_namespaces.due <= bindparam("horizon"))
-_CHANGED = _STATES.where(_namespaces.changed_by > bindparam("position"))
-_WAITING = _STATES.where(_namespaces.pending_at >= bindparam("since"))
-
-
-def waiting_namespaces(connection: Connection, cluster: Cluster, since: int) -> Iterator[tuple[str, int]]:
-    """Those to judge again, and from when, now that a live source has caught up from a moment on."""
-    if since < FOREVER:
-        for row in connection.execute(_WAITING, {"cluster": cluster.id, "since": since}).all():
-            yield row.namespace, since
-
 
 class Projector:
     """Keeps each namespace's judge, with its books, in memory between chunks. All of that is only a cache."""
 
-    def __init__(self, cluster: Cluster, rules: Rules, inspector: Inspector | None = None) -> None:
-        self.costing, self.reader, self.inspector = Costing(rules), EntryReader(cluster.id), inspector
+    def __init__(self, rules: Rules, inspector: Inspector | None = None) -> None:
+        self.costing, self.inspector = Costing(rules), inspector
         self.judges: dict[str, Judge] = {}
         self.matches: Matches | None = None
 
-    def forget_changed(self, connection: Connection, cluster: Cluster, position: int) -> None:
+    def forget_changed(self, store: Store, position: int) -> None:
         """Another writer has appended since `position`."""
         self.matches = None
-        for row in connection.execute(_CHANGED, {"cluster": cluster.id, "position": position}):
-            self.judges.pop(row.namespace, None)
+        for namespace in changed_after(store, position):
+            self.judges.pop(namespace, None)
 
-    def warm_up(self, connection: Connection, cluster: Cluster, coverage: Coverage) -> None:
-        projection = Projection(self, connection, cluster, coverage, any_voided=True, changed_by=cluster.position)
+    def warm_up(self, store: Store, coverage: Coverage) -> None:
+        projection = Projection(self, store, coverage, any_voided=True, changed_by=store.cluster.position)
         projection.advance([], {None: FOREVER - 1})
 
     def tag(self, entries: Sequence[Entry], coverage: Coverage) -> None:
         """Give entries whose folding is put off the scope sets that they show among themselves."""
         for namespace, own in _by_namespace(entries).items():
-            fold(FoldState(namespace, self.costing, coverage), sorted(own, key=fold_order), coverage, Past())
+            state = FoldState(namespace, self.costing, coverage)
+            _set_scopes(own, fold(state, sorted(own, key=fold_order), coverage, Past()))
 
 
 class Projection:
     """One transaction's work. `reread` counts the stored entries that it had to fold again."""
 
     def __init__(
-        self,
-        projector: Projector,
-        connection: Connection,
-        cluster: Cluster,
-        coverage: Coverage,
-        *,
-        any_voided: bool,
-        changed_by: int,
+        self, projector: Projector, store: Store, coverage: Coverage, *, any_voided: bool, changed_by: int
     ) -> None:
-        projector.matches = projector.matches or Matches(connection, cluster)
-        self.projector, self.connection, self.cluster, self.coverage = projector, connection, cluster, coverage
-        self.saver, self.changed_by = Saver(connection, cluster, projector.matches), changed_by
+        projector.matches = projector.matches or Matches(store)
+        self.projector, self.store, self.coverage = projector, store, coverage
+        self.saver, self.changed_by = Saver(store, projector.matches), changed_by
         self.any_voided, self.any_broadcast = any_voided, False
         self.horizon = BEGINNING if coverage.horizon is None else coverage.horizon
         self.reread = 0
@@ -102,11 +78,12 @@ class Projection:
         announces = bool(broadcast) or EVERY_NAMESPACE in reopened
         gaps_differ, announced = reopened.pop(None, FOREVER), reopened.pop(EVERY_NAMESPACE, FOREVER)
         names = {*grouped, *map(str, reopened), *([CLUSTER_WIDE] if announces else [])}
-        bookmarks = self._bookmarks(names, everyone=announces or gaps_differ < FOREVER)
+        everyone = announces or gaps_differ < FOREVER
+        bookmarks = read_bookmarks(self.store, None if everyone else [EVERY_NAMESPACE, *names], self.horizon)
         self.any_broadcast = bookmarks.pop(EVERY_NAMESPACE, None) is not None or announces
-        make_room(self.connection, len(self.projector.judges))
+        make_room(self.store.connection, len(self.projector.judges))
         if announces:
-            self.saver.note_broadcast(EVERY_NAMESPACE)
+            self.saver.note_broadcast()
         for namespace in sorted(names | bookmarks.keys()):
             own, unread = grouped.get(namespace, []) + broadcast, min(announced, reopened.get(namespace, FOREVER))
             self._advance(namespace, bookmarks.get(namespace), own, unread, gaps_differ)
@@ -121,27 +98,19 @@ class Projection:
     def afresh(self, namespaces: Iterable[str]) -> NewRows:
         """Project namespaces from their first entry, in memory, and touch nothing that is stored."""
         for namespace in namespaces:
-            stored = Stored(self.connection, self.projector.reader, namespace, any_voided=self.any_voided)
+            stored = StoredPast(self.store, namespace, any_voided=self.any_voided)
             judge = self._resume(stored, namespace, None, BEGINNING)
             self._fold(stored, judge, self._entries(stored, [], BEGINNING, FOREVER), [], FOREVER)
         return self.saver.hand_over()
 
-    def _bookmarks(self, names: Iterable[str], *, everyone: bool) -> dict[str, Any]:
-        cluster = {"cluster": self.cluster.id}
-        if everyone:
-            return {row.namespace: row for row in self.connection.execute(_STATES, cluster)}
-        rows = self.connection.execute(_DUE, {**cluster, "horizon": self.horizon}).all()
-        for some in in_slices([EVERY_NAMESPACE, *names]):
-            rows = [*rows, *self.connection.execute(_NAMED, {**cluster, "names": some})]
-        return {row.namespace: row for row in rows}
-
-    def _advance(self, namespace: str, bookmark: Any, fresh: list[Entry], unread: int, gaps_differ: int) -> None:
+    def _advance(
+        self, namespace: str, bookmark: Bookmark | None, fresh: list[Entry], unread: int, gaps_differ: int
+    ) -> None:
         """Both are times: from which the journal may hold unfolded entries, and from which the gaps have changed."""
         fresh.sort(key=fold_order)
         since = min(unread, gaps_differ, fresh[0].at if fresh else FOREVER)
-        stored = Stored(
-            self.connection,
-            self.projector.reader,
+        stored = StoredPast(
+            self.store,
             namespace,
             unwritten=self._unwritten,
             any_voided=self.any_voided,
@@ -162,61 +131,59 @@ class Projection:
                     self.saver.flush()
         self.projector.judges[namespace] = judge
 
-    def _entries(self, stored: Stored, fresh: list[Entry], since: int, until: int) -> list[Entry]:
+    def _entries(self, stored: StoredPast, fresh: list[Entry], since: int, until: int) -> list[Entry]:
         entries = stored.entries(since, until)
         self.reread += len(entries)
         return sorted([*entries, *(entry for entry in fresh if since <= entry.at <= until)], key=fold_order)
 
-    def _fold(self, stored: Stored, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
+    def _fold(self, stored: StoredPast, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
         """Fold the entries up to `end` and judge them. Where they revise what was judged, go back and fold that too."""
         while True:
             state, folded = judge.state, judge.state.time
             known = len(state.revised)
-            fold(state, entries, self.coverage, stored if folded > BEGINNING else Past())
+            _set_scopes(fresh, fold(state, entries, self.coverage, stored if folded > BEGINNING else Past()))
             revised = min((since for since, _ in state.revised[known:]), default=FOREVER)
             if revised > max(folded, judge.time) or folded == BEGINNING:
                 break
-            judge = self._resume(stored, state.namespace, _Unknown(state.serial), revised)
+            judge = self._resume(stored, state.namespace, Bookmark(latest_at=FOREVER, serial=state.serial), revised)
             entries = self._entries(stored, fresh, judge.time + 1, end)
         judge.run(min(self.horizon, end), self.projector.inspector)
-        self.saver.take(state, judge, self.changed_by)
+        self.saver.take(judge, self.changed_by)
         return judge
 
-    def _resume(self, stored: Stored, namespace: str, bookmark: Any, before: int) -> Judge:
+    def _resume(self, stored: StoredPast, namespace: str, bookmark: Bookmark | None, before: int) -> Judge:
         """The namespace as it stood at its last mark before a moment, with all that came after undone."""
         state = FoldState(namespace, self.projector.costing, self.coverage, bookmark.serial if bookmark else 0)
         found = stored.mark_before(before) if bookmark else None
-        state.time, mark = (found[0], decode_mark(found[1])) if found else (BEGINNING, Mark())
+        state.time, mark = found or (BEGINNING, Mark())
         if bookmark and bookmark.latest_at > state.time:
             stored.wind_back(state.time)
-        if not found:
-            return Judge(state, self.cluster.settle, mark)
+        if not (bookmark and found):
+            return Judge(state, self.store.cluster.settle, mark)
         state.past = stored
-        for charge in sorted(stored.charges_closed_after(state.time), key=lambda charge: charge.serial):
-            key = f"{charge.resource}/{charge.name}"
+        for charge in sorted(stored.charges(state.time), key=lambda charge: charge.serial):
+            key = charge.key
             state.charges[key] = charge
             if charge.name.startswith(NAMELESS):
                 state.nameless[charge.resource].append(key)
             if charge.resource == RESOURCE_CLAIMS:
                 state.index_claim(key, None, charge)
-        doubts = [doubt for doubt in stored.doubts_closed_after(state.time) if not doubt.concern.disputed]
+        doubts = [doubt for doubt in stored.doubts(state.time) if not doubt.concern.disputed]
         for doubt in doubts:
             state.open_doubts.setdefault(f"{doubt.resource}/{doubt.name}", []).append(doubt)
-        state.anchors += stored.anchors_since(self.coverage.earliest_unbroken(namespace, state.time))
+        state.anchors += stored.anchors(self.coverage.earliest_unbroken(namespace, state.time))
         state.fetch([key for key, charge in state.charges.items() if charge.resource == QUOTAS])
-        judge = Judge(state, self.cluster.settle, mark, [doubt for doubt in doubts if doubt.until > state.time])
+        judge = Judge(state, self.store.cluster.settle, mark, [doubt for doubt in doubts if doubt.until > state.time])
         if bookmark.latest_at > state.time:
             judge.republish()
         return judge
 
 
-class _Unknown:
-    """Stands for a namespace's stored state where anything may have to be undone."""
-
-    latest_at = FOREVER
-
-    def __init__(self, serial: int) -> None:
-        self.serial = serial
+def _set_scopes(fresh: Iterable[Entry], tags: Mapping[int, ScopeTags]) -> None:
+    """An entry is stored with the scope sets that were known when it was recorded."""
+    for entry in fresh:
+        if found := tags.get(entry.position):
+            entry.old_scopes, entry.new_scopes = found.old, found.new
 
 
 def _by_namespace(entries: Iterable[Entry]) -> dict[str, list[Entry]]:

@@ -11,8 +11,9 @@ from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import RETRACTION, Observation
 from ledger.journal.rule_choice import rules_for
 from ledger.quota.rules import Rules
-from ledger.recording.replay import Progress, rebuild
+from ledger.recording.rebuilding import Progress, rebuild
 from ledger.store.batches import BatchRecord, read_batches
+from ledger.store.store import Store
 from ledger.times import format_time, now
 
 
@@ -36,7 +37,8 @@ def retract(
         raise LedgerError(f"several clusters have a batch {batch} ({', '.join(holders)}): name one with --cluster")
     with database.writing() as connection:
         head = lock_cluster(connection, holders[0])
-        record = read_batches(connection, head)[batch]
+        store = Store(connection, head)
+        record = read_batches(store)[batch]
         if record.retracted_at:
             raise LedgerError(
                 f"batch {batch} was already retracted, by {record.retracted_by} at {format_time(record.retracted_at)}"
@@ -47,5 +49,5 @@ def retract(
             RETRACTION, retraction.recorded, actor=retraction.by, detail=detail, position=head.position + 1, batch=batch
         )
         EntryWriter().append(connection, head, [entry], [seal(entry)])
-        rebuild(connection, head, rules_for(head, rules), progress)
+        rebuild(store, rules_for(head, rules), progress)
     return head.name, record

@@ -4,21 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import exists
-
 from ledger.books.history import NamespaceHistory
-from ledger.coverage.completeness import EVERYTHING, LIMITS
+from ledger.coverage.doubts import EVERYTHING, LIMITS
 from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
-from ledger.journal.entries import ENTRY_ROWS
 from ledger.journal.observations import WRITE, Entry, read_part
-from ledger.journal.schema import journal
-from ledger.quota.objects import GLOBAL_QUOTAS, LIMIT_RANGES, QUOTAS, Object
-from ledger.reports.numbers import Row
-from ledger.store import tables
-from ledger.times import FOREVER, format_time
+from ledger.quota.objects import LIMIT_RANGES, Object
+from ledger.quota.quotas import QUOTA_KINDS
+from ledger.reports.rows import ChangeRow
+from ledger.times import FOREVER
 
-_KINDS = {QUOTAS: "ResourceQuota", LIMIT_RANGES: "LimitRange", GLOBAL_QUOTAS: "GlobalResourceQuota"}
+_KINDS = {LIMIT_RANGES: "LimitRange"} | {resource: kind.name for resource, kind in QUOTA_KINDS.items()}
 
 
 class _SpecEdit(NamedTuple):
@@ -34,12 +30,11 @@ class _SpecEdit(NamedTuple):
     dated: bool
 
 
-def read_changes(history: NamespaceHistory) -> list[Row]:
+def read_changes(history: NamespaceHistory) -> list[ChangeRow]:
     since, until, _ = history.period
     changes = [change for change in _transitions(history) if since <= change.at < until]
     changes += _blind_updates(history, {change.position for change in changes if change.dated})
-    found = history.stored.reader.at_positions(history.connection, list({change.position for change in changes}))
-    entries = {entry.position: entry for entry in found}
+    entries = history.stored.entries_at(list({change.position for change in changes}))
     return [_row(history, change, entries[change.position]) for change in sorted(changes)]
 
 
@@ -52,7 +47,7 @@ def person_behind(entry: Entry) -> str | None:
 
 def _transitions(history: NamespaceHistory) -> Iterator[_SpecEdit]:
     lives = defaultdict(list)
-    for charge in history.read_charges(tables.charges.c.resource.in_(_KINDS)):
+    for charge in history.charges_ever(list(_KINDS)):
         if charge.since < charge.until or charge.terms.spec:
             lives[charge.resource, charge.name].append(charge)
     for key, charges in lives.items():
@@ -81,15 +76,10 @@ def _blind_updates(history: NamespaceHistory, shown: set[int]) -> Iterator[_Spec
             blind[doubt.resource, doubt.name].append((doubt.since, min(doubt.until, doubt.closed_at)))
     if not blind:
         return
-    j, voided = journal.c, tables.voided.c
-    query = ENTRY_ROWS.where(
-        history.here(journal),
-        j.at.between(history.period.since, history.period.until - 1),
-        j.resource.in_(_KINDS),
-        (j.type == WRITE) & (j.operation == "update") & (j.outcome == "admitted") & (j.subresource == ""),
-        ~exists().where(voided.cluster_id == j.cluster_id, voided.position == j.position),
+    first, last = history.period.since, history.period.until - 1
+    entries = history.stored.find_entries(
+        first, last, resources=list(_KINDS), type=WRITE, operation="update", outcome="admitted", subresource=""
     )
-    entries = history.stored.reader.entries(history.connection, history.connection.execute(query).all())
     # Two logs can hold one request, with and without its body.
     seen = {entry.source_id for entry in entries if entry.position in shown}
     for e in sorted(entries, key=lambda entry: (not entry.spec, entry.position)):
@@ -98,25 +88,25 @@ def _blind_updates(history: NamespaceHistory, shown: set[int]) -> Iterator[_Spec
             yield _SpecEdit(e.at, e.position, e.resource, e.name, "update", "", e.spec, True)
 
 
-def _row(history: NamespaceHistory, change: _SpecEdit, entry: Entry) -> Row:
+def _row(history: NamespaceHistory, change: _SpecEdit, entry: Entry) -> ChangeRow:
     made_it = (
         change.dated and entry.type == WRITE and entry.resource == change.resource and entry.subresource != "status"
     )
     before, after = (read_part(spec) if spec else None for spec in (change.before, change.after))
-    return {
-        "cluster": history.cluster.name,
-        "namespace": history.namespace or None,
-        "kind": _KINDS[change.resource],
-        "name": change.name,
-        "at": format_time(change.at),
-        "operation": change.operation,
-        "actor": (entry.actor or None) if made_it else None,
-        "person": person_behind(entry) if made_it else None,
-        "change": _difference(change.operation, before, after),
-        "before": before,
-        "after": after,
-        "position": change.position,
-    }
+    return ChangeRow(
+        cluster=history.cluster.name,
+        namespace=history.namespace or None,
+        kind=_KINDS[change.resource],
+        name=change.name,
+        at=change.at,
+        operation=change.operation,
+        actor=(entry.actor or None) if made_it else None,
+        person=person_behind(entry) if made_it else None,
+        change=_difference(change.operation, before, after),
+        before=before,
+        after=after,
+        position=change.position,
+    )
 
 
 def _difference(operation: str, before: Object | None, after: Object | None) -> str:

@@ -14,10 +14,10 @@ from ledger.books.history import NamespaceHistory, held_until
 from ledger.errors import LedgerError, excerpt
 from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
-from ledger.judge.accounts import shape_of
 from ledger.quota.costs import is_tracked
 from ledger.quota.objects import NAMESPACES, QUOTAS
-from ledger.reports.numbers import Row, decimal, hour_columns, hours
+from ledger.reports.numbers import decimal, hours, hours_of
+from ledger.reports.rows import ChargebackRow
 from ledger.times import BEGINNING
 
 BY_NAMESPACE, BY_OWNER = "namespace", "owner"
@@ -70,8 +70,7 @@ class Chargeback:
         for name in filter(self._is_billed, history.holders.keys() | limits.keys()):
             for charge, amount in history.holders.get(name, ()):
                 start, end = max(charge.since, since), min(held_until(charge, name), measured_until)
-                own = self._group_of(history, charge)
-                for group, length in _shares([(BEGINNING, own)] if own else defaults, start, end):
+                for group, length in _shares(self._own_groups(history, charge) or defaults, start, end):
                     self._bills[place, group, name].held += amount * length
             for start, end, hard in _tightest(limits.get(name, [])):
                 for one in history.slices(name, (), hard, lambda _known, _at: None, start, end):
@@ -83,29 +82,33 @@ class Chargeback:
             if any(piece.doubt for piece in history.evidence.pieces(history.of_count(name), since, until)):
                 self._doubted.add((place, name))
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[ChargebackRow]:
         for (place, group, name), bill in sorted(self._bills.items()):
             price = self._prices.get(name)
-            yield {
-                "cluster": self._cluster,
-                "namespace": place or None,
-                "group": group or None,
-                "resource": name,
-                **hour_columns(name, bill.held, bill.unused),
-                "price": price,
-                "held_cost": _cost(name, bill.held, price),
-                "unused_cost": _cost(name, bill.unused, price),
-                "complete": (place, name) not in self._doubted,
-            }
+            yield ChargebackRow(
+                cluster=self._cluster,
+                namespace=place or None,
+                group=group or None,
+                resource=name,
+                **vars(hours_of(name, bill.held, bill.unused)),
+                price=price,
+                held_cost=_cost(name, bill.held, price),
+                unused_cost=_cost(name, bill.unused, price),
+                complete=(place, name) not in self._doubted,
+            )
 
     def _is_billed(self, name: str) -> bool:
         asked_for = name.startswith("requests.") or name.endswith(("/requests.storage", ".k8s.io/devices"))
         repeats_devices = name.startswith("requests.deviceclass.resource.kubernetes.io/")
         return (asked_for and not repeats_devices) or name in _USUAL or name in self._prices
 
-    def _group_of(self, history: NamespaceHistory, charge: Charge) -> str:
-        if self._grouping == BY_OWNER:
-            return history.workload_of(charge.terms.owner)
+    def _own_groups(self, history: NamespaceHistory, charge: Charge) -> list[tuple[int, str]]:
+        """From each moment on, the group of a charge that has one of its own."""
+        if self._grouping == BY_OWNER and charge.terms.owner:
+            return history.ownership.workloads_of(charge.terms.owner)
+        return [(BEGINNING, label)] if self._label and (label := self._label_of(charge)) else []
+
+    def _label_of(self, charge: Charge) -> str:
         return read_part(charge.terms.labels).get(self._label) or ""
 
     def _default_groups(self, history: NamespaceHistory) -> list[tuple[int, str]]:
@@ -113,7 +116,7 @@ class Chargeback:
         groups = [(BEGINNING, history.namespace if self._grouping == BY_NAMESPACE else "")]
         for charge in history.charges if self._label else ():
             if charge.resource == NAMESPACES:
-                groups += [(charge.since, self._group_of(history, charge)), (charge.until, "")]
+                groups += [(charge.since, self._label_of(charge)), (charge.until, "")]
         return groups
 
 
@@ -134,10 +137,10 @@ def _limits(history: NamespaceHistory) -> dict[str, list[tuple[Charge, int]]]:
     """A scoped quota limits only a part of the namespace, so it sets nothing aside for the whole."""
     limits = defaultdict(list)
     for quota in history.charges:
-        if quota.resource == QUOTAS and not (shape := shape_of(quota.terms.spec)).predicate:
-            for name, hard in zip(shape.names, shape.hard, strict=True):
+        if quota.resource == QUOTAS and not quota.quota.scopes:
+            for name, hard in quota.quota.hard.items():
                 if is_tracked(name):
-                    limits[_full_name(name)].append((quota, hard))
+                    limits[_full_name(name)].append((quota, hard.nanos))
     return limits
 
 

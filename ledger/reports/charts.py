@@ -6,19 +6,11 @@ from fractions import Fraction
 from itertools import groupby
 from operator import itemgetter
 
-import msgspec
-from sqlalchemy import select
-
 from ledger.books.findings import Finding
 from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
-from ledger.fold.state import Version
-from ledger.journal.database import in_slices
-from ledger.judge.accounts import shape_of
-from ledger.quota.objects import QUOTAS
-from ledger.reports.numbers import Row
 from ledger.reports.quotas import MeasuredFigure
-from ledger.store import tables
+from ledger.reports.rows import QuotaRow
 from ledger.times import FOREVER
 
 MOST_CHARTS = 24
@@ -34,7 +26,7 @@ Line = list[tuple[int, int] | None]
 class Chart:
     """`gaps` and `findings` hold the first and last column of each band."""
 
-    row: Row
+    row: QuotaRow
     period: Period
     used: Line
     hard: Line
@@ -59,7 +51,7 @@ class Gallery:
         row = figure.row
         peak = max(figure.slices, key=lambda one: one.level.used)
         fullness = Fraction(peak.level.used, peak.hard or 1)
-        need = (row["over_admitted_seconds"], row["over_seconds"], len(findings), row["maybe_over_seconds"], fullness)
+        need = (row.over_admitted_seconds, row.over_seconds, len(findings), row.maybe_over_seconds, fullness)
         if len(self._best) < MOST_CHARTS or need > self._best[-1][0]:
             self._best.append((need, _chart(history, figure, findings)))
             self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
@@ -105,42 +97,13 @@ def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[i
 
 
 def _chart(history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
-    period = history.period
+    period, versions = history.period, history.quotas[figure.row.quota]
     return Chart(
         figure.row,
         period,
         thinned(((one.since, one.until, one.level.used) for one in figure.slices), period),
         thinned(((one.since, one.until, one.hard) for one in figure.slices), period),
-        thinned(_reported(history, figure.row["quota"], figure.row["resource"]), period),
+        thinned((run for version in versions for run in history.reported(version, figure.row.resource)), period),
         _bands(((since, until) for since, until, doubt in figure.evidence if doubt), period),
         _bands(((one.since, min(one.until or FOREVER, period.measured_until)) for one in findings), period),
     )
-
-
-def _reported(history: NamespaceHistory, quota: str, name: str) -> Iterator[Run]:
-    for version in history.quotas[quota]:
-        shape = shape_of(version.terms.spec)
-        since, until = max(version.since, history.period.since), min(version.until, history.period.measured_until)
-        if name not in shape.names or since >= until:
-            continue
-        slot, key = shape.names.index(name), f"{QUOTAS}/{quota}"
-        first = history.stored.versions([key], since).get(key)
-        status = first.status if first and first.at >= version.since else ""
-        for at, following in _statuses(history, key, since, until):
-            if (report := shape.status(status)) and slot not in report.absent:
-                yield since, at, report.used[slot]
-            since, status = at, following
-
-
-def _statuses(history: NamespaceHistory, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
-    """Each status after `since`, and then an empty one at `until`."""
-    v = tables.versions.c
-    query = select(v.at, v.position, v.state).where(
-        history.here(tables.versions), v.object == key, v.at > since, v.at < until
-    )
-    for some in in_slices(history.connection.execute(query.order_by(v.at)).all()):
-        entries = history.stored.reader.at_positions(history.connection, [row.position for row in some])
-        statuses = {entry.position: entry.status for entry in entries}
-        for at, position, state in some:
-            yield at, msgspec.json.decode(state, type=Version).status if state else statuses[position]
-    yield until, ""

@@ -23,7 +23,7 @@ class Drawing(NamedTuple):
 
 def draw(chart: Chart) -> Drawing:
     """No name from a cluster goes into the picture."""
-    name = chart.row["resource"]
+    name = chart.row.resource
     counts, limits = _values(chart.used) + _values(chart.reported), _values(chart.hard)
     highest = max(counts) or max(limits) or UNIT
     highest = max([highest, *(limit for limit in limits if limit <= highest * _FAR_ABOVE)])

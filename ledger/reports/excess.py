@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 from ledger.books.history import NamespaceHistory, Slice
 from ledger.fold.charges import Charge
-from ledger.judge.accounts import shape_of
-from ledger.quota.objects import QUOTAS
 
 ADMITTED, UNEXPLAINED, LOWERED = "admitted", "unexplained", "lowered"
 CAUSES = (ADMITTED, UNEXPLAINED, LOWERED)
@@ -51,12 +49,5 @@ def _was_not_yet_in_force(history: NamespaceHistory, name: str, quota: Charge, o
     settled = quota.since + history.cluster.settle
     if one.since >= settled:
         return False
-    then, later = (_enforced(history, name, quota, at) for at in (one.since, settled))
+    then, later = (history.enforced(quota, name, at) for at in (one.since, settled))
     return later == one.hard and (then is None or one.level.used <= then)
-
-
-def _enforced(history: NamespaceHistory, name: str, quota: Charge, at: int) -> int | None:
-    key, shape = f"{QUOTAS}/{quota.name}", shape_of(quota.terms.spec)
-    version = history.stored.versions([key], at).get(key)
-    report = shape.status(version.status) if version else None
-    return report.hard[shape.names.index(name)] if report else None

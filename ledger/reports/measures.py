@@ -2,27 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 
 from ledger.books.history import Slice
 from ledger.coverage.over_time import Piece
-from ledger.quota.quantity import Notation, Quantity
-from ledger.reports.numbers import Row, hour_columns, seconds
-from ledger.times import format_time
+from ledger.quota.quantity import Quantity
+from ledger.reports.numbers import hours_of, seconds
+from ledger.reports.rows import Measures
 
 HELD, EXCEEDED, UNKNOWN = "held", "exceeded", "unknown"
 WORST_FIRST = (EXCEEDED, UNKNOWN, HELD)
-
-_AMOUNTS = ("hard_min", "hard_max", "peak", "peak_at", "peak_position", "mean", "p95")
-_EXCESS = ("over_since", "over_position", "over_used", "over_hard")
 
 
 def worst(verdicts: Iterable[str]) -> str:
     return min(verdicts, key=WORST_FIRST.index, default=UNKNOWN)
 
 
-def measure(name: str, notation: Notation, slices: Sequence[Slice], evidence: Iterable[Piece]) -> Row:
+def measure(name: str, hard: Quantity, slices: Sequence[Slice], evidence: Iterable[Piece]) -> Measures:
     """`evidence` spans the whole period, even where nothing was measured. Only a complete count proves an excess."""
     doubts: Counter[str] = Counter()
     for since, until, doubt in evidence:
@@ -31,50 +30,46 @@ def measure(name: str, notation: Notation, slices: Sequence[Slice], evidence: It
     proven = [one for one in slices if one.excess and not one.doubt]
     held = sum(one.level.used * one.length for one in slices)
     unused = sum(max(one.hard - one.level.used, 0) * one.length for one in slices)
-    return {
-        "verdict": EXCEEDED if proven else UNKNOWN if doubts else HELD,
-        **(_amounts(slices, held, notation) if slices else dict.fromkeys(_AMOUNTS)),
-        "measured_seconds": seconds(length_of(slices)),
-        "full_seconds": seconds(length_of(one for one in slices if one.level.used == one.hard)),
-        "over_seconds": seconds(length_of(proven)),
-        **(_excess(proven, notation) if proven else dict.fromkeys(_EXCESS)),
-        "maybe_over_seconds": seconds(length_of(one for one in slices if one.excess and one.doubt)),
-        **hour_columns(name, held, unused),
-        "complete": not doubts,
-        "unknown_seconds": seconds(doubts.total()),
-        "reason": doubts.most_common(1)[0][0] if doubts else None,
-    }
+    measures = Measures(
+        resource=name,
+        verdict=EXCEEDED if proven else UNKNOWN if doubts else HELD,
+        hard=hard,
+        measured_seconds=seconds(length_of(slices)),
+        full_seconds=seconds(length_of(one for one in slices if one.level.used == one.hard)),
+        over_seconds=seconds(length_of(proven)),
+        maybe_over_seconds=seconds(length_of(one for one in slices if one.excess and one.doubt)),
+        complete=not doubts,
+        unknown_seconds=seconds(doubts.total()),
+        reason=doubts.most_common(1)[0][0] if doubts else None,
+        **vars(hours_of(name, held, unused)),
+    )
+    measures = _with_amounts(measures, slices, held) if slices else measures
+    return _with_excess(measures, proven) if proven else measures
 
 
 def length_of(slices: Iterable[Slice]) -> int:
     return sum(one.length for one in slices)
 
 
-def _amounts(slices: Sequence[Slice], held: int, notation: Notation) -> Row:
-    def spelt(nanos: int) -> str:
-        return str(Quantity(nanos, notation))
-
-    peak = max(slices, key=lambda one: one.level.used)
-    return {
-        "hard_min": spelt(min(one.hard for one in slices)),
-        "hard_max": spelt(max(one.hard for one in slices)),
-        "peak": spelt(peak.level.used),
-        "peak_at": format_time(peak.since),
-        "peak_position": peak.position,
-        "mean": spelt(round(Fraction(held, length_of(slices)))),
-        "p95": spelt(_percentile(slices, 95)),
-    }
+def _with_amounts(measures: Measures, slices: Sequence[Slice], held: int) -> Measures:
+    spelt, peak = partial(Quantity, notation=measures.hard.notation), max(slices, key=lambda one: one.level.used)
+    return replace(
+        measures,
+        hard_min=spelt(min(one.hard for one in slices)),
+        hard_max=spelt(max(one.hard for one in slices)),
+        peak=spelt(peak.level.used),
+        peak_at=peak.since,
+        peak_position=peak.position,
+        mean=spelt(round(Fraction(held, length_of(slices)))),
+        p95=spelt(_percentile(slices, 95)),
+    )
 
 
-def _excess(proven: Sequence[Slice], notation: Notation) -> Row:
+def _with_excess(measures: Measures, proven: Sequence[Slice]) -> Measures:
     """When it began, and the count and the limit where it was largest."""
-    largest = max(proven, key=lambda one: one.excess)
-    return {
-        "over_since": format_time(proven[0].since),
-        "over_position": proven[0].position,
-        "over_used": str(Quantity(largest.level.used, notation)),
-        "over_hard": str(Quantity(largest.hard, notation)),
-    }
+    first, largest = proven[0], max(proven, key=lambda one: one.excess)
+    used, hard = (Quantity(nanos, measures.hard.notation) for nanos in (largest.level.used, largest.hard))
+    return replace(measures, over_since=first.since, over_position=first.position, over_used=used, over_hard=hard)
 
 
 def _percentile(slices: Sequence[Slice], percent: int) -> int:

@@ -2,13 +2,12 @@
 
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ledger.quota.costs import is_count
-from ledger.quota.quantity import LONGEST, UNIT, parse_quantity
+from ledger.quota.quantity import LONGEST, UNIT, Quantity
+from ledger.reports.rows import Hours
 from ledger.times import HOUR, SECOND, format_duration
-
-Row = dict[str, Any]
 
 _GIB = 2**30
 
@@ -43,15 +42,14 @@ def hours(name: str, area: int) -> Fraction:
     return Fraction(area, UNIT * HOUR * unit_of(name).size)
 
 
-def hour_columns(name: str, held: int, unused: int | None) -> Row:
-    """Hours are rounded. The exact columns, in base units times seconds, are not."""
-    return {
-        "unit": f"{unit_of(name).name or 'item'}-hours",
-        "held_hours": decimal(hours(name, held), 9),
-        "unused_hours": None if unused is None else decimal(hours(name, unused), 9),
-        "held_exact": decimal(Fraction(held, UNIT * SECOND), 15),
-        "unused_exact": None if unused is None else decimal(Fraction(unused, UNIT * SECOND), 15),
-    }
+def hours_of(name: str, held: int, unused: int | None) -> Hours:
+    return Hours(
+        unit=f"{unit_of(name).name or 'item'}-hours",
+        held_hours=decimal(hours(name, held), 9),
+        unused_hours=None if unused is None else decimal(hours(name, unused), 9),
+        held_exact=decimal(Fraction(held, UNIT * SECOND), 15),
+        unused_exact=None if unused is None else decimal(Fraction(unused, UNIT * SECOND), 15),
+    )
 
 
 def lasting(length: Decimal) -> str:
@@ -66,9 +64,11 @@ def roughly(value: Decimal | Fraction) -> str:
     return f"{decimal(Fraction(value), places):,f}"
 
 
-def about(name: str, quantity: str) -> str:
-    """Kubernetes admits a request for 1e100 cores, whose mean is too long to read back."""
-    return quantity if len(quantity) > LONGEST else rounded(name, parse_quantity(quantity).nanos)
+def about(name: str, quantity: Quantity | None) -> str | None:
+    """Kubernetes admits a request for 1e100 cores, which is too long to spell out."""
+    if quantity is None:
+        return None
+    return str(quantity) if len(str(quantity)) > LONGEST else rounded(name, quantity.nanos)
 
 
 def rounded(name: str, nanos: int) -> str:
@@ -77,7 +77,3 @@ def rounded(name: str, nanos: int) -> str:
     suffixes = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"] if unit_of(name).size > 1 else [""]
     power = max(n for n in range(len(suffixes)) if n == 0 or amount >= 1024**n)
     return roughly(amount / 1024**power) + suffixes[power]
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

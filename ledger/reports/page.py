@@ -7,14 +7,16 @@ from ledger.reports.charts import Chart
 from ledger.reports.drawing import draw
 from ledger.reports.excess import CAUSES
 from ledger.reports.measures import WORST_FIRST, worst
-from ledger.reports.numbers import about, counted, lasting, roughly
-from ledger.reports.report import Report, ReportOptions
+from ledger.reports.numbers import about, lasting, roughly
+from ledger.reports.report import Report
+from ledger.times import format_time
+from ledger.wording import counted
 
 MOST_STORIES = 8
 MOST_ROWS = 3000
 
 
-def render_page(report: Report, options: ReportOptions, charts: list[Chart]) -> str:
+def render_page(report: Report, charts: list[Chart]) -> str:
     environment = Environment(
         loader=PackageLoader("ledger.reports"),
         autoescape=True,
@@ -31,17 +33,17 @@ def render_page(report: Report, options: ReportOptions, charts: list[Chart]) -> 
         causes=CAUSES,
         most_rows=MOST_ROWS,
         most_stories=MOST_STORIES,
-        several_clusters=len(report["summary"]) > 1,
+        several_clusters=len(report.summary) > 1,
     )
     return environment.get_template("report.html").render(
         report=report,
-        options=options,
-        verdict=worst(summary["verdict"] for summary in report["summary"]),
-        figures=sorted(report["quotas"], key=lambda row: WORST_FIRST.index(row["verdict"])),
+        options=report.options,
+        verdict=worst(summary.verdict for summary in report.summary),
+        figures=sorted(report.quotas, key=lambda row: WORST_FIRST.index(row.verdict)),
         charts=[(chart.row, draw(chart)) for chart in charts],
     )
 
 
-def _moment(time: str | None) -> str | None:
+def _moment(time: int | None) -> str | None:
     """To the second. A position leads to the exact time."""
-    return time and time[:19].replace("T", " ")
+    return None if time is None else format_time(time)[:19].replace("T", " ")

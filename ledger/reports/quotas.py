@@ -3,21 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from ledger.books.history import NamespaceHistory, Slice
-from ledger.books.quotas import Labels, selects
 from ledger.coverage.completeness import Completeness, Shortfall
 from ledger.coverage.over_time import Piece, Question, watched
-from ledger.fold.charges import Charge, hard_limits
+from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
-from ledger.judge.accounts import shape_of
 from ledger.quota.costs import counted_resource
-from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, QUOTAS
+from ledger.quota.objects import NAMESPACES, QUOTAS
 from ledger.quota.quantity import UNIT
+from ledger.quota.quotas import SHARED_KINDS, Labels
 from ledger.reports.excess import CAUSES, time_over
 from ledger.reports.measures import UNKNOWN, length_of, measure, worst
-from ledger.reports.numbers import Row, seconds
-from ledger.times import format_time
+from ledger.reports.numbers import seconds
+from ledger.reports.rows import NoQuotaRow, QuotaRow, VerdictRow
 
 _NEVER_SEEN = "the quota's limits were never seen"
 
@@ -26,42 +26,40 @@ _NEVER_SEEN = "the quota's limits were never seen"
 class MeasuredFigure:
     """One resource of one quota."""
 
-    row: Row
+    row: QuotaRow
     slices: list[Slice]
     evidence: list[Piece]
 
 
-def read_figures(history: NamespaceHistory, quota: str) -> list[MeasuredFigure]:
-    limits = {name: hard for version in history.quotas[quota] for name, hard in hard_limits(version).items()}
+def measure_figures(history: NamespaceHistory, quota: str) -> list[MeasuredFigure]:
+    limits = {name: hard for version in history.quotas[quota] for name, hard in version.quota.hard.items()}
     figures = []
     for name, hard in sorted(limits.items()):
         slices, evidence = list(_slices(history, quota, name)), list(_evidence(history, quota, name))
         causes = _time_over(history, quota, name, slices)
-        row = {
-            **_identity(history, quota),
-            "resource": name,
-            "hard": str(hard),
-            **measure(name, hard.notation, slices, evidence),
-            **{f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES},
-        }
+        measures = vars(measure(name, hard, slices, evidence))
+        measures |= {f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES}
+        row = QuotaRow(cluster=history.cluster.name, namespace=history.namespace, quota=quota, **measures)
         figures.append(MeasuredFigure(row, slices, evidence))
     return figures
 
 
-def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigure]) -> Row | None:
+def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigure]) -> VerdictRow | None:
     """None for a quota that limits nothing."""
     if not figures and all(version.terms.spec for version in history.quotas[quota]):
         return None
     rows = [figure.row for figure in figures]
-    return {
-        **_identity(history, quota),
-        "verdict": worst(row["verdict"] for row in rows),
-        "exceeded": [row["resource"] for row in rows if row["over_seconds"]],
-        "causes": [cause for cause in CAUSES if any(row[f"over_{cause}_seconds"] for row in rows)],
-        "unknown": [row["resource"] for row in rows if row["verdict"] == UNKNOWN],
-        "complete": bool(rows) and all(row["complete"] for row in rows),
-        "reason": max(rows, key=lambda row: row["unknown_seconds"])["reason"] if rows else _NEVER_SEEN,
-    }
+    return VerdictRow(
+        cluster=history.cluster.name,
+        namespace=history.namespace,
+        quota=quota,
+        verdict=worst(row.verdict for row in rows),
+        exceeded=[row.resource for row in rows if row.over_seconds],
+        causes=[cause for cause in CAUSES if any(row.over_because(cause) for row in rows)],
+        unknown=[row.resource for row in rows if row.verdict == UNKNOWN],
+        complete=bool(rows) and all(row.complete for row in rows),
+        reason=max(rows, key=attrgetter("unknown_seconds")).reason if rows else _NEVER_SEEN,
+    )
 
 
 def may_have_other_quotas(history: NamespaceHistory) -> bool:
@@ -72,8 +70,8 @@ def may_have_other_quotas(history: NamespaceHistory) -> bool:
 
 
 def times_under_shared_quotas(history: NamespaceHistory, wide: NamespaceHistory) -> Iterator[tuple[int, int]]:
-    """From when until when each GlobalResourceQuota selected this namespace."""
-    shared = [charge for charge in wide.charges if charge.resource == GLOBAL_QUOTAS and charge.terms.spec]
+    """From when until when each shared quota had this namespace as a member."""
+    shared = [charge for charge in wide.charges if charge.resource in SHARED_KINDS and charge.terms.spec]
     own = [charge for charge in history.charges if charge.resource == NAMESPACES] if shared else []
     labelled: list[tuple[int, int, Labels | None]] = [
         (one.since, one.until, read_part(one.terms.labels)) for one in own
@@ -81,14 +79,14 @@ def times_under_shared_quotas(history: NamespaceHistory, wide: NamespaceHistory)
     for quota in shared:
         for start, end, labels in labelled or [(quota.since, quota.until, None)]:
             since, until = max(start, quota.since), min(end, quota.until)
-            if since < until and selects(read_part(quota.terms.spec), labels):
+            if since < until and quota.quota.selects(labels):
                 yield since, until
 
 
-def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, int]]) -> Row | None:
+def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, int]]) -> NoQuotaRow | None:
     """The time in which pods ran, and no quota was known to limit anything, not even a `shared` one."""
     period = history.period
-    versions = [one for all_ in history.quotas.values() for one in all_ if hard_limits(one) or not one.terms.spec]
+    versions = [one for all_ in history.quotas.values() for one in all_ if one.quota.hard or not one.terms.spec]
     free, start = [], period.since
     for since, until in sorted([*shared, *((quota.since, quota.until) for quota in versions)]):
         free.append((start, since))
@@ -106,37 +104,31 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     ]
     if not running:
         return None
-    return {
-        "cluster": history.cluster.name,
-        "namespace": history.namespace,
-        "since": format_time(running[0].since),
-        "until": format_time(running[-1].until),
-        "seconds": seconds(length_of(running)),
-        "peak_pods": max(one.level.used for one in running) // UNIT,
-        "position": running[0].position,
-        "complete": not any(one.doubt for one in running),
-    }
-
-
-def _identity(history: NamespaceHistory, quota: str) -> Row:
-    return {"cluster": history.cluster.name, "namespace": history.namespace, "quota": quota}
+    return NoQuotaRow(
+        cluster=history.cluster.name,
+        namespace=history.namespace,
+        since=running[0].since,
+        until=running[-1].until,
+        seconds=seconds(length_of(running)),
+        peak_pods=max(one.level.used for one in running) // UNIT,
+        position=running[0].position,
+        complete=not any(one.doubt for one in running),
+    )
 
 
 def _question(quota: Charge, name: str) -> Question:
     if not quota.terms.spec:
         return lambda _known, _at: Shortfall(_NEVER_SEEN, QUOTAS)
-    shape = shape_of(quota.terms.spec)
-    if name not in shape.names:
+    if name not in quota.quota.hard:
         return lambda known, at: known.of_quota(quota, at)
     return lambda known, at: known.of_figure(quota, name, at)
 
 
 def _slices(history: NamespaceHistory, quota: str, name: str) -> Iterator[Slice]:
     for version in history.quotas[quota]:
-        shape = shape_of(version.terms.spec)
-        if name in shape.names:
-            hard, ask = shape.hard[shape.names.index(name)], _question(version, name)
-            yield from history.slices(name, shape.predicate, hard, ask, version.since, version.until, version)
+        if name in version.quota.hard:
+            hard, ask = version.quota.hard[name].nanos, _question(version, name)
+            yield from history.slices(name, version.quota.scopes, hard, ask, version.since, version.until, version)
 
 
 def _evidence(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:

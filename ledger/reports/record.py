@@ -3,59 +3,57 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from operator import attrgetter
-from typing import Any
 
-from sqlalchemy import Connection, select
-
+from ledger.books.cluster import ClusterBooks
 from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
-from ledger.coverage.completeness import REPORTED, Doubt
+from ledger.coverage.doubts import REPORTED, Doubt
 from ledger.coverage.spans import Coverage, Gap
 from ledger.journal.batches import Span
-from ledger.journal.clusters import Cluster
-from ledger.journal.schema import replays
 from ledger.quota.objects import PODS, QUOTAS
-from ledger.reports.numbers import Row, counted
-from ledger.reports.sections import SECTIONS
-from ledger.store.batches import BatchRecord
-from ledger.times import format_time
+from ledger.reports.rows import CoverageRow
+from ledger.wording import counted
 
 
-def batch_rows(cluster: Cluster, batches: list[BatchRecord], period: Period, namespace: str | None) -> Iterator[Row]:
+def batch_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iterator[CoverageRow]:
     """The batches that touch the period, and every retraction, since any of them can have changed its figures."""
-    for batch in batches:
+    for batch in books.batches:
         spans = [span for span in batch.vouches.spans if namespace is None or span.namespace in (None, namespace)]
         since, until = min((s.since for s in spans), default=None), max((s.until for s in spans), default=None)
-        same = {"batch": batch.batch, "source": batch.source, "origin": batch.origin, "since": since, "until": until}
+        row = CoverageRow(
+            books.cluster.name, "batch", batch.batch, batch.source, batch.origin, since=since, until=until
+        )
         if not batch.vouches.spans or any(span.since < period.until and span.until >= period.since for span in spans):
             detail = f"{counted(batch.entries, 'new entry', 'new entries')}, {batch.repeated:,} repeated"
             detail += "; retracted" if batch.retracted_at else ""
             position = None if batch.retracted_at else batch.position
-            yield _row(cluster, "batch", **same, by=batch.by, at=batch.recorded, detail=detail, position=position)
+            yield replace(row, by=batch.by, at=batch.recorded, detail=detail, position=position)
         if batch.retracted_at:
-            who = {"by": batch.retracted_by, "at": batch.retracted_at}
-            yield _row(cluster, "retraction", **same, **who, detail=batch.reason, position=batch.position)
+            row = replace(row, kind="retraction", by=batch.retracted_by, at=batch.retracted_at)
+            yield replace(row, detail=batch.reason, position=batch.position)
 
 
-def replay_rows(connection: Connection, cluster: Cluster) -> Iterator[Row]:
-    for replay in connection.execute(select(replays).where(replays.c.cluster_id == cluster.id).order_by("number")):
+def replay_rows(books: ClusterBooks) -> Iterator[CoverageRow]:
+    for replay in books.replays():
         detail = f"from the rules {replay.old_rules} to {replay.rules}, version {replay.rules_version}"
-        yield _row(cluster, "replay", by=replay.by, at=replay.at, detail=detail, position=replay.position)
+        yield CoverageRow(
+            books.cluster.name, "replay", by=replay.by, at=replay.at, detail=detail, position=replay.position
+        )
 
 
-def gap_rows(
-    cluster: Cluster, batches: list[BatchRecord], coverage: Coverage, period: Period, namespace: str | None
-) -> Iterator[Row]:
+def gap_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iterator[CoverageRow]:
     """Each is cut to the period."""
+    coverage = books.coverage
     first, last = coverage.beginning, coverage.horizon
     if first is None or last is None:
         gaps = [("", "", period.since, period.until, "nothing vouches for this cluster")]
     elif coverage.endless:
         return
     else:
-        spans = [span for batch in batches if not batch.retracted_at for span in batch.vouches.spans]
+        spans = [span for batch in books.batches if not batch.retracted_at for span in batch.vouches.spans]
         inner = dict.fromkeys(_telling_gaps(coverage, spans, namespace))
         gaps = [
             ("", "", period.since, first, "before the record begins"),
@@ -65,8 +63,8 @@ def gap_rows(
     for place, resource, since, until, reason in gaps:
         since, until = max(since, period.since), min(until, period.until)
         if since < until and (namespace is None or place in ("", namespace)):
-            where = {"namespace": place or None, "resource": resource or None}
-            yield _row(cluster, "gap", **where, since=since, until=until, detail=reason)
+            gap = CoverageRow(books.cluster.name, "gap", namespace=place or None, resource=resource or None)
+            yield replace(gap, since=since, until=until, detail=reason)
 
 
 def _telling_gaps(coverage: Coverage, spans: list[Span], namespace: str | None) -> Iterator[Gap]:
@@ -90,7 +88,7 @@ def _is_followed_locally(coverage: Coverage, gap: Gap, namespace: str | None) ->
     return True
 
 
-def doubt_rows(history: NamespaceHistory) -> Iterator[Row]:
+def doubt_rows(history: NamespaceHistory) -> Iterator[CoverageRow]:
     """The doubts about single objects, folded by kind and reason."""
     since, until, _ = history.period
     alike: dict[tuple[str, str], list[Doubt]] = defaultdict(list)
@@ -98,8 +96,8 @@ def doubt_rows(history: NamespaceHistory) -> Iterator[Row]:
         if doubt.aspect != REPORTED and max(doubt.since, since) < min(doubt.ends, until):
             alike[doubt.resource, doubt.reason].append(doubt)
     for (resource, reason), doubts in sorted(alike.items()):
-        yield _row(
-            history.cluster,
+        yield CoverageRow(
+            history.cluster.name,
             "doubt",
             namespace=history.namespace,
             resource=resource,
@@ -108,8 +106,3 @@ def doubt_rows(history: NamespaceHistory) -> Iterator[Row]:
             detail=f"{reason} ({counted(len({doubt.name for doubt in doubts}), 'object')})",
             position=min(doubt.position for doubt in doubts) or None,
         )
-
-
-def _row(cluster: Cluster, kind: str, **values: Any) -> Row:
-    times = {key: format_time(values[key]) for key in ("since", "until", "at") if values.get(key) is not None}
-    return dict.fromkeys(SECTIONS["coverage"]) | {"cluster": cluster.name, "kind": kind} | values | times

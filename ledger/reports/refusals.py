@@ -1,34 +1,32 @@
 """Refused requests, with the retries of one workload and actor folded into one row."""
 
-from sqlalchemy import select
+from collections import defaultdict
 
 from ledger.books.history import NamespaceHistory
-from ledger.reports.numbers import Row
-from ledger.store import tables
-from ledger.times import format_time
+from ledger.reports.rows import RefusalRow
 
 
-def read_refusals(history: NamespaceHistory) -> list[Row]:
+def refusal_rows(history: NamespaceHistory) -> list[RefusalRow]:
     """Most refused first. `message` is the latest one."""
-    d = tables.denials.c
-    query = select(tables.denials).where(
-        history.here(tables.denials), d.at >= history.period.since, d.at < history.period.until
+    alike = defaultdict(list)
+    for one in history.denials():
+        workload = history.workload_of(one.workload, one.at) or f"{one.resource}/{one.name}".rstrip("/")
+        alike[workload, one.actor, one.reason, one.quota].append(one)
+    rows = (
+        RefusalRow(
+            cluster=history.cluster.name,
+            namespace=history.namespace,
+            workload=workload,
+            actor=actor or None,
+            reason=reason,
+            quota=quota or None,
+            count=len(denials),
+            first_at=denials[0].at,
+            last_at=denials[-1].at,
+            first_position=denials[0].position,
+            last_position=denials[-1].position,
+            message=denials[-1].message or None,
+        )
+        for (workload, actor, reason, quota), denials in alike.items()
     )
-    folded: dict[tuple[str, ...], Row] = {}
-    for denial in history.connection.execute(query.order_by(d.at, d.position)).all():
-        workload = history.workload_of(denial.workload) or f"{denial.resource}/{denial.name}".rstrip("/")
-        at = format_time(denial.at)
-        first = {
-            "cluster": history.cluster.name,
-            "namespace": history.namespace,
-            "workload": workload,
-            "actor": denial.actor or None,
-            "reason": denial.reason,
-            "quota": denial.quota or None,
-            "count": 0,
-            "first_at": at,
-            "first_position": denial.position,
-        }
-        row = folded.setdefault((workload, denial.actor, denial.reason, denial.quota), first)
-        row.update(count=row["count"] + 1, last_at=at, last_position=denial.position, message=denial.message or None)
-    return sorted(folded.values(), key=lambda row: -row["count"])
+    return sorted(rows, key=lambda row: -row.count)

@@ -2,28 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
-
-from sqlalchemy import Connection
 
 from ledger.admission.manifests import Manifest
 from ledger.admission.verdict import unspecified
+from ledger.books.cluster import ClusterBooks
 from ledger.books.history import Delta, NamespaceHistory, Slice
-from ledger.books.moment import read_namespaces
 from ledger.books.period import period_of
 from ledger.errors import LedgerError, excerpt
-from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices
 from ledger.journal.observations import Entry, as_object
 from ledger.quota.costs import is_tracked
 from ledger.quota.objects import QUOTAS
-from ledger.quota.quantity import Amounts, Quantity, parse_amounts
-from ledger.quota.scopes import Predicate, predicate
+from ledger.quota.quantity import Quantity
+from ledger.quota.quotas import Quota
 from ledger.reports.measures import measure
-from ledger.reports.numbers import Row
-from ledger.reports.sections import WHAT_IF_SECTIONS
-from ledger.store.batches import read_coverage
-from ledger.times import format_time
+from ledger.reports.rows import WHAT_IF_SECTIONS, ProposalRow, RequestRow, Sections
 
 NOT_A_SIMULATION = (
     "This does not simulate what those workloads would have done next: "
@@ -35,70 +32,72 @@ class Proposal(NamedTuple):
     """With no `namespace`, it is tried in each one that held anything."""
 
     namespace: str | None
-    name: str
-    hard: Amounts
-    required: Predicate
+    quota: Quota
+
+
+class WhatIf(Sections):
+    def __init__(self, section: str | None) -> None:
+        super().__init__(WHAT_IF_SECTIONS, section)
+        self.quotas: list[ProposalRow] = []
+        self.requests: list[RequestRow] = []
 
 
 def proposals_in(manifests: list[Manifest], namespace: str | None) -> list[Proposal]:
     """Manifests of other kinds are passed over."""
     proposals: dict[tuple[str, str], Proposal] = {}
     for manifest in (manifest for manifest in manifests if manifest.resource == QUOTAS):
-        spec, place = manifest.object["spec"], manifest.namespace or namespace
+        quota, place = Quota.of(QUOTAS, manifest.name, manifest.object["spec"]), manifest.namespace or namespace
         if namespace not in (None, place):
             raise LedgerError(f"{manifest.origin} is for namespace {place}, but -n names {excerpt(namespace)}")
-        if not (hard := parse_amounts(spec.get("hard"))):
+        if not quota.hard:
             raise LedgerError(f"{manifest.origin}: spec.hard names no resource")
-        if idle := sorted(name for name in hard if not is_tracked(name)):
+        if idle := sorted(name for name in quota.hard if not is_tracked(name)):
             raise LedgerError(f"{manifest.origin}: nothing counts toward {excerpt(idle[0])}, so it would limit nothing")
         if (place or "", manifest.name) in proposals:
             raise LedgerError(f"{manifest.origin} repeats the quota {manifest.name}: give each proposal its own name")
-        proposals[place or "", manifest.name] = Proposal(place, manifest.name, hard, predicate(spec))
+        proposals[place or "", manifest.name] = Proposal(place, quota)
     if not proposals:
         raise LedgerError("none of the manifests is a ResourceQuota")
     return list(proposals.values())
 
 
-def what_if(
-    connection: Connection, clusters: list[Cluster], proposals: list[Proposal], since: int | None, until: int | None
-) -> dict[str, list[Row]]:
-    result: dict[str, list[Row]] = {section: [] for section in WHAT_IF_SECTIONS}
-    namespaces = {cluster.name: read_namespaces(connection, cluster) for cluster in clusters}
-    known = {None, *(name for names in namespaces.values() for name in names)}
+def try_proposals(
+    result: WhatIf, clusters: list[ClusterBooks], proposals: list[Proposal], since: int | None, until: int | None
+) -> None:
+    known = {None, *(name for books in clusters for name in books.namespaces())}
     if strangers := [proposal.namespace for proposal in proposals if proposal.namespace not in known]:
         raise LedgerError(f"the ledger has no history of namespace {excerpt(strangers[0])}")
-    for cluster in clusters:
-        coverage = read_coverage(connection, cluster)
-        period = period_of(cluster, coverage, since, until)
-        for namespace in namespaces[cluster.name]:
+    for books in clusters:
+        period = period_of(books, since, until)
+        for namespace in books.namespaces():
             if here := [proposal for proposal in proposals if proposal.namespace in (None, namespace)]:
-                history = NamespaceHistory(connection, cluster, coverage, namespace, period)
+                history = NamespaceHistory(books, namespace, period)
                 for proposal in here:
                     if proposal.namespace or history.charges:
-                        _try(history, proposal, result)
-    return result
+                        _try(result, history, proposal.quota)
+    result.notes += ["No namespace held anything in this period."] * (not result.quotas) + [NOT_A_SIMULATION]
 
 
-def _try(history: NamespaceHistory, proposal: Proposal, result: dict[str, list[Row]]) -> None:
+def _try(result: WhatIf, history: NamespaceHistory, quota: Quota) -> None:
     since, until, _ = history.period
-    identity = {"cluster": history.cluster.name, "namespace": history.namespace, "quota": proposal.name}
-    requests, figures = list(_unnamed(history, proposal)), {}
-    for name, hard in sorted(proposal.hard.items()):
-        ask = history.of_count(name, proposal.required)
-        slices = list(history.slices(name, proposal.required, hard.nanos, ask))
-        figures[name] = measure(name, hard.notation, slices, history.evidence.pieces(ask, since, until))
-        requests += _crossings(history, name, hard, slices)
-    requests.sort(key=lambda row: (row["at"], row["position"], row["resource"]))
-    result["requests"] += [identity | request for request in requests]
-    counts = Counter(name for name, _ in {(request["resource"], request["position"]) for request in requests})
-    for name, figure in figures.items():
-        row = identity | figure | {"resource": name, "hard": str(proposal.hard[name]), "requests": counts[name]}
-        row |= {"since": format_time(since), "until": format_time(until), "note": NOT_A_SIMULATION}
-        result["quotas"].append({column: row[column] for column in WHAT_IF_SECTIONS["quotas"]})
+    requests, figures = list(_unnamed(history, quota)), []
+    for name, hard in sorted(quota.hard.items()):
+        ask = history.of_count(name, quota.scopes)
+        slices = list(history.slices(name, quota.scopes, hard.nanos, ask))
+        figures.append(measure(name, hard, slices, history.evidence.pieces(ask, since, until)))
+        requests += _crossings(history, quota, name, slices)
+    result.requests += sorted(requests, key=attrgetter("at", "position", "resource"))
+    counts = Counter(name for name, _ in {(request.resource, request.position) for request in requests})
+    row = partial(ProposalRow, cluster=history.cluster.name, namespace=history.namespace, quota=quota.name)
+    for one in figures:
+        result.quotas.append(
+            row(**vars(one), since=since, until=until, requests=counts[one.resource], note=NOT_A_SIMULATION)
+        )
 
 
-def _crossings(history: NamespaceHistory, name: str, hard: Quantity, slices: list[Slice]) -> Iterator[Row]:
+def _crossings(history: NamespaceHistory, quota: Quota, name: str, slices: list[Slice]) -> Iterator[RequestRow]:
     """Only an increase is checked. Within one instant, releases come first, then requests by position."""
+    hard = quota.hard[name]
     crossed: list[tuple[Delta, int, bool]] = []
     for one in slices:
         if one.excess and one.level.at == one.since:
@@ -108,43 +107,44 @@ def _crossings(history: NamespaceHistory, name: str, hard: Quantity, slices: lis
                     crossed.append((rise, used, not one.doubt))
                 used += rise.amount
     for (rise, used, complete), entry in zip(crossed, _entries(history, [c[0] for c in crossed]), strict=True):
-        yield _request(history, rise, entry) | {
-            "reason": "exceeded-quota",
-            "resource": name,
-            "requested": str(Quantity(rise.amount, hard.notation)),
-            "used": str(Quantity(used, hard.notation)),
-            "hard": str(hard),
-            "complete": complete,
-        }
+        row, spelt = (
+            _request(history, quota, name, rise, entry, "exceeded-quota"),
+            partial(Quantity, notation=hard.notation),
+        )
+        yield replace(row, requested=spelt(rise.amount), used=spelt(used), complete=complete)
 
 
-def _unnamed(history: NamespaceHistory, proposal: Proposal) -> Iterator[Row]:
+def _unnamed(history: NamespaceHistory, quota: Quota) -> Iterator[RequestRow]:
     """A quota on cpu or memory refuses every pod that doesn't name it, however much room there is."""
-    if not unspecified(proposal.hard, {"spec": {"containers": [{}]}}):
+    if not unspecified(quota.hard, {"spec": {"containers": [{}]}}):
         return
     since, _, until = history.period
-    levels = (level for level in history.levels("count/pods", proposal.required) if since <= level.at < until)
+    levels = (level for level in history.levels("count/pods", quota.scopes) if since <= level.at < until)
     rises = [rise for level in levels for rise in level.rises if history.was_requested(rise)]
     for rise, entry in zip(rises, _entries(history, rises), strict=True):
         pod = as_object(entry.metadata, entry.spec, entry.status)
-        for name, hard in proposal.hard.items():
+        for name, hard in quota.hard.items():
             if unspecified({name: hard}, pod):
-                amounts = {"requested": None, "used": None, "hard": str(hard), "complete": True}
-                yield _request(history, rise, entry) | {"reason": "must-specify", "resource": name} | amounts
+                yield _request(history, quota, name, rise, entry, "must-specify")
 
 
 def _entries(history: NamespaceHistory, rises: list[Delta]) -> Iterator[Entry]:
     for some in in_slices([rise.position for rise in rises]):
-        found = {entry.position: entry for entry in history.stored.reader.at_positions(history.connection, some)}
-        yield from (found[position] for position in some)
+        yield from map(history.stored.entries_at(some).__getitem__, some)
 
 
-def _request(history: NamespaceHistory, rise: Delta, entry: Entry) -> Row:
-    return {
-        "at": format_time(rise.at),
-        "position": rise.position,
-        "actor": entry.actor or None,
-        "operation": entry.operation,
-        "object": f"{entry.resource}/{entry.name}".rstrip("/"),
-        "workload": history.workload_of(rise.charge.terms.owner) or None,
-    }
+def _request(history: NamespaceHistory, quota: Quota, name: str, rise: Delta, entry: Entry, reason: str) -> RequestRow:
+    return RequestRow(
+        cluster=history.cluster.name,
+        namespace=history.namespace,
+        quota=quota.name,
+        at=rise.at,
+        position=rise.position,
+        actor=entry.actor or None,
+        operation=entry.operation,
+        object=entry.key.rstrip("/"),
+        workload=history.workload_of(rise.charge.terms.owner, rise.at) or None,
+        reason=reason,
+        resource=name,
+        hard=quota.hard[name],
+    )

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ledger.judge import causes
+from ledger.quota.quantity import Quantity
 from ledger.reports.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
-from ledger.reports.numbers import Row, about, counted, lasting, unit_of
+from ledger.reports.numbers import about, lasting, unit_of
 from ledger.reports.report import SHARED_NOT_JUDGED, Report
+from ledger.reports.rows import FindingRow, QuotaRow, VerdictRow
+from ledger.wording import counted
 
 VERDICTS = {HELD: "held", EXCEEDED: "exceeded", UNKNOWN: "can't tell"}
 OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
@@ -22,15 +25,8 @@ _EXCESSES = {
     LOWERED: "The limit was set below what was already in use, which is no fault of Kubernetes",
     UNEXPLAINED: "No request on record accounts for it",
 }
-_MISCOUNTS = {
-    "double-grace": "kept counting work that was past its deadline to stop",
-    "scope-transition": "kept counting work under one quota after it had moved to another",
-    "resize": "kept counting work at its old size",
-    "unreleased-delete": "kept counting work that had been deleted",
-    "unnoticed-update": "did not notice that something now needed less",
-    "failed-write": "counted requests that had failed",
-}
 _NOUNS = {"pods": "running pod", "count/pods": "pod"}
+_Placed = VerdictRow | QuotaRow | FindingRow
 
 
 class Story(NamedTuple):
@@ -43,13 +39,13 @@ class Story(NamedTuple):
 
 
 def tally(report: Report) -> Counter[str]:
-    return Counter(row["verdict"] for row in report["verdicts"])
+    return Counter(row.verdict for row in report.verdicts)
 
 
 def headline(report: Report) -> str:
     verdicts = tally(report)
     total = verdicts.total()
-    caveats = {caveat for summary in report["summary"] for caveat in summary["caveats"]}
+    caveats = {caveat for summary in report.summary for caveat in summary.caveats}
     if not total and SHARED_NOT_JUDGED in caveats:
         text = "Only quotas across namespaces are on record in this period, and those are not judged"
     elif not total:
@@ -60,12 +56,12 @@ def headline(report: Report) -> str:
         text = f"The evidence is too thin to say whether {verdicts[UNKNOWN]:,} of {counted(total, 'quota')} held"
     else:
         text = "The one quota" if total == 1 else f"All {total:,} quotas"
-        sure = all(summary["verdict"] == HELD for summary in report["summary"])
+        sure = all(summary.verdict == HELD for summary in report.summary)
         if caveats == {SHARED_NOT_JUDGED}:
             text += " within a namespace held, but quotas across namespaces are not judged"
         else:
             text += " held" if sure else " on record held, but the record is not whole"
-    if refusals := [row for row in _in_period(report) if row["kind"] == causes.WRONGFUL_DENIAL]:
+    if refusals := [row for row in _in_period(report) if row.kind == causes.WRONGFUL_DENIAL]:
         joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] or ", but" in text else "but"
         text += f", {joint} {_requests(refusals)} refused although there was room"
     return text + "."
@@ -76,8 +72,8 @@ def stories(report: Report) -> list[Story]:
     return [*_excesses(report), *_findings(report), *_doubts(report)]
 
 
-def amount_of(name: str, quantity: str) -> str:
-    number, unit = about(name, quantity), unit_of(name).name
+def amount_of(name: str, quantity: Quantity | None) -> str:
+    number, unit = about(name, quantity) or "", unit_of(name).name
     if unit == "GiB":
         stuff = "memory" if "memory" in name or "hugepages" in name else "storage"
         return f"{number}{'B' if number.endswith('i') else ' bytes'} of {stuff}"
@@ -85,38 +81,38 @@ def amount_of(name: str, quantity: str) -> str:
     return f"{number} {noun}{'s' * (number != '1')}" if noun else f"{number} {name.removeprefix('count/')}"
 
 
-def _in_period(report: Report) -> list[Row]:
-    return [row for row in report["findings"] if row["confirmed"] and row["count_in_period"] != 0]
+def _in_period(report: Report) -> list[FindingRow]:
+    return [row for row in report.findings if row.confirmed and row.count_in_period != 0]
 
 
-def _requests(findings: list[Row]) -> str:
-    if any(row["count_in_period"] is None for row in findings):
-        return f"up to {sum(row['count_in_period'] or row['count'] for row in findings):,} requests were"
-    return counted(sum(row["count_in_period"] for row in findings), "request was", "requests were")
+def _requests(findings: list[FindingRow]) -> str:
+    if any(row.count_in_period is None for row in findings):
+        return f"up to {sum(row.count_in_period or row.count for row in findings):,} requests were"
+    return counted(sum(row.count_in_period or 0 for row in findings), "request was", "requests were")
 
 
-def _place(report: Report, row: Row) -> str:
-    cluster = [row["cluster"]] if len(report["summary"]) > 1 else []
-    return " / ".join([*cluster, row["namespace"], *filter(None, [row["quota"]])])
+def _place(report: Report, row: _Placed) -> str:
+    cluster = [row.cluster] if len(report.summary) > 1 else []
+    return " / ".join([*cluster, row.namespace, *filter(None, [row.quota])])
 
 
-def _key(row: Row) -> tuple[str, str, str]:
-    return row["cluster"], row["namespace"], row["quota"]
+def _key(row: _Placed) -> tuple[str, str, str | None]:
+    return row.cluster, row.namespace, row.quota
 
 
 def _excesses(report: Report) -> Iterator[Story]:
-    let_in = {_key(row): row["cause"] for row in report["findings"] if row["kind"] == causes.OVER_ADMISSION}
+    let_in = {_key(row): row.cause for row in report.findings if row.kind == causes.OVER_ADMISSION}
     told = set()
-    over = (row for row in report["quotas"] if row["over_seconds"])
-    for row in sorted(over, key=lambda row: [-row[f"over_{cause}_seconds"] for cause in CAUSES]):
+    over = (row for row in report.quotas if row.over_seconds)
+    for row in sorted(over, key=lambda row: [-row.over_because(cause) for cause in CAUSES]):
         if _key(row) not in told:
             told.add(_key(row))
-            why = [_EXCESSES[cause] for cause in CAUSES if row[f"over_{cause}_seconds"]]
-            if row["over_admitted_seconds"] and let_in.get(_key(row)) in _MISCOUNTS:
-                why[0] += f", because it {_MISCOUNTS[let_in[_key(row)]]}"
+            why = [_EXCESSES[cause] for cause in CAUSES if row.over_because(cause)]
+            if row.over_admitted_seconds and let_in.get(_key(row), causes.UNKNOWN) != causes.UNKNOWN:
+                why[0] += f", because it {causes.CAUSES[let_in[_key(row)]].in_lay_terms}"
             text = (
-                f"{amount_of(row['resource'], row['over_used'])} against a limit of "
-                f"{about(row['resource'], row['over_hard'])}, over for {lasting(row['over_seconds'])}. "
+                f"{amount_of(row.resource, row.over_used)} against a limit of "
+                f"{about(row.resource, row.over_hard)}, over for {lasting(row.over_seconds)}. "
                 f"{'. '.join(why)}."
             )
             yield Story(EXCEEDED, "Over its limit", _place(report, row), text)
@@ -125,20 +121,20 @@ def _excesses(report: Report) -> Iterator[Story]:
 def _findings(report: Report) -> Iterator[Story]:
     """A miscount is told with the harm that it did, and alone only if it did none."""
     harms = (causes.WRONGFUL_DENIAL, causes.OVER_ADMISSION)
-    harmful = {(*_key(row), row["cause"]) for row in _in_period(report) if row["kind"] in harms}
-    exceeded = {_key(row) for row in report["verdicts"] if ADMITTED in row["causes"]}
-    alike: dict[tuple[int, str, str, str], list[Row]] = defaultdict(list)
+    harmful = {(*_key(row), row.cause) for row in _in_period(report) if row.kind in harms}
+    exceeded = {_key(row) for row in report.verdicts if ADMITTED in row.causes}
+    alike: dict[tuple[int, str, str, str], list[FindingRow]] = defaultdict(list)
     for row in _in_period(report):
-        place, kind = _place(report, row), row["kind"]
+        place, kind = _place(report, row), row.kind
         if kind == causes.OVER_ADMISSION and _key(row) in exceeded:
             continue
         if kind in (*harms, causes.LIMIT_RANGE_BREACH):
-            alike[0 if kind in harms else 1, place, kind, row["cause"]].append(row)
-        elif (*_key(row), row["cause"]) not in harmful:
-            alike[2, place, "miscount", row["cause"]].append(row)
-    for key in sorted(alike, key=lambda key: (key[0], -sum(row["count"] for row in alike[key]), key)):
+            alike[0 if kind in harms else 1, place, kind, row.cause].append(row)
+        elif (*_key(row), row.cause) not in harmful:
+            alike[2, place, "miscount", row.cause].append(row)
+    for key in sorted(alike, key=lambda key: (key[0], -sum(row.count for row in alike[key]), key)):
         (_, place, kind, cause), count = key, len(alike[key])
-        why = f"Kubernetes {_MISCOUNTS.get(cause, 'had counted wrongly')}"
+        why = f"Kubernetes {causes.CAUSES[cause].in_lay_terms}"
         requests = _requests(alike[key])
         if kind == causes.WRONGFUL_DENIAL:
             title, text = "Wrongly refused", f"{requests} turned away although there was room. {why}."
@@ -153,11 +149,11 @@ def _findings(report: Report) -> Iterator[Story]:
 
 
 def _doubts(report: Report) -> Iterator[Story]:
-    unsure = [row for row in report["verdicts"] if row["verdict"] == UNKNOWN]
-    for reason, count in Counter(row["reason"] for row in unsure).most_common():
-        one = next(row for row in unsure if row["reason"] == reason)
+    unsure = [row for row in report.verdicts if row.verdict == UNKNOWN]
+    for reason, count in Counter(row.reason for row in unsure).most_common():
+        one = next(row for row in unsure if row.reason == reason)
         place = _place(report, one) if count == 1 else counted(count, "quota")
         yield Story(UNKNOWN, "Can't tell", place, f"For some or all of the period the evidence falls short: {reason}.")
-    if suspects := {_key(row) for row in report["quotas"] if row["maybe_over_seconds"]} & set(map(_key, unsure)):
+    if suspects := {_key(row) for row in report.quotas if row.maybe_over_seconds} & set(map(_key, unsure)):
         text = "The count on record is over the limit, at a time when the evidence is too thin to prove it."
         yield Story(UNKNOWN, "Possibly over", counted(len(suspects), "quota"), text)

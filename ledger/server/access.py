@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from ledger.errors import LedgerError
-from ledger.journal.clusters import SANDBOX
+from ledger.library.backend import SANDBOX
 
 CERTIFIED_NAME = "certified_name"
 _LINE = re.compile(r"(?P<cluster>\S.*?)\s+(?P<token>[!-~]+)")

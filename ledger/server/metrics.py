@@ -1,22 +1,15 @@
 """The ledger's figures for Prometheus, read from the database at each scrape, so that all servers give the same."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import msgspec
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection, func, select
 
-from ledger.books.quotas import read_global_quotas
 from ledger.errors import LedgerError
-from ledger.journal.clusters import Cluster, find_clusters
-from ledger.journal.database import Database
-from ledger.quota.objects import Object
-from ledger.quota.quantity import UNIT
-from ledger.store import tables
-from ledger.times import FOREVER, SECOND, now
+from ledger.library.backend import Backend
+from ledger.times import SECOND, now
 
 _PREFIX = "quota_ledger"
 _FIGURES = {
@@ -25,16 +18,14 @@ _FIGURES = {
     "reported": "The count in the quota's status.used.",
     "complete": "1 if the ledger's count is complete, and 0 if it may be wrong.",
 }
-_Figure = tuple[str, str, float, float, float | None, float]
-_decode_figures = msgspec.json.Decoder(list[list[_Figure]]).decode
 
 log = logging.getLogger(__name__)
 
 
 class Metrics:
-    def __init__(self, database: Database, extra_quotas: Mapping[str, Object]) -> None:
+    def __init__(self, backend: Backend) -> None:
         self.registry = registry = CollectorRegistry()
-        registry.register(_Books(database, extra_quotas))
+        registry.register(_Books(backend))
         ProcessCollector(registry=registry)
         self.posts = Counter(
             f"{_PREFIX}_audit_posts", "Posts to this server's audit sink, by status.", ["code"], registry=registry
@@ -51,60 +42,38 @@ class Metrics:
 
 
 class _Books(Collector):
-    def __init__(self, database: Database, extra_quotas: Mapping[str, Object]) -> None:
-        self._database, self._extra_quotas = database, extra_quotas
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     def collect(self) -> Iterator[Metric]:
         try:
-            with self._database.reading() as connection:
-                families = list(self._read(connection))
+            families = list(self._read())
         except LedgerError as error:
             log.warning("cannot read the metrics", extra={"error": str(error)})
             families = []
         yield GaugeMetricFamily(f"{_PREFIX}_database_up", "1 if the figures could be read.", value=bool(families))
         yield from families
 
-    def _read(self, connection: Connection) -> Iterator[Metric]:
+    def _read(self) -> Iterator[Metric]:
         place = ["cluster", "namespace", "quota"]
-        figures = [_gauge(name, text, *place, "resource") for name, text in _FIGURES.items()]
+        figures = {name: _gauge(name, text, *place, "resource") for name, text in _FIGURES.items()}
         findings = _gauge("open_findings", "Confirmed findings that last at the horizon.", *place, "kind", "cause")
         unconfirmed = _gauge(
             "unconfirmed_findings", "Those for which the log may be to blame.", *place, "kind", "cause"
         )
         ages = _gauge("horizon_age_seconds", "How far the cluster's record is behind the clock.", "cluster")
         refusals = CounterMetricFamily(f"{_PREFIX}_refusals", "Recorded refusals.", labels=[*place, "reason"])
-        found, denied = tables.findings.c, tables.denials.c
-        for cluster in find_clusters(connection):
-            for namespace, (quota, resource, *values) in self._figures(connection, cluster):
-                for family, value in zip(figures, values, strict=True):
-                    if value is not None:
-                        family.add_metric([cluster.name, namespace, quota, resource], float(value))
-            by_cause = (found.namespace, found.quota, found.kind, found.cause)
-            lasting = (found.cluster_id == cluster.id, found.until == FOREVER)
-            for counts, labels, wanted in (
-                (findings, by_cause, (*lasting, found.confirmed == 1)),
-                (unconfirmed, by_cause, (*lasting, found.confirmed == 0)),
-                (refusals, (denied.namespace, denied.quota, denied.reason), (denied.cluster_id == cluster.id,)),
-            ):
-                for *names, count in connection.execute(select(*labels, func.count()).where(*wanted).group_by(*labels)):
-                    counts.add_metric([cluster.name, *names], count)
-            if cluster.horizon is not None:
-                ages.add_metric([cluster.name], (now() - cluster.horizon) / SECOND)
-        yield from (*figures, findings, unconfirmed, refusals, ages)
-
-    def _figures(self, connection: Connection, cluster: Cluster) -> Iterator[tuple[str, _Figure]]:
-        spaces = tables.namespaces.c
-        query = select(spaces.namespace, spaces.figures).where(spaces.cluster_id == cluster.id)
-        for namespace, text in connection.execute(query).all():
-            yield from ((namespace, figure) for quota in _decode_figures(text) for figure in quota)
-        for shared in read_global_quotas(connection, cluster, extra=self._extra_quotas):
-            used, shortfalls = shared.total
-            for name, hard in shared.hard.items():
-                reported = shared.reported[name].nanos / UNIT if name in shared.reported else None
-                yield (
-                    "",
-                    (shared.name, name, used[name].nanos / UNIT, hard.nanos / UNIT, reported, name not in shortfalls),
-                )
+        for one in self._backend.statistics():
+            for namespace, figure in one.figures:
+                for name, family in figures.items():
+                    if (value := getattr(figure, name)) is not None:
+                        family.add_metric([one.cluster, namespace, figure.quota, figure.resource], float(value))
+            for counter, counts in ((findings, one.findings), (unconfirmed, one.unconfirmed), (refusals, one.refusals)):
+                for labels, count in counts.items():
+                    counter.add_metric([one.cluster, *labels], count)
+            if one.horizon is not None:
+                ages.add_metric([one.cluster], (now() - one.horizon) / SECOND)
+        yield from (*figures.values(), findings, unconfirmed, refusals, ages)
 
 
 def _gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:

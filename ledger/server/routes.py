@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy import select
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -15,16 +14,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from ledger.admission.webhook.reviews import read_review, respond
 from ledger.errors import DatabaseError, LedgerError
-from ledger.journal import schema
-from ledger.journal.clusters import SANDBOX
-from ledger.journal.database import Database
+from ledger.library.backend import SANDBOX, Backend, read_post, read_review, respond
 from ledger.server.access import Access
 from ledger.server.metrics import Metrics
 from ledger.server.sink import Sink
 from ledger.server.webhook import Webhook
-from ledger.sources.sink.posts import read_post
 from ledger.times import SECOND, parse_duration
 
 MEBIBYTE = 2**20
@@ -40,7 +35,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Routes:
-    database: Database
+    backend: Backend
     access: Access
     sink: Sink
     webhook: Webhook | None
@@ -123,17 +118,13 @@ class Routes:
 
     async def readyz(self, _: Request) -> Response:
         try:
-            await asyncio.wait_for(asyncio.to_thread(self._ask_database), _READY_SECONDS)
+            await asyncio.wait_for(asyncio.to_thread(self.backend.clusters), _READY_SECONDS)
         except (DatabaseError, TimeoutError) as error:
             # A Service now stops sending posts here, so this server can't know which ones are dropped.
             self.sink.interrupt()
             log.warning("not ready", extra={"error": str(error) or "the database is slow"})
             return PlainTextResponse("the database does not answer\n", 503)
         return PlainTextResponse("ok\n")
-
-    def _ask_database(self) -> None:
-        with self.database.reading() as connection:
-            connection.execute(select(schema.clusters.c.id).limit(1))
 
 
 def _cluster_of(request: Request) -> str:

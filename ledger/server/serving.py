@@ -5,12 +5,10 @@ import gc
 import logging
 import socket
 import ssl
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ledger.errors import LedgerError
-from ledger.journal.database import Database
-from ledger.quota.objects import Object
+from ledger.library.backend import Backend, Timing
 from ledger.quota.rules import Rules
 from ledger.server.access import Access, read_tokens
 from ledger.server.listening import Address, Server, tls_context
@@ -18,7 +16,6 @@ from ledger.server.metrics import Metrics
 from ledger.server.routes import Routes
 from ledger.server.sink import Sink
 from ledger.server.webhook import Webhook
-from ledger.sources.sink.listening import Timing
 from ledger.times import now
 
 log = logging.getLogger(__name__)
@@ -42,24 +39,23 @@ class Settings:
     webhook: str | None
     anonymous_webhook: bool
     reservation: int
-    extra_quotas: Mapping[str, Object]
+    global_quotas: tuple[str, ...]
 
 
 def serve(settings: Settings) -> None:
     address = Address.resolve(settings.host, settings.port)
     access, tls = _security(settings, address)
-    with address.bind() as bound, Database(settings.db, create=True) as database:
-        sink = Sink(database, Timing(settings.delay, settings.silence), settings.rules, settings.settle)
+    with address.bind() as bound, Backend(settings.db, settings.rules, settings.global_quotas) as backend:
+        sink = Sink(backend, Timing(settings.delay, settings.silence), settings.settle)
         webhook = None
         if settings.webhook:
-            enforce = settings.webhook == "enforce"
-            webhook = Webhook(database, settings.extra_quotas, settings.reservation, enforce, settings.rules)
+            webhook = Webhook(backend, settings.reservation, enforce=settings.webhook == "enforce")
             webhook.warm_up()
         sink.warm_up()
         # A full collection that went over all that is loaded by now would hold up every request for tens of ms.
         gc.freeze()
-        metrics = Metrics(database, settings.extra_quotas)
-        asyncio.run(_run(Routes(database, access, sink, webhook, settings.anonymous_webhook, metrics), bound, tls))
+        metrics = Metrics(backend)
+        asyncio.run(_run(Routes(backend, access, sink, webhook, settings.anonymous_webhook, metrics), bound, tls))
     log.info("stopped")
 
 

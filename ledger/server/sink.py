@@ -5,15 +5,8 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from ledger.coverage.spans import Period
 from ledger.errors import LedgerError
-from ledger.journal.clusters import SANDBOX, find_clusters
-from ledger.journal.database import Database
-from ledger.quota.rules import Rules
-from ledger.recording.recorder import Recorder
-from ledger.sources.sink.listening import Timing
-from ledger.sources.sink.post_recorder import PostRecorder
-from ledger.sources.sink.posts import Post
+from ledger.library.backend import SANDBOX, Backend, Post, PostRecorder, Timing
 from ledger.times import SECOND, now
 
 MOST_WAITING_POSTS = 64
@@ -36,7 +29,7 @@ class _Queue:
     def has_room(self) -> bool:
         return len(self.waiting) < MOST_WAITING_POSTS and sum(self.waiting) < MOST_WAITING_EVENTS
 
-    def beat(self, listening: Period, *, last: bool = False) -> Future[None]:
+    def beat(self, listening: tuple[int, int], *, last: bool = False) -> Future[None]:
         if last or self.beating is None or self.beating.done():
             self.beating = self.thread.submit(self.posts.beat, listening, last=last)
             self.beating.add_done_callback(partial(_log_failure, "cannot record a heartbeat", self.posts))
@@ -46,14 +39,13 @@ class _Queue:
 class Sink:
     """For the event loop's thread."""
 
-    def __init__(self, database: Database, timing: Timing, rules: Rules | None, settle: int | None) -> None:
-        self._database, self._timing, self._rules, self._settle = database, timing, rules, settle
+    def __init__(self, backend: Backend, timing: Timing, settle: int | None) -> None:
+        self._backend, self._timing, self._settle = backend, timing, settle
         self._queues: dict[str, _Queue] = {}
         self._since = self._awake = now()
 
     def warm_up(self) -> None:
-        with self._database.reading() as connection:
-            names = [cluster.name for cluster in find_clusters(connection) if cluster.name != SANDBOX]
+        names = [name for name in self._backend.clusters() if name != SANDBOX]
         for name in names[:MOST_CLUSTERS]:
             try:
                 self._queue(name).posts.recorder.warm_up()
@@ -96,7 +88,7 @@ class Sink:
         for queue in self._queues.values():
             queue.thread.shutdown()
 
-    def _listening(self) -> Period:
+    def _listening(self) -> tuple[int, int]:
         if not 0 <= now() - self._awake < _STALL:
             self.interrupt()
         self._awake = now()
@@ -106,8 +98,7 @@ class Sink:
         if cluster not in self._queues:
             if len(self._queues) == MOST_CLUSTERS:
                 raise LedgerError(f"one server takes posts for at most {MOST_CLUSTERS:,} clusters")
-            recorder = Recorder(self._database, cluster, self._rules, self._settle)
-            self._queues[cluster] = _Queue(PostRecorder(recorder, self._timing))
+            self._queues[cluster] = _Queue(self._backend.post_recorder(cluster, self._timing, self._settle))
         return self._queues[cluster]
 
 

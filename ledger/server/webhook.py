@@ -2,17 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ledger.admission.webhook.reviewer import Reviewer, changes_nothing
-from ledger.admission.webhook.reviews import Answer, Review, write_in
 from ledger.errors import DatabaseError, LedgerError
-from ledger.journal.clusters import find_clusters
-from ledger.journal.database import Database
-from ledger.quota.objects import Object
-from ledger.quota.rules import Rules
+from ledger.library.backend import Answer, Backend, Review, Reviewer
 from ledger.times import SECOND
 
 MOST_WAITING = 2000
@@ -24,16 +18,14 @@ log = logging.getLogger(__name__)
 class Webhook:
     """For the event loop's thread."""
 
-    database: Database
-    extra_quotas: Mapping[str, Object]
+    backend: Backend
     lifetime: int
     enforce: bool
-    rules: Rules | None
     _queues: dict[str, tuple[Reviewer, ThreadPoolExecutor]] = field(default_factory=dict)
     _waiting: int = 0
 
     def warm_up(self) -> None:
-        for name in self._clusters():
+        for name in self.backend.clusters():
             try:
                 self._queue(name)[0].review(None)
             except LedgerError as error:
@@ -45,13 +37,12 @@ class Webhook:
     async def answer(self, cluster: str, review: Review, patience: int) -> Answer:
         self._waiting += 1
         try:
-            write = write_in(review)
-            if write is None or changes_nothing(write, self.rules):
+            if (write := self.backend.write_to_judge(review)) is None:
                 return Answer()
             if self._waiting > MOST_WAITING:
                 raise LedgerError("too many requests are waiting")
             async with asyncio.timeout(patience / SECOND):
-                if not self.knows(cluster) and cluster not in await asyncio.to_thread(self._clusters):
+                if not self.knows(cluster) and cluster not in await asyncio.to_thread(self.backend.clusters):
                     raise LedgerError(f"it has no record of cluster {cluster}: run `ledger watch`")
                 reviewer, thread = self._queue(cluster)
                 return await asyncio.wrap_future(thread.submit(reviewer.review, write))
@@ -69,19 +60,8 @@ class Webhook:
         for _, thread in self._queues.values():
             thread.shutdown(cancel_futures=True)
 
-    def _clusters(self) -> list[str]:
-        with self.database.reading() as connection:
-            return [cluster.name for cluster in find_clusters(connection)]
-
     def _queue(self, cluster: str) -> tuple[Reviewer, ThreadPoolExecutor]:
         if cluster not in self._queues:
-            reviewer = Reviewer(
-                self.database,
-                cluster,
-                extra_quotas=self.extra_quotas,
-                lifetime=self.lifetime,
-                enforce=self.enforce,
-                rules=self.rules,
-            )
+            reviewer = self.backend.reviewer(cluster, self.lifetime, enforce=self.enforce)
             self._queues[cluster] = reviewer, ThreadPoolExecutor(1)
         return self._queues[cluster]

@@ -14,18 +14,19 @@ from ledger.errors import LedgerError
 from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
-from ledger.proof.restoring import Refused, Restored, restore
+from ledger.proof.restoring import BrokenExport, Restored, restore
 from ledger.quota.rules import Rules
-from ledger.recording.recorder import Batch, Recorder
+from ledger.recording.batch import Batch
+from ledger.recording.recorder import Recorder
 from ledger.sources import worker
 from ledger.sources.chunks import ExportBlock, Message, ParsedChunk, ReadSummary
 from ledger.sources.inputs import STDIN, files_in, open_input
 from ledger.sources.reading import InputOptions, first_time
 from ledger.sources.snapshots import parse_kind
-from ledger.times import FOREVER
+from ledger.times import FOREVER, Moment
 
 Paths = str | Path | Iterable[str | Path]
-Progress = Callable[[str, int, int], None]
+ReadingProgress = Callable[[str, int, int], None]
 """Called after each chunk with the input's name, its observations so far, and the time reached."""
 
 
@@ -38,8 +39,8 @@ class ImportedBatch:
     source: Source
     added: int
     repeated: int
-    since: int
-    until: int
+    since: Moment
+    until: Moment
 
 
 @dataclass
@@ -66,7 +67,7 @@ def import_inputs(
     settle: int | None = None,
     kinds: Iterable[str] = (),
     all_namespaces: bool = False,
-    progress: Progress | None = None,
+    progress: ReadingProgress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
 ) -> list[ImportSummary]:
     """Record audit logs and snapshots, and restore exports. `at`, `kinds` and `all_namespaces` describe snapshots.
@@ -126,7 +127,7 @@ class _Importer:
     join: int | None
     rules: Rules | None
     settle: int | None
-    progress: Progress | None
+    progress: ReadingProgress | None
     recorders: dict[str, Recorder] = field(default_factory=dict)
 
     def import_file(self, path: str, options: InputOptions, is_named: bool) -> ImportSummary:
@@ -156,7 +157,7 @@ class _Importer:
                 if isinstance(message, ExportBlock):
                     yield message.data
                 elif isinstance(message, ReadSummary) and message.problems:
-                    raise Refused(message.problems[0])
+                    raise BrokenExport(message.problems[0])
 
         def progress(count: int, reached: int) -> None:
             if self.progress:
@@ -164,7 +165,7 @@ class _Importer:
 
         try:
             restored = restore(self._open(), name, blocks(), self.cluster, self.rules, self.settle, progress)
-        except Refused as error:
+        except BrokenExport as error:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         return ImportSummary(name, restored=restored)
 

@@ -12,20 +12,8 @@ from ledger.journal.observations import (
     observe_listing,
     observe_object,
 )
-from ledger.quota import objects
+from ledger.quota.kinds import CLUSTER_SCOPED
 from ledger.quota.objects import DEVICE_CLASSES, EVENTS, NAMESPACES, Object
-
-# An object shows its own scope. These are for a kind that was asked for and turned out to have no objects.
-_CLUSTER_SCOPED = frozenset(
-    {
-        objects.DEFINITIONS,
-        DEVICE_CLASSES,
-        objects.GLOBAL_QUOTAS,
-        objects.PRIORITY_CLASSES,
-        objects.RUNTIME_CLASSES,
-        objects.STORAGE_CLASSES,
-    }
-)
 
 Claims = dict[str, set[str]]
 """For each namespace, the resources that were listed there in full."""
@@ -53,7 +41,8 @@ def observe_objects(
 
 def namespaced(listed: Sequence[Observation], asked: Iterable[str]) -> set[str]:
     """The resources, listed or asked for, that are filed under a namespace. Namespaces themselves are."""
-    cluster_scoped = _CLUSTER_SCOPED | {item.resource for item in listed if item.namespace == CLUSTER_WIDE}
+    # An object shows its own scope. The list is for a kind that was asked for and turned out to have no objects.
+    cluster_scoped = CLUSTER_SCOPED | {item.resource for item in listed if item.namespace == CLUSTER_WIDE}
     shown = {item.resource for item in listed if item.namespace not in (CLUSTER_WIDE, EVERY_NAMESPACE)}
     return shown | (set(asked) - cluster_scoped - EVENTS)
 

@@ -1,23 +1,161 @@
-"""Taking a namespace up again from the stored projections."""
+"""The rows of one namespace."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Select, bindparam, exists, select
+from sqlalchemy import ColumnElement, Executable, Select, Table, and_, bindparam, exists, or_, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from ledger.coverage.completeness import Anchor, Doubt
-from ledger.fold.charges import Charge, Terms
-from ledger.fold.cost_context import EXTENDED_NAMES
-from ledger.fold.state import Past, Version, version_in
+from ledger.coverage.doubts import Anchor, Doubt
+from ledger.fold.charges import Charge
+from ledger.fold.versions import Version, version_in
 from ledger.journal.database import in_slices
-from ledger.journal.entries import ENTRY_ROWS, EntryReader
-from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, WRITE, Entry
-from ledger.journal.schema import journal
-from ledger.store import tables
-from ledger.times import FOREVER
+from ledger.journal.entries import ENTRY_ROWS
+from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
+from ledger.journal.schema import journal, select_columns
+from ledger.quota.quotas import Labels
+from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, anchor_from, charge_from
+from ledger.store.store import Store, own
+from ledger.store.tables import Tables
+from ledger.times import BEGINNING, FOREVER
+
+_MOMENT: Any = bindparam("moment")
+_MOST_WRITES = 50
+_decode_version = msgspec.json.Decoder(Version).decode
+
+
+class NamespaceStore:
+    """Objects go by their keys. Both ends of a period are included."""
+
+    def __init__(self, store: Store, namespace: str) -> None:
+        self.store, self.namespace, self.tables = store, namespace, store.tables
+        self._prepared = _prepare(store.tables)
+
+    def run(self, statement: Executable, moment: int = BEGINNING, **values: Any) -> Any:
+        return self.store.run(statement, **{"here": self.namespace, "moment": moment, **values})
+
+    def charges(
+        self,
+        closed_after: int = BEGINNING,
+        *,
+        closed_until: int | None = None,
+        begun_by: int | None = None,
+        ended_by: int | None = None,
+        resources: Collection[str] | None = None,
+        names: Collection[str] | None = None,
+        owned: bool = False,
+    ) -> list[Charge]:
+        """In no order. The index is on when a charge was closed, which is never before it ended."""
+        c, query = self.tables.charges.c, self._prepared.charges
+        for column, latest in ((c.closed_at, closed_until), (c.since, begun_by), (c.until, ended_by)):
+            query = query if latest is None else query.where(column <= latest)
+        for column, values in ((c.resource, resources), (c.name, names)):
+            query = query if values is None else query.where(column.in_(values))
+        return list(map(charge_from, self.run(query.where(c.owner != "") if owned else query, closed_after).all()))
+
+    def doubts(self, closed_after: int) -> list[Doubt]:
+        return [Doubt(*row) for row in self.run(self._prepared.doubts, closed_after).all()]
+
+    def anchors(self, since: int) -> list[Anchor]:
+        return list(map(anchor_from, self.run(self._prepared.anchors, since).all()))
+
+    def versions(self, keys: list[str], at: int = FOREVER) -> dict[str, Version]:
+        """Each object as it was last known at a moment."""
+        rows = self.run(self._prepared.versions, at, keys=msgspec.json.encode(keys).decode()).all()
+        found = {key: _decode_version(state) for key, _, state in rows if state}
+        plain = {position: key for key, position, state in rows if state == ""}
+        return found | {plain[position]: version_in(entry) for position, entry in self.entries_at([*plain]).items()}
+
+    def statuses(self, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
+        """Each status that an object was seen with, and when, oldest first."""
+        table = self.tables.versions
+        query = select_columns(table, ("at", "position", "state")).where(here(table), table.c.object == key)
+        for some in in_slices(self.run(query.where(table.c.at.between(since, until)).order_by(table.c.at)).all()):
+            entries = self.entries_at([row.position for row in some])
+            for at, position, state in some:
+                yield at, _decode_version(state).status if state else entries[position].status
+
+    def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
+        return self.store.entries_at(positions)
+
+    def writes(self, key: str, until: int) -> list[Entry]:
+        """The last entries that the fold took for an object, less status writes: newest first, and each write once."""
+        return self._entries(self.run(self._prepared.writes, until, key=key).all())
+
+    def find_entries(
+        self, since: int, until: int, *, most: int | None = None, resources: Collection[str] | None = None, **equal: str
+    ) -> list[Entry]:
+        """Newest first, without those that were retracted. Of chosen `resources`, status writes are left out too."""
+        c = journal.c
+        query = ENTRY_ROWS.where(here(journal), c.at.between(since, until), counts(self.tables))
+        query = query if resources is None else query.where(c.resource.in_(resources), c.subresource != "status")
+        query = query.where(*(c[column] == value for column, value in equal.items()))
+        return self._entries(self.run(query.order_by(c.at.desc()).limit(most)).all())
+
+    def start_of_last(self, count: int, since: int, until: int) -> int:
+        """When the last so many entries of a period began."""
+        times = select(journal.c.at).where(here(journal), journal.c.at.between(since, until))
+        found = self.run(times.order_by(journal.c.at.desc()).offset(count).limit(1)).scalar()
+        return since if found is None else int(found)
+
+    def checked_requests(self, since: int, until: int) -> set[int]:
+        """The positions of the writes that admission checks."""
+        c = journal.c
+        logged = and_(c.type == WRITE, c.operation != "delete", c.subresource != "status")
+        watched = and_(c.type == WATCHED, c.operation == "create")
+        query = select(c.position).where(here(journal), c.at.between(since, until), or_(logged, watched))
+        return set(self.run(query).scalars())
+
+    def labels_under(self, owner: str) -> Labels:
+        """Those of the last object that a controller was refused, or else of the last that it held."""
+        denials, charges = self.tables.denials, self.tables.charges
+        refused = select(denials.c.position).where(here(denials), denials.c.workload == owner, denials.c.type == WRITE)
+        for entry in self.entries_at(self.run(refused.order_by(denials.c.at.desc()).limit(1)).scalars().all()).values():
+            if labels := read_part(entry.metadata).get("labels"):
+                return dict(labels)
+        held = select(charges.c.labels).where(here(charges), charges.c.owner == owner)
+        return read_part(self.run(held.order_by(charges.c.closed_at.desc()).limit(1)).scalar() or "")
+
+    def _entries(self, rows: Sequence[Sequence[Any]]) -> list[Entry]:
+        return self.store.reader.entries(self.store.connection, rows)
+
+
+def here(table: Table) -> ColumnElement[bool]:
+    """Keeps to the namespace of the store that runs the statement."""
+    return own(table) & (table.c.namespace == bindparam("here"))
+
+
+def counts(tables: Tables) -> ColumnElement[bool]:
+    """Whether an entry is held by a batch that was not retracted."""
+    voided = tables.voided.c
+    return ~exists().where(voided.cluster_id == journal.c.cluster_id, voided.position == journal.c.position)
+
+
+class _Prepared:
+    """The statements that run so often that building them would show."""
+
+    def __init__(self, tables: Tables) -> None:
+        charges, doubts, anchors, versions = tables.charges, tables.doubts, tables.anchors, tables.versions
+        self.charges = select_columns(charges, CHARGE_COLUMNS).where(here(charges), charges.c.closed_at > _MOMENT)
+        self.doubts = select_columns(doubts, DOUBT_COLUMNS).where(here(doubts), doubts.c.closed_at > _MOMENT)
+        self.anchors = select(anchors).where(here(anchors), anchors.c.at >= _MOMENT).order_by(anchors.c.at)
+
+        def newest(query: Select[Any], key: Any) -> Select[Any]:
+            wanted = (here(versions), versions.c.object == key, versions.c.at <= _MOMENT)
+            return query.where(*wanted).order_by(versions.c.at.desc())
+
+        key = _elements(bindparam("keys")).table_valued("value").c.value
+        parts = (newest(select(versions.c[name]), key).limit(1).scalar_subquery() for name in ("position", "state"))
+        self.versions = select(key, *parts)
+        same = (journal.c.cluster_id == versions.c.cluster_id) & (journal.c.position == versions.c.position)
+        writes = ENTRY_ROWS.join_from(versions, journal, same).where(journal.c.subresource != "status")
+        self.writes = newest(writes, bindparam("key")).limit(_MOST_WRITES)
+
+
+_prepare = cache(_Prepared)
 
 
 class _elements(FunctionElement[str]):
@@ -31,152 +169,3 @@ class _elements(FunctionElement[str]):
 def _compile_elements(element: _elements, compiler: Any, **options: Any) -> str:
     form = "json_each({})" if compiler.dialect.name == "sqlite" else "json_array_elements_text(CAST({} AS json))"
     return form.format(compiler.process(element.clauses, **options))
-
-
-def _here(table: Any) -> Any:
-    return (table.c.cluster_id == bindparam("cluster")) & (table.c.namespace == bindparam("here"))
-
-
-def _rows(table: Any) -> Select[Any]:
-    return select(*list(table.columns)[1:]).where(_here(table))
-
-
-_MOMENT: Any = bindparam("moment")
-_versions, _charges, _doubts = tables.versions, tables.charges, tables.doubts
-_KEYS = _elements(bindparam("keys")).table_valued("value")
-_VERSIONS = select(
-    _KEYS.c.value,
-    *(
-        select(column)
-        .where(_here(_versions), _versions.c.object == _KEYS.c.value, _versions.c.at <= _MOMENT)
-        .order_by(_versions.c.at.desc())
-        .limit(1)
-        .scalar_subquery()
-        for column in (_versions.c.position, _versions.c.state)
-    ),
-)
-_CHARGES = _rows(_charges).where(_charges.c.closed_at > _MOMENT)
-_DOUBTS = _rows(_doubts).where(_doubts.c.closed_at > _MOMENT)
-_ANCHORS = _rows(tables.anchors).where(tables.anchors.c.at >= _MOMENT).order_by(tables.anchors.c.at)
-_MARK = _rows(tables.marks).where(tables.marks.c.at < _MOMENT).order_by(tables.marks.c.at.desc()).limit(1)
-_DENIED = select(
-    exists().where(
-        _here(tables.denials),
-        tables.denials.c.at >= _MOMENT,
-        tables.denials.c.type == WRITE,
-        tables.denials.c.reason != "other",
-    )
-)
-_ENTRIES = ENTRY_ROWS.where(
-    _here(journal),
-    journal.c.at.between(_MOMENT, bindparam("until")),
-    journal.c.type != CHUNK,
-    journal.c.type != RETRACTION,
-)
-_NOT_VOIDED = ~exists().where(
-    tables.voided.c.cluster_id == journal.c.cluster_id, tables.voided.c.position == journal.c.position
-)
-_COUNTING = {False: _ENTRIES, True: _ENTRIES.where(_NOT_VOIDED)}
-_NTH_TIME = (
-    select(journal.c.at)
-    .where(_here(journal), journal.c.at >= _MOMENT)
-    .order_by(journal.c.at)
-    .offset(bindparam("n"))
-    .limit(1)
-)
-_WIND_BACK = [
-    *(
-        table.delete().where(_here(table), table.c.at > _MOMENT)
-        for table in (tables.marks, tables.anchors, tables.denials)
-    ),
-    *(t.delete().where(_here(t), t.c.closed_at > _MOMENT, t.c.opened_at > _MOMENT) for t in (_charges, _doubts)),
-    tables.findings.delete().where(_here(tables.findings), tables.findings.c.closed_at > _MOMENT),
-    _charges.update()
-    .where(_here(_charges), _charges.c.closed_at > _MOMENT, _charges.c.closed_at < FOREVER)
-    .values(until=FOREVER, closed_at=FOREVER, closed_by=0),
-    _doubts.update()
-    .where(_here(_doubts), _doubts.c.closed_at > _MOMENT, _doubts.c.closed_at < FOREVER)
-    .values(closed_at=FOREVER, withdrawn=0),
-]
-_FORGET_VERSIONS = _versions.delete().where(
-    _here(_versions), _versions.c.object.in_(bindparam("keys", expanding=True)), _versions.c.at > _MOMENT
-)
-_decode_version = msgspec.json.Decoder(Version).decode
-
-
-class Stored(Past):
-    """One namespace's rows, as one transaction sees them. `unwritten` are entries that it has yet to append."""
-
-    def __init__(
-        self,
-        connection: Connection,
-        reader: EntryReader,
-        namespace: str,
-        *,
-        unwritten: Mapping[int, Entry] | None = None,
-        any_voided: bool = True,
-        any_broadcast: bool = True,
-    ) -> None:
-        self.connection, self.reader, self.unwritten = connection, reader, unwritten or {}
-        self._place = {"cluster": reader.cluster_id, "here": namespace}
-        self._entries = _COUNTING[any_voided]
-        self._filed_under = (namespace, EVERY_NAMESPACE) if any_broadcast else (namespace,)
-
-    def _run(self, statement: Any, moment: int, **values: Any) -> Any:
-        return self.connection.execute(statement, {**self._place, "moment": moment, **values})
-
-    def _plain_rows(self, statement: Any, moment: int, **values: Any) -> list[Any]:
-        """The driver's own tuples, where there are many and no value needs converting."""
-        with self._run(statement, moment, **values) as result:
-            return list(result.cursor.fetchall())
-
-    def mark_before(self, at: int) -> tuple[int, str] | None:
-        row = self._run(_MARK, at).first()
-        return (row.at, row.state) if row else None
-
-    def charges_closed_after(self, at: int) -> list[Charge]:
-        return [charge_from(row) for row in self._run(_CHARGES, at).all()]
-
-    def doubts_closed_after(self, at: int) -> list[Doubt]:
-        return [Doubt(*row) for row in self._run(_DOUBTS, at).all()]
-
-    def anchors_since(self, at: int) -> list[Anchor]:
-        return [Anchor(row.at, tuple(row.resources.split())) for row in self._run(_ANCHORS, at).all()]
-
-    def versions(self, keys: list[str], at: int = FOREVER) -> dict[str, Version]:
-        rows = self._run(_VERSIONS, at, keys=msgspec.json.encode(keys).decode()).all()
-        found = {key: _decode_version(state) for key, _, state in rows if state}
-        plain = {position: key for key, position, state in rows if state == ""}
-        entries = self.reader.at_positions(self.connection, [p for p in plain if p not in self.unwritten])
-        for e in (*entries, *(self.unwritten[position] for position in plain if position in self.unwritten)):
-            found[plain[e.position]] = version_in(e)
-        return found
-
-    def entries(self, since: int, until: int) -> list[Entry]:
-        """The entries that count and that this namespace's fold sees, both ends included, in no order."""
-        pages = (self._plain_rows(self._entries, since, until=until, here=here) for here in self._filed_under)
-        return [entry for rows in pages for entry in self.reader.entries(self.connection, rows)]
-
-    def pages(self, since: int, size: int) -> Iterator[tuple[int, int]]:
-        """Periods from `since` on that each hold about `size` entries. The last one has no end."""
-        while (until := self._run(_NTH_TIME, since, n=size).scalar()) is not None:
-            yield since, until
-            since = until + 1
-        yield since, FOREVER
-
-    def denied_since(self, since: int) -> bool:
-        return bool(self._run(_DENIED, since).scalar())
-
-    def wind_back(self, to: int) -> None:
-        """Forget all that entries after this moment brought about."""
-        keys = sorted({f"{charge.resource}/{charge.name}" for charge in self.charges_closed_after(to)})
-        for some in in_slices([*keys, EXTENDED_NAMES]):
-            self._run(_FORGET_VERSIONS, to, keys=some)
-        for statement in _WIND_BACK:
-            self._run(statement, to)
-
-
-def charge_from(row: Sequence[Any]) -> Charge:
-    """The row has the columns of the charges' table, less the cluster."""
-    values = tuple(row)
-    return Charge(*values[:12], Terms._make(values[12:]))  # type: ignore[call-arg]

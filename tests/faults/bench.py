@@ -59,9 +59,9 @@ def small_and_repeatable():
         "ledger.sources.inputs.BLOCK": 4096,
         "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
         "ledger.sources.importer.InputOptions": partial(importer.InputOptions, first_chunk=CHUNK),
-        "ledger.recording.replay._GROUP": 2 * CHUNK,
+        "ledger.recording.rebuilding._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
-        **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("recorder", "replay", "retraction")},
+        **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }
     with ExitStack() as stack:
         for name, value in settings.items():
@@ -167,7 +167,7 @@ class Store:
             with self._engine.begin() as connection:
                 for table, rows in zip(TABLES, state, strict=True):
                     connection.execute(table.delete())
-                    insert_rows(connection, table, [(1, *row) for row in rows])
+                    insert_rows(connection, table, table.columns.keys(), [(1, *row) for row in rows])
 
 
 def rows_in(connection):

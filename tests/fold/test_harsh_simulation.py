@@ -9,6 +9,7 @@ import random
 
 import pytest
 
+from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import read_findings
 from ledger.books.usage import read_usage
 from ledger.journal.clusters import find_clusters
@@ -64,10 +65,10 @@ def inputs_of(events, history, draw):
 
 def assert_nothing_false(database, history, *, whole):
     with database.reading() as connection:
-        (cluster,) = find_clusters(connection)
+        books = ClusterBooks.through(connection, *find_clusters(connection))
         for at in history.rests:
             right = history.usage_at(at)
-            figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(connection, cluster, at=at)}
+            figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(books, at=at)}
             complete = {key: figure.used.nanos // 10**6 for key, figure in figures.items() if figure.complete}
             for key, used in complete.items():
                 # Two losses, or a loss and a miscount, can be of one size. Then the counts agree, and nothing shows it.
@@ -75,7 +76,7 @@ def assert_nothing_false(database, history, *, whole):
             # Of an eviction and a node's write, both with no body, only the clocks say which came first.
             reasons = {figures[key].reason for key in right.keys() - complete.keys()}
             assert not whole or reasons <= {"an object that seemed to be deleted was seen again"}, at
-        findings = [finding for finding in read_findings(connection, cluster) if finding.confirmed]
+        findings = [finding for finding in read_findings(books) if finding.confirmed]
     for finding in findings:
         near = [
             (at, name)

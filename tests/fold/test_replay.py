@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ledger.quota import rules
-from ledger.recording import projector, replay
+from ledger.recording import projector, rebuilding
 from tests.support import wrong_rules
 from tests.support.recordings import (
     amounts,
@@ -70,9 +70,9 @@ def test_sharing_the_work_or_reading_it_in_pages_changes_nothing(database_url, m
     queries = [f"SELECT * FROM {view}" for view in ("charges", "findings", "usage", "denials", "gaps")]
     queries.append("SELECT quota, sum(amount) AS total FROM postings WHERE resource = 'pods' GROUP BY quota")
     before = [sorted(map(repr, ask(database_url, "sql", query))) for query in queries]
-    monkeypatch.setattr(replay, "_GROUP", 10)
-    monkeypatch.setattr(replay, setting, value)
-    monkeypatch.setattr(projector, "PAGE", replay.PAGE)
+    monkeypatch.setattr(rebuilding, "_GROUP", 10)
+    monkeypatch.setattr(rebuilding, setting, value)
+    monkeypatch.setattr(projector, "PAGE", rebuilding.PAGE)
     succeed(database_url, "replay")
     assert [sorted(map(repr, ask(database_url, "sql", query))) for query in queries] == before
 

@@ -8,6 +8,7 @@ import random
 
 import pytest
 
+from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import read_findings
 from ledger.books.usage import read_usage
 from ledger.journal.clusters import find_clusters
@@ -22,14 +23,14 @@ SEEDS = sorted({47, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 6)))})
 
 def check_against_the_model(database, history, draw, *, whole):
     with database.reading() as connection:
-        (cluster,) = find_clusters(connection)
+        books = ClusterBooks.through(connection, *find_clusters(connection))
         moments = [draw.randrange(START, history.now) for _ in range(15)]
         for at in [*moments, *(at for at, _ in draw.sample(history.states, 15))]:
             right = history.usage_at(at)
-            figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(connection, cluster, at=at)}
+            figures = {(f.namespace, f.quota, f.resource): f for f in read_usage(books, at=at)}
             complete = {key: figure.used.nanos // 10**6 for key, figure in figures.items() if figure.complete}
             assert complete == (right if whole else {key: right.get(key) for key in complete}), at
-        findings = read_findings(connection, cluster)
+        findings = read_findings(books)
     incidents = {(namespace, at // SECOND) for at, namespace in history.incidents}
     if whole:
         assert {(f.quota, f.kind, f.cause) for f in findings} <= {("all", "double-charge", "failed-write")}

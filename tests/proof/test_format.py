@@ -2,7 +2,8 @@
 
 import re
 
-from ledger.proof.exports import End, Line, LoggedReplay
+from ledger.journal.replays import LoggedReplay
+from ledger.proof.exports import End, Line
 from tests.support import ROOT
 
 

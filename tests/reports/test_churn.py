@@ -2,20 +2,17 @@
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 
 import pytest
 
-from ledger.books.moment import read_namespaces, read_standing
-from ledger.fold.charges import hard_limits
+from ledger.books.cluster import ClusterBooks
+from ledger.books.moment import NamespaceAt
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
-from ledger.journal.observations import read_part
 from ledger.quota.quantity import UNIT, ZERO, parse_quantity
-from ledger.quota.scopes import predicate
-from ledger.times import BEGINNING, SECOND, format_time, parse_time
+from ledger.times import SECOND, format_time, parse_time
 from tests.reports.story import pick, rows
 from tests.support import RECORDINGS
 
@@ -39,17 +36,17 @@ def slowly(churn):
     figures, areas = defaultdict(list), Counter()
     with Database(churn) as database, database.reading() as connection:
         (cluster,) = find_clusters(connection)
-        for namespace in read_namespaces(connection, cluster):
-            last = read_standing(connection, cluster, namespace)
-            charges = last.stored.charges_closed_after(BEGINNING)
+        books = ClusterBooks.through(connection, cluster)
+        for namespace in books.namespaces():
+            charges = NamespaceAt(books, namespace).stored.charges()
             instants = {at for c in charges for at in (c.since, c.until, c.terms.expires) if at <= cluster.horizon}
             for since, until in pairwise([*sorted(instants), cluster.horizon + 1]):
-                standing = replace(last, at=since, charges=[c for c in charges if c.since <= since < c.until])
-                for name, amount in standing.used(()).items():
+                moment = NamespaceAt(books, namespace, since)
+                for name, amount in moment.holdings.used(()).items():
                     areas[namespace, name] += amount.nanos * (until - since)
-                for quota in standing.quotas:
-                    used = standing.used(predicate(read_part(quota.terms.spec)))
-                    for name, hard in hard_limits(quota).items():
+                for quota in moment.quotas:
+                    used = moment.holdings.used(quota.quota.scopes)
+                    for name, hard in quota.quota.hard.items():
                         stretch = since, until - since, used.get(name, ZERO).nanos, hard.nanos
                         figures[namespace, quota.name, name].append(stretch)
     return figures, areas

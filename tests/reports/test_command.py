@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from ledger.reports.sections import SECTIONS
+from ledger.reports.rows import SECTIONS
 from ledger.times import DAY, now
 from tests.reports.story import Story, at, pick, rows
 from tests.support.objects import pod, quota, within

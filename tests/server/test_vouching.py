@@ -5,13 +5,13 @@ import random
 
 import pytest
 
+from ledger.books.cluster import ClusterBooks
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.recording.recorder import Recorder
 from ledger.sources.sink.listening import Timing
 from ledger.sources.sink.post_recorder import PostRecorder
 from ledger.sources.sink.posts import read_post
-from ledger.store.batches import read_coverage
 from ledger.times import SECOND, parse_time
 from tests.server.servers import created, event_list
 from tests.support.objects import pod, within
@@ -54,7 +54,9 @@ def database():
 
 def vouched(database):
     with database.reading() as connection:
-        periods = read_coverage(connection, *find_clusters(connection)).stretches("team", "pods").periods
+        periods = (
+            ClusterBooks.through(connection, *find_clusters(connection)).coverage.stretches("team", "pods").periods
+        )
     return [tuple(round((end - START) / SECOND) for end in period) for period in periods]
 
 

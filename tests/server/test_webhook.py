@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger.admission.webhook import reviewer as reviewer_module
-from ledger.admission.webhook.reservations import lock_reservations
 from ledger.admission.webhook.reviewer import Reviewer
 from ledger.admission.webhook.reviews import Answer, read_review, write_in
 from ledger.journal.batches import Span
@@ -16,7 +15,8 @@ from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
 from ledger.quota.objects import GLOBAL_QUOTAS
 from ledger.recording.recorder import Recorder
-from ledger.store.namespace import Stored
+from ledger.store.namespace import NamespaceStore
+from ledger.store.reservations import lock_reservations
 from ledger.times import MINUTE, SECOND, format_time, now
 from tests.server.servers import Server, review
 from tests.support.objects import global_quota, limit_range, manifest, pod, within
@@ -41,9 +41,7 @@ class Cluster:
     def __init__(self, database):
         self.database, self.clock, self.version = database, now() - MINUTE, 0
         self.batch, self.since = Recorder(database, "default").batch("watch", "test"), self.clock
-        self.reviewers = [
-            Reviewer(database, "default", extra_quotas={}, lifetime=MINUTE, enforce=True) for _ in range(2)
-        ]
+        self.reviewers = [Reviewer(database, "default", given={}, lifetime=MINUTE, enforce=True) for _ in range(2)]
         self.namespaces = {
             name: self.see("namespaces", manifest("Namespace", name, labels={"tenant": tenant}))
             for name, tenant in ({"kube-system": "none", "other": "red"} | dict.fromkeys(MEMBERS, "green")).items()
@@ -189,13 +187,13 @@ def test_an_object_that_is_recorded_in_the_middle_of_a_count_still_counts(postgr
         cluster, unseen = Cluster(database), [new_pod(name) for name in "abc"]
         assert [cluster.ask(obj) for obj in unseen] == [ADMITTED] * 3
 
-        class Overtaken(Stored):
+        class Overtaken(NamespaceStore):
             def versions(self, keys):
                 if unseen:
                     cluster.see("pods", unseen.pop())
                 return super().versions(keys)
 
-        monkeypatch.setattr("ledger.admission.webhook.count.Stored", Overtaken)
+        monkeypatch.setattr("ledger.admission.webhook.count.NamespaceStore", Overtaken)
         assert "used: requests.cpu=3," in cluster.ask(new_pod("d")).refusal
         assert not unseen
 

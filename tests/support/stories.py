@@ -5,6 +5,7 @@ import json
 
 from msgspec.structs import replace
 
+from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import read_findings
 from ledger.books.usage import read_usage
 from ledger.journal.batches import Span
@@ -98,8 +99,8 @@ class Story:
     def used(self, name, *times):
         """The count at each time, with a question mark where it is incomplete."""
 
-        def read(connection, cluster):
-            rows = ([f for f in read_usage(connection, cluster, at=moment(at)) if f.resource == name] for at in times)
+        def read(books):
+            rows = ([f for f in read_usage(books, at=moment(at)) if f.resource == name] for at in times)
             return [f"{row[0].used}{'' if row[0].complete else '?'}" if row else None for row in rows]
 
         return self._answer(read)
@@ -111,9 +112,9 @@ class Story:
             return None if at is None else (at - START) / SECOND
 
         return self._answer(
-            lambda *where: [
+            lambda books: [
                 (f.kind, f.cause + "?" * (not f.confirmed), seconds(f.since), seconds(f.until))
-                for f in read_findings(*where)
+                for f in read_findings(books)
             ]
         )
 
@@ -136,6 +137,6 @@ class Story:
                     with recorder.batch("watch", "story") as batch:
                         batch.record([], [span])
                 with database.reading() as connection:
-                    answers.append(read(connection, find_clusters(connection)[0]))
+                    answers.append(read(ClusterBooks.through(connection, *find_clusters(connection))))
         assert answers[0] == answers[1] == answers[2]
         return answers[0]

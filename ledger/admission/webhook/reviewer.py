@@ -1,29 +1,34 @@
 """One cluster's verdicts on live writes: counted and reserved under a lock that all of its servers take."""
 
 import itertools
-from collections.abc import Mapping
+from typing import NamedTuple
 
-from ledger.admission.verdict import Holding, Quota, admit, holding, is_resize
+from ledger.admission.verdict import admit, is_resize
 from ledger.admission.webhook.count import Count
-from ledger.admission.webhook.reservations import (
-    LONGEST_LAG,
-    Reservations,
-    lock_reservations,
-    read_head,
-)
+from ledger.admission.webhook.reservations import Reservations
 from ledger.admission.webhook.reviews import Answer, Write
-from ledger.books.latest import LatestState
-from ledger.books.quotas import selects
+from ledger.books.latest import LONGEST_LAG, LatestState
+from ledger.books.shared import shared_quotas
 from ledger.journal.clusters import lock_cluster
 from ledger.journal.database import Database
 from ledger.journal.entries import EntryReader
-from ledger.journal.observations import CLUSTER_WIDE, read_part
+from ledger.journal.observations import CLUSTER_WIDE
 from ledger.journal.rule_choice import rules_for
-from ledger.quota.objects import GLOBAL_QUOTAS, PODS, Object
+from ledger.quota.holdings import Holding, holding
+from ledger.quota.objects import PODS
+from ledger.quota.quotas import SHARED_KINDS, GivenQuotas
 from ledger.quota.rules import DEFAULT, Rules
+from ledger.store.reservations import lock_reservations, read_head
+from ledger.store.store import Store
 from ledger.times import format_duration, now
 
 _TRIES_BESIDE_RECORDERS = 2
+
+
+class _Memory(NamedTuple):
+    latest: LatestState
+    reservations: Reservations
+    reader: EntryReader
 
 
 class Reviewer:
@@ -34,14 +39,14 @@ class Reviewer:
         database: Database,
         cluster: str,
         *,
-        extra_quotas: Mapping[str, Object],
+        given: GivenQuotas,
         lifetime: int,
         enforce: bool,
         rules: Rules | None = None,
     ) -> None:
         self._database, self._cluster, self._offered = database, cluster, rules
-        self._extra_quotas, self._lifetime, self._enforce = extra_quotas, lifetime, enforce
-        self._memory: tuple[LatestState, Reservations, EntryReader] | None = None
+        self._given, self._lifetime, self._enforce = given, lifetime, enforce
+        self._memory: _Memory | None = None
 
     def review(self, write: Write | None) -> Answer:
         """With no write, only load the cluster."""
@@ -50,11 +55,11 @@ class Reviewer:
             cluster = lock_reservations(connection, self._cluster)
             # Recorders go on meanwhile, so a count stands only if the head has not moved while it was read.
             for attempt in itertools.count():
-                if memory is None or memory[0].rebuilds != cluster.rebuilds:
-                    memory = LatestState(cluster), Reservations(cluster.id), EntryReader(cluster.id)
-                (latest, reservations, _), at = memory, now()
-                reservations.catch_up(connection, latest.catch_up(connection, cluster, at))
-                count = Count(connection, *memory, rules_for(cluster, self._offered), at)
+                if memory is None or memory.latest.rebuilds != cluster.rebuilds:
+                    memory = _Memory(LatestState(cluster), Reservations(), EntryReader(cluster.id))
+                latest, store, at = memory.latest, Store(connection, cluster, reader=memory.reader), now()
+                memory.reservations.catch_up(store, latest.catch_up(store, at))
+                count = Count(store, latest, memory.reservations, rules_for(cluster, self._offered), at)
                 answer, held = self._judge(count, write) if write else (Answer(), None)
                 if write and answer.refusal:
                     count.exact = True
@@ -74,19 +79,18 @@ class Reviewer:
     def _judge(self, count: Count, write: Write) -> tuple[Answer, Holding | None]:
         """The answer, and what to reserve."""
         latest, request, namespace = count.latest, write.request, write.namespace
-        recorded = {c.name: c for c in latest.governing(CLUSTER_WIDE, GLOBAL_QUOTAS) if c.terms.spec}
-        specs = {name: read_part(charge.terms.spec) for name, charge in recorded.items()} | dict(self._extra_quotas)
         new = holding(request.resource, request.new, count.at, count.rules)
         labels, quotas, may_count = latest.labels.get(namespace), [], False
-        for name, spec in sorted(specs.items()):
-            quota = Quota.of(name, spec.get("quota") or {}, {}, shared=True)
+        for quota, charge in shared_quotas(latest.governing(CLUSTER_WIDE, *SHARED_KINDS), self._given):
             if not quota.share(new) and request.resource != PODS:
                 continue
             if labels is None:
-                count.doubts.append(f"namespace {namespace} is not on record, so quota {name} may or may not apply")
+                count.doubts.append(
+                    f"namespace {namespace} is not on record, so quota {quota.name} may or may not apply"
+                )
                 may_count = True
-            elif selects(spec, labels) and count.stands(None if name in self._extra_quotas else recorded[name]):
-                quotas.append(count.total(quota, latest.members(name, spec), write, new))
+            elif quota.selects(labels) and count.stands(charge):
+                quotas.append(count.total(quota, write, new))
 
         ranges = {}
         # Kubernetes itself holds creates and claims to a LimitRange.

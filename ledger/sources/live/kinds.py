@@ -11,24 +11,19 @@ from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import Observation, read_part
 from ledger.quota import objects
 from ledger.quota.costs import counted_resource, is_extended_request
-from ledger.quota.objects import dig
+from ledger.quota.kinds import CLUSTER_SCOPED
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.sources.live.api import JSON, Api, ClusterError
 
 FAILED_CREATES = "events"
-QUOTA_KINDS = (objects.QUOTAS, objects.GLOBAL_QUOTAS)
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
-# Read whether or not a quota counts them. All but Capsule's have been at v1 since before Kubernetes 1.22.
-_NAMESPACED = (
-    objects.QUOTAS,
-    objects.PODS,
-    objects.SERVICES,
-    objects.CLAIMS,
-    objects.LIMIT_RANGES,
+# Read whether or not a quota counts them. They have been at v1 since before Kubernetes 1.22.
+_ALWAYS_READ = (
+    *(objects.QUOTAS, objects.PODS, objects.SERVICES, objects.CLAIMS, objects.LIMIT_RANGES, objects.NAMESPACES),
+    *(objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES),
     *objects.WORKLOADS.values(),
 )
-_CLUSTER_SCOPED = (objects.NAMESPACES, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES)
-_DISCOVERED_CLUSTER_SCOPED = (objects.GLOBAL_QUOTAS, objects.DEVICE_CLASSES)
 _SENSITIVE = ("secrets", "configmaps")
 # Each namespace costs a connection. Beyond this many, one for the whole cluster is kinder to the API server.
 _MOST_SEPARATE_NAMESPACES = 20
@@ -56,15 +51,12 @@ class Endpoint(NamedTuple):
 
 
 def standard_targets(namespace: str | None) -> set[Target]:
-    everywhere = {*_CLUSTER_SCOPED, objects.GLOBAL_QUOTAS} - {objects.NAMESPACES}
-    within = {Target(resource, namespace) for resource in (*_NAMESPACED, objects.NAMESPACES)}
-    return within | {Target(resource, None) for resource in everywhere}
+    return {Target(name, None if name in CLUSTER_SCOPED else namespace) for name in (*_ALWAYS_READ, *QUOTA_KINDS)}
 
 
 def counted_by(quota: Observation) -> frozenset[Target]:
     """What counts toward a ResourceQuota, or toward a GlobalResourceQuota, which may reach any namespace."""
-    spec = read_part(quota.spec)
-    names = dig(spec, "quota", "hard") if quota.resource == objects.GLOBAL_QUOTAS else spec.get("hard")
+    names = QUOTA_KINDS[quota.resource].limits_in(read_part(quota.spec)).get("hard")
     resources = {counted_resource(name) for name in names or ()}
     if any(map(is_extended_request, names or ())):
         resources |= {objects.RESOURCE_CLAIMS, objects.DEVICE_CLASSES}
@@ -75,12 +67,14 @@ def targets_for(counted: Iterable[Target], namespace: str | None) -> set[Target]
     """What to read in order to see all of `counted`, within one namespace or the whole cluster."""
     places: dict[str, set[str | None]] = {}
     for target in counted:
-        if target.resource not in (*objects.EVENTS, *_CLUSTER_SCOPED, objects.GLOBAL_QUOTAS):
+        # No quota counts what lies outside namespaces, but a DeviceClass says what a claim costs.
+        is_outside = target.resource in CLUSTER_SCOPED and target.resource != objects.DEVICE_CLASSES
+        if not is_outside and target.resource not in (*objects.EVENTS, objects.NAMESPACES):
             places.setdefault(target.resource, set()).add(namespace or target.namespace)
     targets = set()
     for resource, namespaces in places.items():
         separately = resource in _SENSITIVE and None not in namespaces and len(namespaces) <= _MOST_SEPARATE_NAMESPACES
-        whole = None if resource in _DISCOVERED_CLUSTER_SCOPED else namespace
+        whole = None if resource in CLUSTER_SCOPED else namespace
         targets |= {Target(resource, place) for place in (namespaces if separately else [whole])}
     return targets
 
@@ -89,7 +83,7 @@ def locate(api: Api, target: Target) -> Endpoint | None:
     """None where the cluster serves nothing of that name which a namespace could hold."""
     resource, namespace = target
     plural, _, group = resource.partition(".")
-    if resource in (*_NAMESPACED, *_CLUSTER_SCOPED, *_SENSITIVE, FAILED_CREATES):
+    if resource in (*_ALWAYS_READ, *_SENSITIVE, FAILED_CREATES):
         prefix: str | None = f"/apis/{group}/v1" if group else "/api/v1"
     else:
         prefix = _discover(api, resource)
@@ -124,7 +118,7 @@ def _discover(api: Api, resource: str) -> str | None:
     if not _RESOURCE.fullmatch(resource):  # Whoever may edit a quota chose this text, and it becomes part of a URL.
         return None
     plural, _, group = resource.partition(".")
-    wanted = _Resource(plural, namespaced=resource not in _DISCOVERED_CLUSTER_SCOPED)
+    wanted = _Resource(plural, namespaced=resource not in CLUSTER_SCOPED)
     return next((path for path in _versions(api, group) if wanted in (_describe(api, path).resources or ())), None)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import read_findings
 from ledger.errors import LedgerError
 from ledger.journal.clusters import DEFAULT_SETTLE, cluster_for_writing, find_clusters
@@ -15,7 +16,8 @@ from ledger.quota.quantity import parse_quantity
 from ledger.recording.recorder import Recorder
 from ledger.sources.live.api import Api
 from ledger.sources.live.survey import Note, Survey, choose_scope, survey
-from ledger.store import tables
+from ledger.store.findings import keep_only_findings
+from ledger.store.store import Store
 from ledger.times import SECOND, format_duration
 
 # Where writes never stop, two looks often catch the same passing difference, such as one pod too many.
@@ -31,14 +33,21 @@ class _Difference(NamedTuple):
 
 @contextmanager
 def look_at_cluster(
-    api: Api, cluster: str | None, namespace: str | None, note: Note, *, confirm: bool, settle: int | None = None
+    api: Api,
+    cluster: str | None,
+    namespace: str | None,
+    note: Note,
+    warn: Note,
+    *,
+    confirm: bool,
+    settle: int | None = None,
 ) -> Iterator[Database]:
     """Each difference between the two counts is a finding. With `confirm`, only if it outlasts the settling time."""
-    scope = choose_scope(api, namespace, note)
+    scope = choose_scope(api, namespace, warn)
     settle = DEFAULT_SETTLE if settle is None else settle
     first = survey(api, scope)
     for warning in first.warnings():
-        note(warning)
+        warn(warning)
     with _recorded(first, cluster) as database:
         suspects = set(_differences(database).values()) if confirm and settle else set()
         if not suspects:
@@ -74,7 +83,7 @@ def _recorded(look: Survey, cluster: str | None) -> Iterator[Database]:
 def _differences(database: Database) -> dict[str, _Difference]:
     """By the id of the finding."""
     with database.reading() as connection:
-        findings = read_findings(connection, find_clusters(connection)[0], only_open=True)
+        findings = read_findings(ClusterBooks.through(connection, find_clusters(connection)[0]), only_open=True)
     return {
         finding.id: _Difference(
             finding.namespace,
@@ -105,5 +114,4 @@ def _outlasting(api: Api, differences: set[_Difference]) -> set[_Difference]:
 
 def _keep_findings(database: Database, ids: list[str], since: int) -> None:
     with database.writing() as connection:
-        connection.execute(tables.findings.delete().where(tables.findings.c.id.not_in(ids)))
-        connection.execute(tables.findings.update().values(since=since))
+        keep_only_findings(Store(connection, find_clusters(connection)[0]), ids, since)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from ledger.errors import LedgerError, excerpt
 from ledger.quota.objects import PODS, QUOTAS
-from ledger.recording.recorder import Batch
+from ledger.quota.quotas import QUOTA_KINDS
+from ledger.recording.batch import Batch
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.kinds import (
     FAILED_CREATES,
     NAMESPACE_NAME,
-    QUOTA_KINDS,
     Target,
     counted_by,
     locate,
@@ -33,7 +33,7 @@ def choose_scope(api: Api, namespace: str | None, note: Note) -> str | None:
     if _may_list_quotas(api, namespace):
         return namespace
     if namespace is None and _may_list_quotas(api, api.namespace):
-        note(f"These credentials may not list all namespaces, so only namespace {api.namespace} is read.")
+        note(f"these credentials may not list all namespaces, so only namespace {api.namespace} is read")
         return api.namespace
     if namespace is None:
         raise LedgerError(
@@ -71,9 +71,9 @@ class Survey:
     def warnings(self) -> Iterable[str]:
         for target, error in sorted(self.failures.items(), key=str):
             if error.code != 403:
-                yield f"Warning: cannot list {target}: {error}."
+                yield f"cannot list {target}: {error}"
             elif target in self.counted:
-                yield f"Warning: these credentials may not list {target}, so figures that count them are incomplete."
+                yield f"these credentials may not list {target}, so figures that count them are incomplete"
 
 
 def survey(api: Api, namespace: str | None, *, counts_only: bool = False) -> Survey:

@@ -2,8 +2,9 @@
 
 from ledger.journal.batches import Damage
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Observation
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.sources.live.follower import SILENCE, Progress
-from ledger.sources.live.kinds import FAILED_CREATES, QUOTA_KINDS, Target, counted_by
+from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by
 from ledger.sources.live.listing import Listing
 from ledger.times import FOREVER, MINUTE, SECOND
 

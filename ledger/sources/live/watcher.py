@@ -11,18 +11,11 @@ from functools import partial
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.observations import Observation
 from ledger.quota.objects import QUOTAS
-from ledger.recording.recorder import Batch
+from ledger.quota.quotas import QUOTA_KINDS
+from ledger.recording.batch import Batch
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.follower import BRIEF, SILENCE, Follower, Progress
-from ledger.sources.live.kinds import (
-    FAILED_CREATES,
-    QUOTA_KINDS,
-    Target,
-    counted_by,
-    locate,
-    standard_targets,
-    targets_for,
-)
+from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by, locate, standard_targets, targets_for
 from ledger.sources.live.listing import Listing, list_target, spans_of
 from ledger.sources.live.track import Track, cursor_name, resume
 from ledger.times import SECOND, now

@@ -6,20 +6,19 @@ from threading import Lock
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, select
 
-from ledger.coverage.spans import Period, Vouching
-from ledger.journal import schema
+from ledger.coverage.spans import Period
 from ledger.journal.batches import Damage, Span
 from ledger.journal.chain import seal
-from ledger.journal.clusters import Cluster, find_clusters
-from ledger.journal.database import in_slices
-from ledger.journal.entries import find_stored
+from ledger.journal.cursors import read_cursors, save_cursors
+from ledger.journal.entries import find_positions, find_stored
 from ledger.journal.observations import Observation
-from ledger.recording.recorder import Batch, Recorder
+from ledger.recording.batch import Batch
+from ledger.recording.locked_cluster import LockedCluster
+from ledger.recording.recorder import Recorder
 from ledger.sources.sink.listening import Listening, Timing, is_old, united, vouched, with_post
 from ledger.sources.sink.posts import Post
-from ledger.store import tables
+from ledger.store.store import Store
 from ledger.times import BEGINNING, FOREVER, MINUTE, format_time
 
 _CURSOR = "sink"
@@ -30,7 +29,7 @@ _MOST_REFUSALS = 1000
 log = logging.getLogger(__name__)
 
 
-class Refused(NamedTuple):
+class RefusedPost(NamedTuple):
     """A post that this server did not keep. A post commits whole, so its `samples` show whether a retry got in."""
 
     events: Period
@@ -54,7 +53,7 @@ class PostRecorder:
 
     def __init__(self, recorder: Recorder, timing: Timing) -> None:
         self.recorder, self._timing = recorder, timing
-        self._refused: list[Refused] = []
+        self._refused: list[RefusedPost] = []
         self._refusing = Lock()
         self._start_afresh()
 
@@ -68,9 +67,9 @@ class PostRecorder:
         (delay, silence), own = self._timing, self._own
         if post and (post.observations or post.damage):
             samples = [] if post.damage else [post.observations[0], post.observations[-1]]
-            refused = Refused(post.events, samples, at + delay)
+            refused = RefusedPost(post.events, samples, at + delay)
         elif not post and own and own.heard and at - own.heard[-1].until <= silence:
-            refused = Refused((at - delay, at), [], at)
+            refused = RefusedPost((at - delay, at), [], at)
         else:
             return
         with self._refusing:
@@ -78,7 +77,7 @@ class PostRecorder:
                 self._refused.append(refused)
             if len(self._refused) > _MOST_REFUSALS:
                 ends = [end for each in self._refused for end in each.events]
-                self._refused = [Refused((min(ends), max(ends)), [], at)]
+                self._refused = [RefusedPost((min(ends), max(ends)), [], at)]
 
     def beat(self, awake: Period, *, last: bool = False) -> None:
         """Only a post proves that the API server can reach this server, so until then it vouches for nothing."""
@@ -87,8 +86,8 @@ class PostRecorder:
 
     def record(self, post: Post | None, awake: Period, *, last: bool = False) -> None:
         try:
-            with self.recorder.locked() as connection:
-                own, spans, closed = self._record(connection, post, awake, FOREVER if last else awake[1])
+            with self.recorder.locked() as locked:
+                own, spans, closed = self._record(locked, post, awake, FOREVER if last else awake[1])
         except BaseException:
             if post:
                 self.note_refusal(post, awake[1])
@@ -98,11 +97,11 @@ class PostRecorder:
             self._refused = [refused for refused in self._refused if refused.events not in closed]
 
     def _record(
-        self, connection: Connection, post: Post | None, awake: Period, now: int
+        self, locked: LockedCluster, post: Post | None, awake: Period, now: int
     ) -> tuple[Listening | None, set[Period], set[Period]]:
-        """This server's time of listening, all that is vouched for, and the refusals that need no more looking out for."""
-        (cluster,) = find_clusters(connection, self.recorder.name)
-        shared, known_damage, is_first = self._read_shared(connection, cluster, awake[0])
+        """This server's time of listening, all that is vouched for, and the refusals that are no longer awaited."""
+        store, cluster = locked.store, locked.store.cluster
+        shared, known_damage, is_first = self._read_shared(locked, awake[0])
         own = self._own
         own = own and Listening(*awake, own.heard * (own.since == awake[0]), own.recorded)
         if post:
@@ -111,10 +110,10 @@ class PostRecorder:
             joining = msgspec.structs.replace(own, since=BEGINNING) if is_first else own
             shared.listenings = united([*shared.listenings, joining], self._timing)
 
-        observations = _not_held(connection, cluster, post.observations, shared.batch) if post else []
+        observations = _not_held(store, post.observations, shared.batch) if post else []
         refusals = list(self._refused)
         others = [refused for refused in refusals if not post or refused.events != post.events]
-        missing = [refused for refused in others if not _got_in(connection, cluster, refused)]
+        missing = [refused for refused in others if not _got_in(store, refused)]
         awaited = [refused for refused in missing if refused.retried_by > now]
         lost = [refused.as_damage() for refused in missing if refused.retried_by <= now]
         damage = [each for each in dict.fromkeys([*lost, *(post.damage if post else ())]) if each not in known_damage]
@@ -132,59 +131,43 @@ class PostRecorder:
         self._batch.number = shared.batch
         self._batch.record(observations, [Span(*period) for period in sorted(spans - self._vouched)], damage)
         shared.batch = self._batch.number
-        _save_shared(connection, cluster, shared)
+        save_cursors(store.connection, cluster, {_CURSOR: msgspec.json.encode(shared).decode()})
         return own, spans, {r.events for r in refusals} - {r.events for r in awaited}
 
-    def _read_shared(self, connection: Connection, cluster: Cluster, since: int) -> tuple[_Shared, set[Damage], bool]:
-        cursors, batches = schema.cursors.c, tables.batches.c
-        query = select(cursors.value).where(cursors.cluster_id == cluster.id, cursors.name == _CURSOR)
-        text = connection.execute(query).scalar()
+    def _read_shared(self, locked: LockedCluster, since: int) -> tuple[_Shared, set[Damage], bool]:
+        text = read_cursors(locked.store.connection, self.recorder.name).get(_CURSOR)
         shared = msgspec.json.decode(text or "{}", type=_Shared)
         if shared.batch is None:
             return shared, set(), text is None
-        row = connection.execute(
-            select(batches.vouches, batches.retracted_at).where(
-                batches.cluster_id == cluster.id, batches.batch == shared.batch
-            )
-        ).first()
-        if row is None or row.retracted_at or self._batch.number not in (None, shared.batch):
+        batch = locked.counting_batch(shared.batch)
+        if batch is None or self._batch.number not in (None, shared.batch):
             self._start_afresh()
         deserted = not self._own and all(listening.until < since - _NEW_BATCH_AFTER for listening in shared.listenings)
-        if row is None or row.retracted_at or deserted:
+        if batch is None or deserted:
             return _Shared(), set(), False
-        return shared, set(msgspec.json.decode(row.vouches, type=Vouching).damage), False
+        return shared, set(batch.vouches.damage), False
 
 
-def _save_shared(connection: Connection, cluster: Cluster, shared: _Shared) -> None:
-    cursors, value = schema.cursors, msgspec.json.encode(shared).decode()
-    here = (cursors.c.cluster_id == cluster.id, cursors.c.name == _CURSOR)
-    if not connection.execute(cursors.update().where(*here).values(value=value)).rowcount:
-        connection.execute(cursors.insert().values(cluster_id=cluster.id, name=_CURSOR, value=value))
-
-
-def _before(period: Period, awaited: list[Refused]) -> Period:
+def _before(period: Period, awaited: list[RefusedPost]) -> Period:
     """A span can't be taken back, so it stops short of a post that may never come again."""
     since, until = period
     return since, min([until, *(r.events[0] - 1 for r in awaited if r.events[1] >= since)])
 
 
-def _positions(connection: Connection, cluster: Cluster, observations: list[Observation]) -> list[int | None]:
+def _positions(store: Store, observations: list[Observation]) -> list[int | None]:
     for observation in observations:
         seal(observation)
-    stored = find_stored(connection, cluster, observations)
+    stored = find_stored(store.connection, store.cluster, observations)
     return [stored.get((observation.at, observation.fingerprint)) for observation in observations]
 
 
-def _got_in(connection: Connection, cluster: Cluster, refused: Refused) -> bool:
-    return bool(refused.samples) and all(_positions(connection, cluster, refused.samples))
+def _got_in(store: Store, refused: RefusedPost) -> bool:
+    return bool(refused.samples) and all(_positions(store, refused.samples))
 
 
-def _not_held(
-    connection: Connection, cluster: Cluster, observations: list[Observation], batch: int | None
-) -> list[Observation]:
+def _not_held(store: Store, observations: list[Observation], batch: int | None) -> list[Observation]:
     """Leave out what the sink's own batch holds, or the recorder would append a note of each retry."""
-    positions, journal, held = _positions(connection, cluster, observations), schema.journal.c, set[int]()
-    for some in in_slices(list(filter(None, positions))):
-        own = (journal.cluster_id == cluster.id, journal.batch == batch, journal.position.in_(some))
-        held.update(connection.execute(select(journal.position).where(*own)).scalars())
+    positions = _positions(store, observations)
+    stored = [position for position in positions if position] if batch else []
+    held = set(find_positions(store.connection, store.cluster, among=stored, batch=batch))
     return [observation for observation, position in zip(observations, positions, strict=True) if position not in held]

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from ledger.books.findings import Finding
 from ledger.books.usage import Figure
 from ledger.explain.answers import Event, Explanation, Holder, QuotaState, Refused
-from ledger.explain.phrases import clock, counted, on_behalf, who
+from ledger.explain.phrases import clock, on_behalf, who
 from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
+from ledger.terminal.output import in_plain_words
 from ledger.times import format_duration, format_time
+from ledger.wording import counted
 
 WIDTH = 100
-# The horizon's line follows.
+# The line that says how old the data is follows.
 HEIGHT = 39
 
 _COMMAND = re.compile(r"`([^`]+)`[.]? ?")
@@ -53,9 +55,9 @@ class Section(NamedTuple):
 
 
 def lines_of(facts: Explanation) -> list[str]:
-    top = [*_wrap(facts.answer, WIDTH), *(["", "WHAT TO DO"] if facts.advice else [])]
+    top = [*_wrap(in_plain_words(facts.answer), WIDTH), *(["", "WHAT TO DO"] if facts.advice else [])]
     for advice in facts.advice:
-        top += wrapped(advice, "- ")
+        top += wrapped(in_plain_words(advice), "- ")
     moment = f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z; times are UTC."
     bottom = ["", *(line for text in (*facts.caveats, moment) for line in _wrap(text.replace("`", ""), WIDTH))]
     sections = [section for section in _sections(facts) if section.rows]
@@ -85,7 +87,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
     room = HEIGHT - 3
     for count, facts in enumerate(explanations):
         name = f"{facts.cluster}: {facts.namespace}" if with_cluster else facts.namespace
-        lines = [name, *_wrap(re.split(r"(?<=\.) ", facts.answer)[0], WIDTH, "  ", "  ")]
+        lines = [name, *_wrap(re.split(r"(?<=\.) ", in_plain_words(facts.answer))[0], WIDTH, "  ", "  ")]
         if (room := room - len(lines)) < 0 and count:
             yield "... and more: -o json has them all."
             return
@@ -171,7 +173,7 @@ def _sections(facts: Explanation) -> Iterator[Section]:
 
     events = sorted(enumerate(facts.events), key=lambda pair: (_rank(pair[1], facts), -pair[0]))
     rows = [(index, _event(facts, event, with_postings=is_story)) for index, event in events]
-    headings = ("TIME", "STORY" if is_story else "CHANGED LATELY", "WHAT", "BY", "POSTINGS")
+    headings = ("TIME", "STORY" if is_story else "CHANGED LATELY", "WHAT", "BY", "COUNTED AS")
     yield Section(headings, rows, least if has_holders else HEIGHT, titled=1, may_hang=True)
 
 

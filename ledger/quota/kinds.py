@@ -1,9 +1,38 @@
-"""Between kubectl's names for objects and the ledger's keys, which are `resource/name`."""
+"""The kinds of object: which lie outside namespaces, and what they are called.
+
+An object has three spellings: its key (`deployments.apps/web`), a reference to it as an owner (`Deployment/web`),
+and kubectl's name for it (`deployment/web`).
+"""
 
 from collections.abc import Iterable
 
 from ledger.quota import objects
-from ledger.quota.objects import AUTOSCALERS, WORKLOADS, resource_of
+from ledger.quota.objects import AUTOSCALERS, WORKLOADS, qualified, resource_of
+
+# Namespaces are left out, since the ledger files each one under itself.
+CLUSTER_SCOPED = frozenset(
+    qualified(plural, group)
+    for group, plurals in {
+        "": "nodes persistentvolumes",
+        "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations "
+        "mutatingadmissionpolicies mutatingadmissionpolicybindings "
+        "validatingadmissionpolicies validatingadmissionpolicybindings",
+        "apiextensions.k8s.io": "customresourcedefinitions",
+        "apiregistration.k8s.io": "apiservices",
+        "capsule.clastix.io": "globalresourcequotas tenants",
+        "certificates.k8s.io": "certificatesigningrequests clustertrustbundles",
+        "flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+        "networking.k8s.io": "ingressclasses ipaddresses servicecidrs",
+        "node.k8s.io": "runtimeclasses",
+        "rbac.authorization.k8s.io": "clusterroles clusterrolebindings",
+        "resource.k8s.io": "deviceclasses resourceslices",
+        "scheduling.k8s.io": "priorityclasses",
+        "storage.k8s.io": "csidrivers csinodes storageclasses volumeattachments volumeattributesclasses",
+    }.items()
+    for plural in plurals.split()
+)
+
+WORKLOAD_KINDS = {resource: kind for kind, resource in WORKLOADS.items()}
 
 # The first name is the one shown.
 _NAMES = {
@@ -50,6 +79,12 @@ def key_of(subject: str, others: Iterable[str] = ()) -> str:
     if not kind[:1].isupper():
         return subject
     return f"{WORKLOADS.get(kind) or resource_named(kind, others) or resource_of('', kind)}/{name}"
+
+
+def reference_to(key: str) -> str:
+    """A workload's key as `Kind/name`. Anything else stays as it is."""
+    resource, _, name = key.partition("/")
+    return f"{WORKLOAD_KINDS.get(resource, resource)}/{name}"
 
 
 def shown(key: str) -> str:

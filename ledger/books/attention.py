@@ -1,0 +1,27 @@
+"""Which namespaces to look at first."""
+
+from collections.abc import Iterator
+
+from ledger.books.cluster import ClusterBooks
+from ledger.books.recent import LOOK_BACK
+from ledger.books.shared import ClusterAt
+from ledger.books.usage import read_usage
+from ledger.store.namespaces import read_signs
+
+
+def needing_attention(books: ClusterBooks, at: int | None) -> list[str]:
+    """Those with a finding that lasts, then with recent refusals, a recent finding, or a quota with no room left."""
+    until = books.cluster.present if at is None else at
+    since, full = min(until, books.cluster.present) - LOOK_BACK, set(_full(books, at))
+    signs = {name: (*found, name in full) for name, found in read_signs(books.store, since, until).items()}
+    return sorted((name for name in sorted(signs) if any(signs[name])), key=signs.__getitem__, reverse=True)
+
+
+def _full(books: ClusterBooks, at: int | None) -> Iterator[str | None]:
+    if at is None:
+        yield from (name for name, figure in books.figures_now() if figure.used and figure.hard <= figure.used)
+    else:
+        yield from (f.namespace for f in read_usage(books, None, at) if f.used and f.hard <= f.used)
+    for count in ClusterAt(books, at).shared_counts():
+        if any(used and count.quota.hard[name] <= used for name, used in count.total.used.items()):
+            yield from count.shares

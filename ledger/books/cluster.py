@@ -1,0 +1,51 @@
+"""One cluster's books."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+from ledger.coverage.spans import Coverage
+from ledger.journal.clusters import Cluster
+from ledger.journal.replays import LoggedReplay, read_replays
+from ledger.quota.quotas import GivenQuotas
+from ledger.store.batches import BatchRecord, coverage_of, read_batches
+from ledger.store.namespaces import read_figures, read_namespaces
+from ledger.store.records import StoredFigure, figures_from
+from ledger.store.store import Store
+
+
+class ClusterBooks:
+    """`given` quotas count as if the cluster held them.
+
+    Where there is no database to import into, `remedy` says how else to complete a figure.
+    """
+
+    def __init__(self, store: Store, given: GivenQuotas | None = None, remedy: str | None = None) -> None:
+        self.store, self.cluster, self.given, self.remedy = store, store.cluster, given or {}, remedy
+
+    @classmethod
+    def through(
+        cls, connection: Any, cluster: Cluster, given: GivenQuotas | None = None, remedy: str | None = None
+    ) -> Self:
+        """The live books, as an open transaction of a `Database` sees them."""
+        return cls(Store(connection, cluster), given, remedy)
+
+    @cached_property
+    def batches(self) -> list[BatchRecord]:
+        return list(read_batches(self.store).values())
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return coverage_of(self.batches)
+
+    def replays(self) -> list[LoggedReplay]:
+        return read_replays(self.store.connection, self.cluster)
+
+    def namespaces(self, holding: str | None = None) -> list[str]:
+        """Every one that an entry names, or those in which an object with this key was seen or refused."""
+        return read_namespaces(self.store, holding)
+
+    def figures_now(self, namespace: str | None = None) -> Iterator[tuple[str, StoredFigure]]:
+        """Each ResourceQuota's figures at the horizon, as the judge left them, so that no charge has to be read."""
+        for name, text in read_figures(self.store, namespace).items():
+            yield from ((name, figure) for figure in figures_from(text))

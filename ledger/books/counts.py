@@ -1,0 +1,46 @@
+"""A quota's count: what each of its members holds, and the one total of that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ledger.coverage.completeness import Shortfall
+from ledger.quota.quantity import ZERO, Amounts, add
+from ledger.quota.quotas import Quota
+
+
+class Share(NamedTuple):
+    """What a namespace holds under a quota, and why each incomplete count is so.
+
+    For admission, `doubted` has the part of each incomplete count that may be gone by now.
+    """
+
+    used: Amounts
+    shortfalls: Mapping[str, Shortfall]
+    doubted: Amounts = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class QuotaCount:
+    """`shares` are by member. A `shortfall` says why the quota may be otherwise, or may have other members."""
+
+    quota: Quota
+    shares: Mapping[str, Share]
+    reported: Amounts = field(default_factory=dict)
+    shortfall: Shortfall | None = None
+
+    @property
+    def namespace(self) -> str | None:
+        """None for a quota that spans namespaces."""
+        return None if self.quota.shared else next(iter(self.shares))
+
+    @cached_property
+    def total(self) -> Share:
+        used = dict.fromkeys(self.quota.hard, ZERO)
+        shortfalls, doubted = (dict.fromkeys(used, self.shortfall), dict(used)) if self.shortfall else ({}, {})
+        for member, share in self.shares.items():
+            used, doubted = add(used, share.used), add(doubted, share.doubted)
+            place = f"in namespace {member} " if self.quota.shared else ""
+            shortfalls |= {name: why._replace(reason=place + why.reason) for name, why in share.shortfalls.items()}
+        return Share(used, shortfalls, doubted)

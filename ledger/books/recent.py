@@ -1,0 +1,62 @@
+"""One namespace at a moment, and what led up to that. Each query runs along an index, from the moment backwards."""
+
+from functools import cache
+
+from ledger.books.cluster import ClusterBooks
+from ledger.books.moment import NamespaceAt
+from ledger.books.shared import ClusterAt
+from ledger.fold.charges import Charge
+from ledger.fold.versions import Version
+from ledger.journal.observations import Entry
+from ledger.quota.kinds import reference_to
+from ledger.store.denials import DenialGroup, group_denials, latest_of
+from ledger.times import DAY
+
+LOOK_BACK = DAY
+
+
+class RecentHistory:
+    """Objects, and owners too, go by their keys."""
+
+    def __init__(self, books: ClusterBooks, namespace: str, at: int | None) -> None:
+        self.books, self.cluster, self.namespace = books, books.cluster, namespace
+        self.now = NamespaceAt(books, namespace, at)
+        self.stored, self.at = self.now.stored, self.now.at
+        self.since = min(self.at, self.cluster.present) - LOOK_BACK
+        self.live = {charge.key: charge for charge in self.now.charges}
+        self.resources = {charge.resource for charge in self.now.charges}
+        self.writes = cache(self.stored.writes)
+        self.shared_at = cache(lambda at: ClusterAt(books, at).shared_counts(namespace))
+
+    def earlier(self, at: int) -> NamespaceAt:
+        return self.now if at == self.at else NamespaceAt(self.books, self.namespace, at, later=self.now)
+
+    def start_of_last(self, count: int) -> int:
+        """When the namespace's last so many entries began, within the look-back."""
+        return self.stored.start_of_last(count, self.since, self.at)
+
+    def denials(self, since: int) -> list[DenialGroup]:
+        return group_denials(self.stored, since, self.at)
+
+    def last_denied(self, group: DenialGroup) -> Entry:
+        return latest_of(self.stored, group)
+
+    def version(self, key: str, at: int) -> Version | None:
+        return self.stored.versions([key], at).get(key)
+
+    def key_of(self, owner: str | None) -> str:
+        return self.now.ownership.key_of(owner) if owner else ""
+
+    def owner_of(self, key: str) -> str:
+        """As last known, even of an object that has gone."""
+        return self.key_of(self.now.owners.controller(reference_to(key)))
+
+    def lineage(self, subject: str) -> list[str]:
+        """The object, and then its owners."""
+        return list(map(self.key_of, self.now.owners.lineage(subject and reference_to(subject))))
+
+    def workload_of(self, owner: str) -> str:
+        return self.lineage(owner)[-1]
+
+    def belongs_to(self, charge: Charge, subject: str) -> bool:
+        return charge.key == subject or subject in self.lineage(charge.terms.owner)

@@ -1,0 +1,40 @@
+"""A cluster's present state in plain numbers, for the metrics."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from ledger.books.cluster import ClusterBooks
+from ledger.books.shared import ClusterAt
+from ledger.books.usage import Figure, figures_of
+from ledger.store.denials import count_denials
+from ledger.store.findings import find_findings
+from ledger.store.records import StoredFigure
+from ledger.times import FOREVER
+
+
+class Statistics(NamedTuple):
+    """A shared quota's namespace is "". Findings go by namespace, quota, kind and cause, and refusals by the reason."""
+
+    cluster: str
+    horizon: int | None
+    figures: list[tuple[str, StoredFigure]]
+    findings: Counter[tuple[str, ...]]
+    unconfirmed: Counter[tuple[str, ...]]
+    refusals: dict[tuple[str, ...], int]
+
+
+def read_statistics(books: ClusterBooks) -> Statistics:
+    shared = [("", _in_numbers(figure)) for figure in figures_of(books.cluster, *ClusterAt(books).shared_counts())]
+    lasting = find_findings(books.store, FOREVER, None)
+    confirmed, unconfirmed = (
+        Counter[tuple[str, ...]]((f.namespace, f.quota, f.kind, f.cause) for f in lasting if f.confirmed == sure)
+        for sure in (True, False)
+    )
+    figures, refusals = [*books.figures_now(), *shared], count_denials(books.store)
+    return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals)
+
+
+def _in_numbers(figure: Figure) -> StoredFigure:
+    used, hard = figure.used.to_decimal(), figure.hard.to_decimal()
+    reported = None if figure.reported is None else figure.reported.to_decimal()
+    return StoredFigure(figure.quota, figure.resource, used, hard, reported, figure.complete)

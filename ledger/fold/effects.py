@@ -1,0 +1,58 @@
+"""What the fold tells the judge. An `entry` is None where the fold inferred the effect."""
+
+import msgspec
+
+from ledger.coverage.doubts import Concern
+from ledger.fold.charges import Charge
+from ledger.journal.observations import Entry
+from ledger.quota.refusals import Refusal
+
+
+class Recharged(msgspec.Struct, gc=False):
+    """An object's charge closed, or opened, or gave way to another."""
+
+    at: int
+    old: Charge | None
+    new: Charge | None
+    entry: Entry | None
+
+
+class StatusSeen(msgspec.Struct, gc=False):
+    at: int
+    quota: str
+    status: str
+    entry: Entry
+
+
+class RequestFailed(msgspec.Struct, gc=False):
+    """`refusal` is None unless a quota or a LimitRange turned it down."""
+
+    at: int
+    refusal: Refusal | None
+    entry: Entry
+
+
+class PodResized(msgspec.Struct, gc=False):
+    at: int
+    uid: str
+    spec: str
+    entry: Entry
+
+
+class DoubtChanged(msgspec.Struct, gc=False):
+    """`by` is +1 where a doubt with this concern begins, and -1 where one ends."""
+
+    at: int
+    concern: Concern
+    by: int
+
+
+class AllKnown(msgspec.Struct, gc=False):
+    """Every object of these kinds is known, from a listing or the namespace's creation."""
+
+    at: int
+    resources: tuple[str, ...]
+
+
+EntryEffect = Recharged | StatusSeen | RequestFailed | PodResized
+Effect = EntryEffect | DoubtChanged | AllKnown

@@ -1,0 +1,137 @@
+"""How a Ledger gets at its books, and tells of its progress."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from ledger.books.cluster import ClusterBooks
+from ledger.errors import LedgerError
+from ledger.journal.clusters import SANDBOX, Cluster, find_clusters, only_cluster
+from ledger.journal.database import Database
+from ledger.journal.rule_choice import version_problem
+from ledger.library.arguments import Duration, File, checked, duration, path_of
+from ledger.library.looks import LiveLook, SnapshotLook, Tell
+from ledger.quota.quotas import GivenQuotas
+from ledger.quota.rules import Rules
+from ledger.results import Result
+from ledger.times import format_time
+
+_QUIET_SECONDS = 2
+
+
+class Access:
+    @checked
+    def __init__(
+        self,
+        db: File = "ledger.db",
+        *,
+        create: bool = False,
+        rules: Rules | None = None,
+        progress: Tell | None = None,
+        lazy: bool = False,
+    ) -> None:
+        self._location, self._create, self._rules = os.fspath(db), create, rules
+        self._tell: Tell = progress or (lambda _line: None)
+        self._look: LiveLook | SnapshotLook | None = None
+        self._opened = None if lazy else Database(self._location, create=create)
+
+    @classmethod
+    @checked
+    def live(
+        cls,
+        *,
+        kubeconfig: File | None = None,
+        context: str | None = None,
+        settle: Duration = None,
+        rules: Rules | None = None,
+        progress: Tell | None = None,
+    ) -> Self:
+        """With no database: each question lists the cluster as it is now."""
+        books = cls(rules=rules, progress=progress, lazy=True)
+        books._look = LiveLook(path_of(kubeconfig), context, duration(settle))
+        return books
+
+    @classmethod
+    @checked
+    def snapshot(cls, path: File, *, rules: Rules | None = None) -> Self:
+        """With no database: each question reads the output of `kubectl get -o json`."""
+        books = cls(rules=rules, lazy=True)
+        books._look = SnapshotLook(os.fspath(path))
+        return books
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
+
+    def _database(self) -> Database:
+        self._refuse_look()
+        self._opened = self._opened or Database(self._location, create=self._create)
+        return self._opened
+
+    def _refuse_look(self) -> None:
+        if self._look:
+            raise LedgerError(f"that needs a ledger's database, and {self._look.name} has none")
+
+    def _refuse_history(self, **times: object) -> None:
+        for flag, value in times.items():
+            if value is not None and self._look:
+                raise LedgerError(f"--{flag} needs a ledger's history: --live and --snapshot show only one moment")
+
+    @contextmanager
+    def _reading(
+        self,
+        result: Result,
+        cluster: str | None,
+        *,
+        at: int | None = None,
+        given: GivenQuotas | None = None,
+        within: str | None = None,
+        confirm: bool = False,
+        only_one: bool = False,
+    ) -> Iterator[list[ClusterBooks]]:
+        """The books of the named cluster or of all, from one snapshot. The result is told how far to trust each.
+
+        A live look lists only the namespace `within`, unless `given` quotas need them all.
+        """
+        look = self._look
+        with ExitStack() as stack:
+            taken = look and look.take(cluster, None if given else within, self._tell, result.warn, confirm=confirm)
+            connection = stack.enter_context((stack.enter_context(taken) if taken else self._database()).reading())
+            clusters = [only_cluster(connection, cluster)] if only_one else find_clusters(connection, cluster)
+            for one in clusters:
+                result.horizons[one.name] = one.horizon
+                result.warn(*_warnings(one, at))
+            yield [ClusterBooks.through(connection, one, given, look.remedy if look else None) for one in clusters]
+
+    def _now_and_then(self, describe: Callable[..., str]) -> Callable[..., None]:
+        """A callback for work that may turn out to be long."""
+        told = time.monotonic()
+
+        def tell(*state: object) -> None:
+            nonlocal told
+            if time.monotonic() - told >= _QUIET_SECONDS:
+                told = time.monotonic()
+                self._tell(describe(*state))
+
+        return tell
+
+    def _counting(self, activity: str, things: str = "entries") -> Callable[[int, int], None]:
+        return self._now_and_then(lambda done, total: f"{activity}: {done:,} of {total:,} {things}")
+
+
+def _warnings(cluster: Cluster, at: int | None) -> Iterator[str]:
+    if problem := version_problem(cluster):
+        yield problem
+    if at is not None and cluster.horizon is not None and at > cluster.horizon and cluster.name != SANDBOX:
+        yield (
+            f"the data of cluster {cluster.name} ends at {format_time(cluster.horizon)}, before {format_time(at)}: "
+            "this is its last known state"
+        )

@@ -1,0 +1,66 @@
+"""What the history says of a period. It includes its start but not its end, so that adjacent periods add up."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ledger.library.access import Access
+from ledger.library.arguments import File, Time, checked, files, moment, one_of
+from ledger.wording import counted
+
+if TYPE_CHECKING:
+    from ledger.reports.report import Report
+    from ledger.reports.what_if import WhatIf
+
+
+class Reporting(Access):
+    @checked
+    def report(
+        self,
+        *,
+        cluster: str | None = None,
+        namespace: str | None = None,
+        since: Time = None,
+        until: Time = None,
+        section: str | None = None,
+        group_by: str = "namespace",
+        prices: Sequence[str] = (),
+        charts: bool = True,
+    ) -> "Report":
+        """A price is written as in `cpu=0.04`. Only the page needs `charts`, and it is quicker without."""
+        from ledger.reports.chargeback import parse_grouping, parse_prices
+        from ledger.reports.charts import Gallery
+        from ledger.reports.gathering import gather
+        from ledger.reports.report import Report, ReportOptions
+        from ledger.reports.rows import SECTIONS
+
+        self._refuse_look()
+        asked = (cluster, namespace, moment(since), moment(until), parse_grouping(group_by), parse_prices(prices))
+        report = Report(ReportOptions(*asked, one_of(section, SECTIONS, "a section")))
+        report.gallery = Gallery() if charts else None
+        with self._reading(report, cluster) as clusters:
+            gather(report, clusters, self._counting("Reporting", "namespaces"))
+        return report
+
+    @checked
+    def what_if(
+        self,
+        *paths: File,
+        cluster: str | None = None,
+        namespace: str | None = None,
+        since: Time = None,
+        until: Time = None,
+        section: str | None = None,
+    ) -> "WhatIf":
+        """Lay the ResourceQuotas in these files over the history. `namespace` is for those that name none."""
+        from ledger.admission.manifests import read_manifests
+        from ledger.reports.rows import WHAT_IF_SECTIONS
+        from ledger.reports.what_if import WhatIf, proposals_in, try_proposals
+
+        self._refuse_look()
+        result, manifests = WhatIf(one_of(section, WHAT_IF_SECTIONS, "a section")), read_manifests(files(paths))
+        proposals = proposals_in(manifests, namespace)
+        if others := len(manifests) - len(proposals):
+            result.notes.append(f"Passed over {counted(others, 'manifest')} of another kind than ResourceQuota.")
+        with self._reading(result, cluster) as clusters:
+            try_proposals(result, clusters, proposals, moment(since), moment(until))
+        return result

@@ -1,0 +1,272 @@
+"""The rows of a report and of a what-if. docs/report.md and docs/what-if.md say what each key means."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from ledger.books.findings import Finding
+from ledger.quota.objects import Object
+from ledger.quota.quantity import Quantity
+from ledger.results import Form, Record, Result, keys_of, plain
+from ledger.times import Moment
+
+_MEASURES = "peak peak_at peak_position mean p95 measured_seconds full_seconds over_seconds"
+_EXCESS = "over_since over_position over_used over_hard maybe_over_seconds"
+_HOURS = "unit held_hours unused_hours held_exact unused_exact"
+_EVIDENCE = "complete unknown_seconds reason"
+
+
+def _keys(*lines: str) -> tuple[str, ...]:
+    return tuple(" ".join(lines).split())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hours:
+    """Hours are rounded. The exact columns, in base units times seconds, are not."""
+
+    unit: str
+    held_hours: Decimal
+    unused_hours: Decimal | None
+    held_exact: Decimal
+    unused_exact: Decimal | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measures(Hours):
+    """One resource under one limit. The amounts are None where nothing was measured, or no excess is proven."""
+
+    resource: str
+    verdict: str
+    hard: Quantity
+    hard_min: Quantity | None = None
+    hard_max: Quantity | None = None
+    peak: Quantity | None = None
+    peak_at: Moment | None = None
+    peak_position: int | None = None
+    mean: Quantity | None = None
+    p95: Quantity | None = None
+    measured_seconds: Decimal
+    full_seconds: Decimal
+    over_seconds: Decimal
+    over_since: Moment | None = None
+    over_position: int | None = None
+    over_used: Quantity | None = None
+    over_hard: Quantity | None = None
+    maybe_over_seconds: Decimal
+    complete: bool
+    unknown_seconds: Decimal
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryRow:
+    cluster: str
+    namespace: str | None
+    verdict: str
+    since: Moment
+    until: Moment
+    held: int
+    exceeded: int
+    unknown: int
+    findings: int
+    unconfirmed: int
+    caveats: list[str]
+    rules: str
+    rules_version: int
+    horizon: Moment | None
+    position: int
+    hash: str
+    command: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictRow:
+    cluster: str
+    namespace: str
+    quota: str
+    verdict: str
+    exceeded: list[str]
+    causes: list[str]
+    unknown: list[str]
+    complete: bool
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuotaRow(Measures):
+    KEYS: ClassVar = _keys(
+        "cluster namespace quota resource verdict hard hard_min hard_max",
+        _MEASURES,
+        "over_admitted_seconds over_lowered_seconds over_unexplained_seconds",
+        f"{_EXCESS} {_HOURS} {_EVIDENCE}",
+    )
+
+    cluster: str
+    namespace: str
+    quota: str
+    over_admitted_seconds: Decimal
+    over_lowered_seconds: Decimal
+    over_unexplained_seconds: Decimal
+
+    def over_because(self, cause: str) -> Decimal:
+        length: Decimal = getattr(self, f"over_{cause}_seconds")
+        return length
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingRow(Finding):
+    KEYS: ClassVar = _keys(
+        "id cluster namespace quota kind cause since until count count_in_period summary advice upstream evidence",
+        "confirmed",
+    )
+
+    count_in_period: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefusalRow:
+    cluster: str
+    namespace: str
+    workload: str
+    actor: str | None
+    reason: str
+    quota: str | None
+    count: int
+    first_at: Moment
+    last_at: Moment
+    first_position: int
+    last_position: int
+    message: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeRow:
+    cluster: str
+    namespace: str | None
+    kind: str
+    name: str
+    at: Moment
+    operation: str
+    actor: str | None
+    person: str | None
+    change: str
+    before: Object | None
+    after: Object | None
+    position: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoQuotaRow:
+    cluster: str
+    namespace: str
+    since: Moment
+    until: Moment
+    seconds: Decimal
+    peak_pods: int
+    position: int | None
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChargebackRow(Hours):
+    KEYS: ClassVar = _keys("cluster namespace group resource", _HOURS, "price held_cost unused_cost complete")
+
+    cluster: str
+    namespace: str | None
+    group: str | None
+    resource: str
+    price: Decimal | None
+    held_cost: Decimal | None
+    unused_cost: Decimal | None
+    complete: bool
+
+
+@dataclass(frozen=True)
+class CoverageRow:
+    cluster: str
+    kind: str
+    batch: int | None = None
+    source: str | None = None
+    origin: str | None = None
+    namespace: str | None = None
+    resource: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    by: str | None = None
+    at: Moment | None = None
+    detail: str = ""
+    position: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposalRow(Measures):
+    KEYS: ClassVar = _keys(
+        "cluster namespace quota resource since until verdict hard",
+        f"{_MEASURES} {_EXCESS} requests {_HOURS} {_EVIDENCE} note",
+    )
+
+    cluster: str
+    namespace: str
+    quota: str
+    since: Moment
+    until: Moment
+    requests: int
+    note: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestRow:
+    cluster: str
+    namespace: str
+    quota: str
+    at: Moment
+    position: int
+    actor: str | None
+    operation: str
+    object: str
+    workload: str | None
+    reason: str
+    resource: str
+    requested: Quantity | None = None
+    used: Quantity | None = None
+    hard: Quantity
+    complete: bool = True
+
+
+SECTIONS: dict[str, type] = {
+    "summary": SummaryRow,
+    "verdicts": VerdictRow,
+    "quotas": QuotaRow,
+    "findings": FindingRow,
+    "refusals": RefusalRow,
+    "changes": ChangeRow,
+    "no-quota": NoQuotaRow,
+    "chargeback": ChargebackRow,
+    "coverage": CoverageRow,
+}
+WHAT_IF_SECTIONS: dict[str, type] = {"quotas": ProposalRow, "requests": RequestRow}
+
+
+class Sections(Result):
+    """A result with several kinds of row. `section` is the only one to write, if any.
+
+    CSV always has one. JSON has them in one array, whose objects say which is theirs.
+    """
+
+    def __init__(self, kinds: Mapping[str, type], section: str | None) -> None:
+        super().__init__(keys_of(kinds[section or "quotas"]))
+        self.section, self._names = section, [section] if section else list(kinds)
+
+    def rows_of(self, section: str) -> list[Any]:
+        rows: list[Any] = getattr(self, section.replace("-", "_"))
+        return rows
+
+    def rows_as(self, section: str, form: str) -> list[Any]:
+        """As they are written in one format."""
+        return self.rows_of(section)
+
+    def records(self, form: Form) -> Iterable[Record]:
+        if form == "csv":
+            return map(plain, self.rows_as(self.section or "quotas", form))
+        return ({"section": name} | plain(row) for name in self._names for row in self.rows_as(name, form))

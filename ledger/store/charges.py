@@ -1,0 +1,81 @@
+"""The charges of many namespaces at once."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Select, Table, bindparam, func, select
+
+from ledger.coverage.doubts import Anchor, Doubt
+from ledger.fold.charges import Charge, HoldingKey
+from ledger.journal.database import in_slices
+from ledger.journal.schema import select_columns
+from ledger.quota.scopes import SCOPED_RESOURCES
+from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, ChargePeriod, anchor_from, charge_from
+from ledger.store.store import Store, own
+from ledger.store.tables import Tables
+from ledger.times import FOREVER
+
+_NAMES: Any = bindparam("names", expanding=True)
+
+
+@dataclass
+class Contents:
+    """A namespace's open charges, counted by holding and by when that expires, and how well they are known."""
+
+    alike: dict[tuple[HoldingKey, int], int] = field(default_factory=dict)
+    anchors: list[Anchor] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+
+
+def open_charges(store: Store, names: Sequence[str], resources: Sequence[str]) -> Iterator[Charge]:
+    for some in in_slices(names):
+        yield from map(charge_from, store.run(_prepare(store.tables).open, names=some, resources=resources))
+
+
+def read_contents(store: Store, names: Sequence[str]) -> dict[str, Contents]:
+    prepared, found = _prepare(store.tables), {name: Contents() for name in names}
+    for some in in_slices(names):
+        for name, resource, scopes, cost, expires, count in store.run(prepared.totals, names=some):
+            found[name].alike[HoldingKey(resource, scopes, cost), expires] = count
+        for row in store.run(prepared.anchors, names=some):
+            found[row.namespace].anchors.append(anchor_from(row))
+        for row in store.run(prepared.doubts, names=some):
+            found[row.namespace].doubts.append(Doubt(*row))
+    return found
+
+
+def read_charge_periods(store: Store, names: Sequence[str]) -> Counter[tuple[Any, ...]]:
+    """Each has the fields of a ChargePeriod. There are too many to make one of each."""
+    table = store.tables.charges
+    query = select_columns(table, ChargePeriod._fields).where(own(table), table.c.namespace.in_(names))
+    return Counter(map(tuple, store.run(query).all()))
+
+
+def read_scoped_charges(store: Store, namespace: str | None) -> Iterator[Charge]:
+    """Those whose scope set is known, a namespace at a time and in the order in which they were opened."""
+    table, c = store.tables.charges, store.tables.charges.c
+    query = select_columns(table, CHARGE_COLUMNS).where(own(table), c.resource.in_(SCOPED_RESOURCES), c.scopes != "")
+    query = query if namespace is None else query.where(c.namespace == namespace)
+    return map(charge_from, store.run(query.order_by(c.namespace, c.serial)))
+
+
+class _Prepared:
+    def __init__(self, tables: Tables) -> None:
+        def still_open(table: Table, names: Sequence[str]) -> Select[Any]:
+            wanted = (own(table), table.c.namespace.in_(_NAMES), table.c.closed_at == FOREVER)
+            return select_columns(table, names).where(*wanted)
+
+        of_kinds = tables.charges.c.resource.in_(bindparam("resources", expanding=True))
+        self.open = still_open(tables.charges, CHARGE_COLUMNS).where(of_kinds)
+        alike = still_open(tables.charges, ("namespace", "resource", "scopes", "cost", "expires"))
+        self.totals = alike.add_columns(func.count()).group_by(*alike.selected_columns)
+        self.doubts = still_open(tables.doubts, DOUBT_COLUMNS)
+        c = tables.anchors.c
+        newest = select(c.namespace, c.resources, func.max(c.at).label("at")).group_by(c.namespace, c.resources)
+        self.anchors = newest.where(own(tables.anchors), c.namespace.in_(_NAMES))
+
+
+_prepare = cache(_Prepared)

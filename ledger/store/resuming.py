@@ -1,0 +1,107 @@
+"""Taking the fold of a namespace up again from what is stored, and undoing what came after."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Table, bindparam, exists, select
+
+from ledger.fold.cost_context import EXTENDED_NAMES
+from ledger.fold.state import Past
+from ledger.journal.database import in_slices
+from ledger.journal.entries import ENTRY_ROWS
+from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, WRITE, Entry
+from ledger.journal.schema import journal
+from ledger.judge.marks import Mark, decode_mark
+from ledger.quota.refusals import OTHER
+from ledger.store.namespace import NamespaceStore, counts, here
+from ledger.store.store import Store
+from ledger.store.tables import Tables
+from ledger.times import FOREVER
+
+_MOMENT: Any = bindparam("moment")
+
+
+class StoredPast(NamespaceStore, Past):
+    """`unwritten` are the entries that the transaction has yet to append. The two flags only spare work."""
+
+    def __init__(
+        self,
+        store: Store,
+        namespace: str,
+        *,
+        unwritten: Mapping[int, Entry] | None = None,
+        any_voided: bool = True,
+        any_broadcast: bool = True,
+    ) -> None:
+        super().__init__(store, namespace)
+        self._unwritten, self._resuming = unwritten or {}, _prepare(store.tables)
+        self._counting = self._resuming.unvoided_entries if any_voided else self._resuming.entries
+        self._filed_under = (namespace, EVERY_NAMESPACE) if any_broadcast else (namespace,)
+
+    def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
+        fresh = {position: self._unwritten[position] for position in positions if position in self._unwritten}
+        return super().entries_at([position for position in positions if position not in fresh]) | fresh
+
+    def entries(self, since: int, until: int) -> list[Entry]:
+        """The entries that count and that this namespace's fold sees, in no order."""
+        found = []
+        for namespace in self._filed_under:
+            # The driver's own tuples, since there are many and no value needs converting.
+            with self.run(self._counting, since, until=until, here=namespace) as result:
+                rows = list(result.cursor.fetchall())
+            found += self._entries(rows)
+        return found
+
+    def pages(self, since: int, size: int) -> Iterator[tuple[int, int]]:
+        """Periods from `since` on that each hold about `size` entries. The last one has no end."""
+        while (until := self.run(self._resuming.nth_time, since, n=size).scalar()) is not None:
+            yield since, until
+            since = until + 1
+        yield since, FOREVER
+
+    def denied_since(self, since: int) -> bool:
+        return bool(self.run(self._resuming.denied, since).scalar())
+
+    def mark_before(self, at: int) -> tuple[int, Mark] | None:
+        row = self.run(self._resuming.mark, at).first()
+        return (row.at, decode_mark(row.state)) if row else None
+
+    def wind_back(self, to: int) -> None:
+        """Forget all that entries after this moment brought about."""
+        for some in in_slices([*sorted({charge.key for charge in self.charges(to)}), EXTENDED_NAMES]):
+            self.run(self._resuming.forget_versions, to, keys=some)
+        for statement in self._resuming.wind_back:
+            self.run(statement, to)
+
+
+class _Prepared:
+    def __init__(self, tables: Tables) -> None:
+        marks, denials, versions, c = tables.marks, tables.denials, tables.versions, journal.c
+        in_period = (here(journal), c.at.between(_MOMENT, bindparam("until")))
+        self.entries = ENTRY_ROWS.where(*in_period, c.type != CHUNK, c.type != RETRACTION)
+        self.unvoided_entries = self.entries.where(counts(tables))
+        times = select(c.at).where(here(journal), c.at >= _MOMENT).order_by(c.at)
+        self.nth_time = times.offset(bindparam("n")).limit(1)
+        by_a_quota = (denials.c.type == WRITE, denials.c.reason != OTHER)
+        self.denied = select(exists().where(here(denials), denials.c.at >= _MOMENT, *by_a_quota))
+        self.mark = select(marks).where(here(marks), marks.c.at < _MOMENT).order_by(marks.c.at.desc()).limit(1)
+
+        def forget(table: Table, *times: str) -> Any:
+            return table.delete().where(here(table), *(table.c[time] > _MOMENT for time in times))
+
+        def reopen(table: Table, **values: int) -> Any:
+            closed = (here(table), table.c.closed_at > _MOMENT, table.c.closed_at < FOREVER)
+            return table.update().where(*closed).values(closed_at=FOREVER, **values)
+
+        self.forget_versions = forget(versions, "at").where(versions.c.object.in_(bindparam("keys", expanding=True)))
+        self.wind_back = [
+            *(forget(table, "at") for table in (marks, tables.anchors, denials)),
+            *(forget(table, "closed_at", "opened_at") for table in (tables.charges, tables.doubts)),
+            forget(tables.findings, "closed_at"),
+            reopen(tables.charges, until=FOREVER, closed_by=0),
+            reopen(tables.doubts, withdrawn=0),
+        ]
+
+
+_prepare = cache(_Prepared)

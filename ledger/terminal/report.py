@@ -1,0 +1,153 @@
+"""A report as a terminal shows it."""
+
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+from ledger.reports import words
+from ledger.reports.chargeback import BY_NAMESPACE
+from ledger.reports.excess import CAUSES
+from ledger.reports.measures import WORST_FIRST
+from ledger.reports.numbers import about, lasting, roughly
+from ledger.reports.report import Report
+from ledger.reports.rows import ChargebackRow, Measures, NoQuotaRow, QuotaRow, VerdictRow
+from ledger.results import plain
+from ledger.terminal.output import note, say, show_freshness, show_table
+from ledger.times import format_time
+
+Cells = dict[str, Any]
+
+_MOST_STORIES = 12
+
+
+def show_report(report: Report) -> None:
+    options = report.options
+    if options.section in (None, "summary"):
+        _show_verdict(report)
+    for section, (title, cells) in _TABLES.items():
+        if options.section in (None, section):
+            rows = report.rows_of(section)
+            if section == "verdicts":
+                rows = sorted(rows, key=lambda row: WORST_FIRST.index(row.verdict))
+            if options.section is None:
+                say()
+            say(f"{title}:" if rows else f"{title}: none on record.")
+            lines = [{"CLUSTER": row.cluster if len(report.summary) > 1 else None, **cells(row)} for row in rows]
+            if section == "chargeback":
+                _name_groups(lines, options.grouping)
+            show_lines(lines)
+    say()
+    for summary in report.summary:
+        say(
+            f"Cluster {summary.cluster}: rules {summary.rules}, version {summary.rules_version}; "
+            f"data up to {'no time' if summary.horizon is None else format_time(summary.horizon)}"
+        )
+        say(f"  head of its chain: position {summary.position}, hash {summary.hash}")
+    for summary in report.summary[:1]:
+        say(f"To make this report again: {summary.command}")
+    # The data's age changes by the second, so it stays out of the result.
+    show_freshness(report.horizons, note)
+
+
+def show_lines(lines: list[Cells]) -> None:
+    """Each line has its cells by heading. A column with nothing in it is left out."""
+    headings = [key for key in (lines[0] if lines else ()) if any(line[key] is not None for line in lines)]
+    show_table(headings, [[line[heading] for heading in headings] for line in lines], "  ")
+
+
+def measure_cells(row: Measures) -> Cells:
+    name = row.resource
+    return {
+        "PEAK": None if row.peak is None else f"{row.peak}{_mark(row)}",
+        "PEAK AT": row.peak_at and format_time(row.peak_at),
+        "ENTRY": row.peak_position,
+        "MEAN": about(name, row.mean),
+        "P95": about(name, row.p95),
+        "FULL": _time(row.full_seconds),
+    }
+
+
+def over_cell(row: Measures, proven: Iterable[tuple[Decimal, str]]) -> str | None:
+    times = (*proven, (row.maybe_over_seconds, "unproven"))
+    return ", ".join(f"{lasting(time)} {why}".strip() for time, why in times if time) or None
+
+
+def _show_verdict(report: Report) -> None:
+    say(words.headline(report))
+    for summary in report.summary:
+        counts = ", ".join(f"{getattr(summary, verdict)} {words.VERDICTS[verdict]}" for verdict in WORST_FIRST)
+        where = f", namespace {summary.namespace}" if summary.namespace else ""
+        period = f"from {format_time(summary.since)} until {format_time(summary.until)}"
+        say(f"Cluster {summary.cluster}{where}, {period}: {counts}.")
+        for caveat in summary.caveats:
+            say(f"  {caveat}")
+    stories = words.stories(report)
+    for story in stories[:_MOST_STORIES]:
+        say(f"- {story.title} ({story.place}): {story.text}")
+    if len(stories) > _MOST_STORIES:
+        say(f"- And {len(stories) - _MOST_STORIES:,} more.")
+    if any(summary.unknown for summary in report.summary):
+        say(words.REMEDY)
+
+
+def _name_groups(lines: list[Cells], grouping: str) -> None:
+    for line in lines:
+        line["GROUP"] = None if grouping == BY_NAMESPACE else line["GROUP"] or "(none)"
+
+
+def _time(length: Decimal) -> str | None:
+    return lasting(length) if length else None
+
+
+def _mark(row: Measures | NoQuotaRow | ChargebackRow) -> str:
+    return "" if row.complete else " ?"
+
+
+def cells_of(row: object, columns: str) -> Cells:
+    spelt = plain(row)
+    return {column.upper().replace("_", " "): spelt[column] for column in columns.split()}
+
+
+def _verdict(row: VerdictRow) -> Cells:
+    causes = " and ".join(words.OVER_BECAUSE[cause] for cause in row.causes)
+    why = f"{', '.join(row.exceeded)}: {causes}" if row.exceeded else row.reason
+    return cells_of(row, "namespace quota") | {"VERDICT": words.VERDICTS[row.verdict], "WHY": why}
+
+
+def _quota(row: QuotaRow) -> Cells:
+    changed = f" ({row.hard_min} to {row.hard_max})" if row.hard_min != row.hard_max else ""
+    over = over_cell(row, ((row.over_because(cause), words.OVER_BECAUSE[cause]) for cause in CAUSES))
+    return cells_of(row, "namespace quota resource") | {
+        "HARD": f"{row.hard}{changed}",
+        **measure_cells(row),
+        "OVER": over,
+    }
+
+
+def _no_quota(row: NoQuotaRow) -> Cells:
+    return cells_of(row, "namespace since until peak_pods") | {"IN ALL": lasting(row.seconds) + _mark(row)}
+
+
+def _bill(row: ChargebackRow) -> Cells:
+    amounts = cells_of(row, "held_hours unused_hours held_cost unused_cost")
+    cells = {key.removesuffix(" HOURS"): None if value is None else roughly(value) for key, value in amounts.items()}
+    return cells_of(row, "namespace group resource unit") | cells | {"HELD": f"{cells['HELD']}{_mark(row)}"}
+
+
+def _as_they_are(columns: str) -> Callable[[Any], Cells]:
+    return lambda row: cells_of(row, columns)
+
+
+_TABLES: dict[str, tuple[str, Callable[[Any], Cells]]] = {
+    "verdicts": ("Verdicts", _verdict),
+    "quotas": ("Quotas", _quota),
+    "findings": ("Findings", _as_they_are("id namespace quota kind cause count since until confirmed")),
+    "refusals": ("Refusals", _as_they_are("namespace workload actor reason quota count first_at last_at")),
+    "changes": (
+        "Changes to quotas and LimitRanges",
+        _as_they_are("position at namespace kind name operation actor person change"),
+    ),
+    "no-quota": ("Namespaces that ran workloads with no quota", _no_quota),
+    "chargeback": ("Chargeback", _bill),
+    "coverage": ("Coverage", _as_they_are("kind batch source namespace resource since until by at detail origin")),
+}

@@ -1,0 +1,68 @@
+"""What a proposed quota would have done."""
+
+from collections import defaultdict
+from itertools import groupby
+from operator import attrgetter
+
+from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN, worst
+from ledger.reports.rows import ProposalRow, RequestRow
+from ledger.reports.what_if import NOT_A_SIMULATION, WhatIf
+from ledger.terminal.output import note, say, show_freshness
+from ledger.terminal.report import Cells, cells_of, measure_cells, over_cell, show_lines
+from ledger.times import format_time
+from ledger.wording import counted
+
+_MOST_REQUESTS = 20
+_OUTCOMES = {
+    HELD: "would have held",
+    EXCEEDED: "would have been exceeded",
+    UNKNOWN: "can't be judged, because the evidence is too thin",
+}
+
+
+def show_what_if(result: WhatIf) -> None:
+    trial_of, requests = attrgetter("cluster", "namespace", "quota"), defaultdict(list)
+    for request in result.requests:
+        requests[trial_of(request)].append(request)
+    for trial, figures in groupby(result.quotas, key=trial_of):
+        _show_trial(list(figures), requests[trial], result.section)
+    say(NOT_A_SIMULATION)
+    result.notes.remove(NOT_A_SIMULATION)
+    show_freshness(result.horizons, note)
+
+
+def _show_trial(figures: list[ProposalRow], requests: list[RequestRow], section: str | None) -> None:
+    first, refused = figures[0], len({request.position for request in requests})
+    say(
+        f"Quota {first.quota} in namespace {first.namespace} {_OUTCOMES[worst(f.verdict for f in figures)]}. "
+        f"It would have refused {counted(refused, 'admitted request')}."
+    )
+    say(f"Cluster {first.cluster}, from {format_time(first.since)} until {format_time(first.until)}.")
+    if section != "requests":
+        show_lines([_figure_cells(figure) for figure in figures])
+    for reason in dict.fromkeys(figure.reason for figure in figures if figure.reason):
+        say(f"  ? Incomplete: {reason}.")
+    if section != "quotas" and requests:
+        shown = requests if section else requests[:_MOST_REQUESTS]
+        say()
+        show_lines([_request_cells(request) for request in shown])
+        if len(shown) < len(requests):
+            say(f"  And {len(requests) - len(shown):,} more: add --section requests.")
+    say()
+
+
+def _figure_cells(row: ProposalRow) -> Cells:
+    over = over_cell(row, [(row.over_seconds, "")]) or "never"
+    return {
+        "RESOURCE": row.resource,
+        "HARD": row.hard,
+        **measure_cells(row),
+        "OVER": over,
+        "REQUESTS": row.requests,
+    }
+
+
+def _request_cells(row: RequestRow) -> Cells:
+    crossing = f"{row.used} + {row.requested} > {row.hard}{'' if row.complete else ' ?'}"
+    why = f"{row.resource}: {crossing}" if row.requested else f"must specify {row.resource}"
+    return cells_of(row, "position at actor operation object") | {"WHY": why}
