@@ -40,7 +40,7 @@ def programs(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_gives_every_checkpoint(way, repository, programs, tmp_path):
+def test_an_install_gives_the_checkpoints(way, repository, programs, tmp_path):
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
     if way == "wheel":
         # `build` makes the wheel from the source archive, so that is tested too.
@@ -48,7 +48,9 @@ def test_an_install_gives_every_checkpoint(way, repository, programs, tmp_path):
     run(*pip, "uninstall", "-y", "quota-ledger", cwd=tmp_path)
     run(*pip, "install", next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{repository.as_uri()}", cwd=tmp_path)
 
-    for recording in CHURNS + INCIDENTS:
+    # Each way of installing takes half of the recordings, since every question starts a process.
+    recordings = (CHURNS + INCIDENTS)[way == "git" :: 2]
+    for recording in recordings:
         run(programs / "ledger", "import", log_of(recording), "--db", recording, cwd=tmp_path)
         for checkpoint in expected(recording)["checkpoints"]:
             usage = run(
@@ -63,7 +65,7 @@ def test_an_install_gives_every_checkpoint(way, repository, programs, tmp_path):
                 cwd=tmp_path,
             )
             assert amounts(json.loads(usage.stdout)) == amounts(checkpoint["usage"])
-    assert "<svg" in run(programs / "ledger", "report", "-o", "html", "--db", INCIDENTS[0], cwd=tmp_path).stdout
+    assert "<svg" in run(programs / "ledger", "report", "-o", "html", "--db", recordings[-1], cwd=tmp_path).stdout
     for command in COMMANDS:
         run(programs / "ledger", command, "--help", cwd=tmp_path)
     refused = run(programs / "ledger", "usage", "--db", "postgresql://127.0.0.1:1/ledger", cwd=tmp_path, check=False)

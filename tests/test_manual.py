@@ -47,7 +47,7 @@ def test_the_examples(page, tmp_path):
 def test_the_readme_shows_the_demos_output():
     ((_, shown),) = EXAMPLE.findall(text_of("README.md"))
     done = subprocess.run([ROOT / "scripts/demo"], capture_output=True, text=True, check=True)
-    assert re.sub(r"\(\w+ ago\)", "(... ago)", done.stdout).strip() == shown.strip()
+    assert re.sub(r"(Data up to) .*(\d\d:\d\d:\d\d UTC), .*", r"\1 \2, ... ago.", done.stdout).strip() == shown.strip()
 
 
 @pytest.mark.parametrize("page", PAGES)

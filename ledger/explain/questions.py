@@ -99,7 +99,7 @@ def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
     findings = _with_cited(lately, every, refusals, quotas)
     events = stories.recent_changes(recent, quotas, findings)
     facts = _facts(recent, f"{NAMESPACES}/{recent.namespace}", confirmed, refusals, quotas, findings, events)
-    said = wording.points(facts) or [wording.standing(facts)]
+    said = wording.points(facts) or [wording.how_full(facts)]
     lister = f"kubectl -n {name} get events" if recent.books.remedy else f"ledger log -n {name} --outcome denied"
     caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `{lister}`"]
     caveats *= bool(unjudged)
@@ -120,7 +120,7 @@ def _of_quota(recent: RecentHistory, name: str, confirmed: bool) -> Iterator[Exp
         if not quotas:
             said.append(Point(f"Quota {name} is not on record as existing now."))
         elif not is_over(quotas[0].figure):
-            said.append(wording.standing(facts))
+            said.append(wording.how_full(facts))
         yield _worded(recent, facts, said)
 
 

@@ -44,7 +44,7 @@ def episode(finding: Finding) -> tuple[object, ...]:
     return finding.quota or finding.id, finding.cause, finding.until
 
 
-def standing(facts: Explanation) -> Point:
+def how_full(facts: Explanation) -> Point:
     """How the most pressing quota stands."""
     if not facts.quotas:
         return Point("The ledger knows of no quota that applies.")

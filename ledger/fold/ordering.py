@@ -90,7 +90,7 @@ class _Queue:
                 yield from (other for _, other, _ in held if other.actor == entry.actor and other.at < entry.at)
             elif not entry.version:
                 yield from self._same_clock(key, entry)
-        yield from precedence.required_by_the_books(self.state, key, entry)
+        yield from precedence.required_by_the_state(self.state, key, entry)
 
     def _same_clock(self, key: str, entry: Entry) -> Iterator[Entry]:
         """With no version to go by, a request stays behind its object's last write and admission's write for it."""

@@ -52,7 +52,7 @@ def follows_by_version(entry: Entry, late: Entry) -> bool:
     return late.resource == NAMESPACES and late.operation == entry.operation == "create"
 
 
-def required_by_the_books(state: FoldState, key: str, entry: Entry) -> Iterator[Entry]:
+def required_by_the_state(state: FoldState, key: str, entry: Entry) -> Iterator[Entry]:
     """The entries without which this one makes no sense, as the books stand."""
     if entry.outcome != "admitted":
         return

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ledger.admission.validation import LARGEST_NUMBER, check_namespace
-from ledger.library.access import Access
 from ledger.library.arguments import File, Files, Time, checked, files, given_quotas, moment, whole_number
+from ledger.library.connected import Connected
 from ledger.library.looks import LiveLook
 from ledger.quota.quotas import SHARED_KINDS
 from ledger.results import Rows, keys_of
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ledger.admission.sandbox import Sandbox
 
 
-class Admitting(Access):
+class Admitting(Connected):
     @checked
     def check(
         self,

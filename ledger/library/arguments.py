@@ -10,6 +10,7 @@ from types import UnionType
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from ledger.errors import LedgerError, excerpt
+from ledger.journal.chain import is_storable
 from ledger.quota.quotas import GivenQuotas
 from ledger.times import BEGINNING, FOREVER, from_datetime, parse_duration, parse_time
 
@@ -20,6 +21,8 @@ Files = File | Sequence[File]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# These go to the database, which can hold neither a NUL nor text that is not UTF-8.
+_NAMES = frozenset({"namespace", "quota", "resource", "name", "actor", "subject"})
 _ACCEPTED: dict[Any, type] = {int: Integral, float: Real}
 
 
@@ -32,7 +35,7 @@ def checked(method: Callable[_P, _R]) -> Callable[_P, _R]:
         for name, given in signature.bind(*args, **kwargs).arguments.items():
             parameter = signature.parameters[name]
             for value in given if parameter.kind is parameter.VAR_POSITIONAL else [given]:
-                if not _fits(value, parameter.annotation):
+                if not _fits(value, parameter.annotation) or (name in _NAMES and not is_storable(value or "")):
                     raise LedgerError(f"{name} cannot be {excerpt(value)}, of type {type(value).__name__}")
         return method(*args, **kwargs)
 

@@ -13,8 +13,8 @@ from ledger.errors import LedgerError, excerpt
 from ledger.journal.observations import OPERATIONS, OUTCOMES
 from ledger.journal.queries import run_query
 from ledger.judge.causes import CAUSES, KINDS
-from ledger.library.access import Access
 from ledger.library.arguments import Files, Time, checked, given_quotas, moment, one_of, whole_number
+from ledger.library.connected import Connected
 from ledger.library.looks import LiveLook, SnapshotLook
 from ledger.results import Result, Rows, Stream, keys_of
 from ledger.times import FOREVER, format_time
@@ -28,7 +28,7 @@ _FINDING_COLUMNS = (
 _EXPLANATION_COLUMNS = ("cluster", "namespace", "subject", "at", "answer", "advice", "complete", "confirmed")
 
 
-class Asking(Access):
+class Asking(Connected):
     def horizons(self) -> dict[str, int | None]:
         """Each cluster, and the latest time that its entries vouch for."""
         with self._reading(result := Result(), None):
@@ -153,6 +153,7 @@ class Asking(Access):
         filters: dict[str, Any] = {"namespace": namespace, "resource": resource, "name": name, "actor": actor}
         filters |= {"operation": one_of(operation, OPERATIONS, "an operation"), "since": moment(since)}
         filters |= {"outcome": one_of(outcome, OUTCOMES, "an outcome"), "until": moment(until)}
+        self._refuse_look()
         newest = whole_number(limit, FOREVER, "the limit") or None
 
         def read(stream: Stream[LogEntry]) -> Generator[LogEntry, None, None]:

@@ -4,8 +4,8 @@ from ledger.admission.webhook.reviewer import Reviewer, changes_nothing
 from ledger.admission.webhook.reviews import Answer, Review, Write, read_review, respond, write_in
 from ledger.books.statistics import Statistics, read_statistics
 from ledger.journal.clusters import SANDBOX, find_clusters
-from ledger.library.access import Access
 from ledger.library.arguments import Files, given_quotas
+from ledger.library.connected import Connected
 from ledger.quota.rules import Rules
 from ledger.recording.recorder import Recorder
 from ledger.results import Result
@@ -19,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class Backend(Access):
+class Backend(Connected):
     """For any thread."""
 
     def __init__(self, db: str, rules: Rules | None, global_quotas: Files) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Generator
 from typing import TYPE_CHECKING
 
-from ledger.library.access import Access
 from ledger.library.arguments import File, checked, path_of
+from ledger.library.connected import Connected
 
 if TYPE_CHECKING:
     from ledger.proof.checkpoints import Checkpoint
     from ledger.proof.verification import Verification
 
 
-class Proving(Access):
+class Proving(Connected):
     @checked
     def verify(
         self,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ledger.library.access import Access
 from ledger.library.arguments import File, Time, checked, files, moment, one_of
+from ledger.library.connected import Connected
 from ledger.wording import counted
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ledger.reports.what_if import WhatIf
 
 
-class Reporting(Access):
+class Reporting(Connected):
     @checked
     def report(
         self,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
 from ledger.journal.schema import REVISION
-from ledger.library.access import Access
 from ledger.library.arguments import Duration, File, Time, checked, duration, files, moment, path_of
+from ledger.library.connected import Connected
 from ledger.library.looks import Tell
 from ledger.quota.rules import Rules
 from ledger.results import Rows, keys_of
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ledger.sources.live.watching import Listed
 
 
-class Writing(Access):
+class Writing(Connected):
     @checked
     def import_files(
         self,

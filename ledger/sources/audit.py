@@ -99,28 +99,45 @@ def observe_event(event: Event) -> Observation | Ignored:
     at = from_datetime(event.stageTimestamp)
     if at < 0:  # Such as Go's zero time, which would make a log vouch for all of history.
         raise LedgerError("the event's stageTimestamp is before 1970")
-    operation, target, result = _OPERATIONS.get(event.verb), event.objectRef, event.responseStatus
-    if event.stage not in ("ResponseComplete", "Panic"):
-        return Ignored(at, EARLY_STAGES)
-    if operation is None:
-        return Ignored(at, "reads")
-    if target is None or target.subresource in _CONNECTIONS or target.apiGroup in _REVIEW_GROUPS:
-        return Ignored(at, "requests that store nothing")
-    resource, subresource = qualified(target.resource, target.apiGroup), target.subresource
-    if resource in EVENTS:
-        return Ignored(at, "Events, which no quota counts")
-    if "dryRun" in event.requestURI and _DRY_RUN.search(event.requestURI):
-        return Ignored(at, "dry runs")
-    if result is None or not result.code:
+    if reason := _why_ignored(event):
+        return Ignored(at, reason)
+    if event.responseStatus is None or not event.responseStatus.code:
         raise LedgerError("the event has no responseStatus.code")
+    write = _as_write(event, event.responseStatus.code, at)
+    detail = _read_bodies(event, event.responseStatus, write)
+    if dig(detail, "options", "dryRun"):
+        return Ignored(at, "dry runs")
+    if detail:
+        # The fold copies names from here into columns, where PostgreSQL allows no NUL.
+        write.detail = to_text(detail).replace(r"\u0000", r"\ufffd")
+    return place(write)
+
+
+def _why_ignored(event: Event) -> str | None:
+    target = event.objectRef
+    if event.stage not in ("ResponseComplete", "Panic"):
+        return EARLY_STAGES
+    if event.verb not in _OPERATIONS:
+        return "reads"
+    if target is None or target.subresource in _CONNECTIONS or target.apiGroup in _REVIEW_GROUPS:
+        return "requests that store nothing"
+    if qualified(target.resource, target.apiGroup) in EVENTS:
+        return "Events, which no quota counts"
+    return "dry runs" if "dryRun" in event.requestURI and _DRY_RUN.search(event.requestURI) else None
+
+
+def _as_write(event: Event, code: int, at: int) -> Observation:
+    """All that an event shows at level Metadata."""
+    target = event.objectRef
+    assert target is not None
+    resource, subresource = qualified(target.resource, target.apiGroup), target.subresource
     if resource == "bindings":
         resource, subresource = "pods", "binding"
     if subresource:
         operation = _SUBRESOURCE_OPERATIONS.get(subresource, "update")
-    elif result.code == 201:
-        operation = "create"
-
-    write = Observation(
+    else:
+        operation = "create" if code == 201 else _OPERATIONS[event.verb]
+    return Observation(
         WRITE,
         at,
         from_datetime(event.requestReceivedTimestamp) if event.requestReceivedTimestamp else at,
@@ -130,11 +147,15 @@ def observe_event(event: Event) -> Observation | Ignored:
         target.name,
         subresource,
         operation=operation,
-        outcome="admitted" if 200 <= result.code < 300 else "denied" if result.code == 403 else "failed",
-        code=result.code,
+        outcome="admitted" if 200 <= code < 300 else "denied" if code == 403 else "failed",
+        code=code,
         actor=event.user.username,
         client=_client(event.userAgent, event.user.extra, event.impersonatedUser),
     )
+
+
+def _read_bodies(event: Event, result: _Result, write: Observation) -> Object:
+    """Give the write its object, and return whatever else is worth keeping."""
     detail: Object = {}
     if write.outcome == "admitted":
         _read_response(event, result, write, detail)
@@ -151,14 +172,9 @@ def observe_event(event: Event) -> Observation | Ignored:
         except (msgspec.ValidationError, LedgerError):
             # A client can send anything, and its request is evidence all the same.
             detail["unreadable"] = True
-    if dig(detail, "options", "dryRun"):
-        return Ignored(at, "dry runs")
     if event.responseObject.__class__ is str or (event.annotations and event.annotations.truncated == "true"):
         detail["truncated"] = True
-    if detail:
-        # The fold copies names from here into columns, where PostgreSQL allows no NUL.
-        write.detail = to_text(detail).replace(r"\u0000", r"\ufffd")
-    return place(write)
+    return detail
 
 
 @lru_cache(maxsize=1024)

@@ -43,7 +43,7 @@ class LogReader:
         else:
             self._add(self._timeline(Unwrapped(text)), seen)
 
-    def read_letter(self, line: int, unwrapped: Unwrapped) -> None:
+    def read_unwrapped(self, line: int, unwrapped: Unwrapped) -> None:
         if unwrapped.event is None:
             self._report.skip("lines of other logs")
             return

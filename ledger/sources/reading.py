@@ -179,7 +179,7 @@ class _Reader:
             return
         if unwrapped:
             self._found_log(line)
-            self.log.read_letter(line, unwrapped)
+            self.log.read_unwrapped(line, unwrapped)
         elif keys is None:
             self._read_broken(line, b"", "it is not a JSON object")
         elif "auditID" in keys or "stageTimestamp" in keys:
@@ -201,7 +201,7 @@ class _Reader:
             return
         self._found_log(line)
         for unwrapped in contents:
-            self.log.read_letter(line, unwrapped)
+            self.log.read_unwrapped(line, unwrapped)
 
     def _found_log(self, line: int) -> None:
         # A log whose first line is cut may seem to begin with an object.

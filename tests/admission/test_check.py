@@ -125,7 +125,7 @@ def test_a_table_gives_the_reason_below_each_manifest(sandbox, ledger):
     sandbox.apply(quota({"pods": 0}))
     lines = ledger("check", "-f", "-", "--db", sandbox.db, stdin=json.dumps([service(), pod()])).stdout.splitlines()
     assert lines[:2] == ["Service/front in default: allowed", "Pod/web in default: refused"]
-    assert lines[2].startswith('  pods "web" is forbidden') and lines[-1].startswith("Horizon of cluster sandbox")
+    assert lines[2].startswith('  pods "web" is forbidden') and lines[-1].startswith("Data up to ")
 
 
 def test_an_update_keeps_what_others_added_to_the_object(check, save):

@@ -51,7 +51,8 @@ def assert_fits(ledger, db, *args):
     lines = ledger("explain", *args, "--db", db).stdout.splitlines()
     assert 3 < len(lines) <= 40
     assert max(map(len, lines)) <= 100
-    assert lines[-1].startswith("Horizon of cluster default")
+    assert lines[-1].startswith("Data up to ")
+    assert not any(word in line.lower() for line in lines for word in ("horizon", "posting", "projection"))
     return " ".join(lines)
 
 

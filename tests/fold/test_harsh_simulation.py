@@ -6,12 +6,14 @@ A failure's seed is in its test's name. LEDGER_TEST_SEEDS=200 draws more.
 import json
 import os
 import random
+from copy import deepcopy
 
 import pytest
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import read_findings
 from ledger.books.usage import read_usage
+from ledger.fold.fold import fold
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import Observation
@@ -58,9 +60,12 @@ def with_losses(events, history, draw):
 def inputs_of(events, history, draw):
     widest = draw.choice([0, 0.02, 1, 2.5])
     for log in hardships.on_servers(events, draw.sample([-widest, 0, widest], 3)):
-        seen = [observe_event(decode_event(line)) for line in hardships.as_lines(log)]
-        writes = [one for one in seen if isinstance(one, Observation)]
-        yield Input("log", START - SKEW, history.now + SKEW, writes)
+        yield as_input(log, history)
+
+
+def as_input(log, history):
+    seen = [observe_event(decode_event(line)) for line in hardships.as_lines(log)]
+    return Input("log", START - SKEW, history.now + SKEW, [one for one in seen if isinstance(one, Observation)])
 
 
 def assert_nothing_false(database, history, *, whole):
@@ -90,6 +95,24 @@ def assert_nothing_false(database, history, *, whole):
     for one in history.miscounts if whole else ():
         own = [finding for finding in findings if (finding.namespace, finding.cause) == one[:2]]
         assert any(f.since < one.until and (f.until or one.until) > one.since for f in own), one
+
+
+def test_the_fold_leaves_its_entries_as_they_were(monkeypatch):
+    """Clocks that are seconds apart make it take many of them at another time than their own."""
+    calls = []
+
+    def checked_fold(state, entries, *rest):
+        before = deepcopy(entries)
+        calls.append(fold(state, entries, *rest))
+        assert entries == before
+        return calls[-1]
+
+    monkeypatch.setattr("ledger.recording.projector.fold", checked_fold)
+    draw, history = random.Random(1), FaultyHistory(1, managed=True)
+    logs = hardships.on_servers(list(logged(history, draw)), [-2.5, 0, 2.5])
+    with Database.in_memory() as database:
+        record_calmly(database, [as_input(log, history) for log in logs])
+    assert any(calls)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

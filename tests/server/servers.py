@@ -1,6 +1,5 @@
 """`ledger serve` as a process, and what a test posts to it."""
 
-import gzip
 import http.client
 import json
 import signal
@@ -13,7 +12,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from ledger.times import format_time
-from tests.support import RECORDINGS, eventually
+from tests.support import eventually
 from tests.support.cli import start_ledger
 
 
@@ -97,11 +96,6 @@ def certificate(folder, name, signer=None):
 
 def event_list(events):
     return {"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "metadata": {}, "items": events}
-
-
-def recorded_events(recording):
-    with gzip.open(RECORDINGS / recording / "audit.log.gz") as lines:
-        return [json.loads(line) for line in lines]
 
 
 def in_posts(events, size):

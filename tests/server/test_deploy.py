@@ -13,9 +13,10 @@ from sqlalchemy import make_url
 from ledger.cli.main import main
 from ledger.journal import schema
 from ledger.journal.database import Database
-from tests.server.servers import Server, recorded_events, review
+from tests.server.servers import Server, review
 from tests.server.test_webhook import Cluster, new_pod
 from tests.support import RECORDINGS, ROOT, unavailable
+from tests.support.recordings import events_of
 
 DEPLOY = ROOT / "deploy"
 APPEND_ONLY = {"journal", "parts", "replays"}
@@ -69,7 +70,7 @@ def test_the_writer_records_and_the_auditor_reads(ledger, roles, tmp_path):
     for command in (["import", log, "--cluster", "logged"], ["replay"]):
         assert ledger(*command, "--db", writer).exit_code == 0
     with Server(tmp_path, writer, "--webhook", "enforce") as server:
-        assert server.post(recorded_events("incidents-1.30"), "posted") == 200
+        assert server.post(events_of("incidents-1.30"), "posted") == 200
         answers = [server.call("POST", "/admit/default", review(new_pod(name, cpu="2")))[1] for name in "ab"]
         assert [answer["response"]["allowed"] for answer in answers] == [True, False]
     assert ledger("retract", 1, "--cluster", "posted", "--reason", "a test", "--db", writer).exit_code == 0

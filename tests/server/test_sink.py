@@ -12,12 +12,13 @@ from ledger.recording.recorder import Recorder
 from ledger.server.routes import LARGEST_POST
 from ledger.server.sink import MOST_WAITING_POSTS
 from ledger.times import now
-from tests.server.servers import Server, certificate, created, event_list, in_posts, recorded_events
+from tests.server.servers import Server, certificate, created, event_list, in_posts
 from tests.support import RECORDINGS, eventually
 from tests.support.objects import pod, within
 from tests.support.postgres import PASSWORD
+from tests.support.recordings import events_of
 
-INCIDENTS = recorded_events("incidents-1.34")
+INCIDENTS = events_of("incidents-1.34")
 EKS_NAME = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
 
 

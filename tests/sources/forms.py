@@ -5,24 +5,17 @@ import io
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
 
 import yaml
 
 from ledger.sources.chunks import ReadSummary
 from ledger.sources.reading import InputOptions, read_input
 from ledger.times import parse_timestamp
-from tests.support import RECORDINGS
 
 CANARY = "canary-never-stored"
 START = datetime(2026, 1, 31, 3, tzinfo=UTC)
 AZURE_ID = "/SUBSCRIPTIONS/0/RESOURCEGROUPS/SHOP/PROVIDERS/MICROSOFT.CONTAINERSERVICE/MANAGEDCLUSTERS/PROD"
 GRPC_CODES = {400: 3, 422: 3, 404: 5, 403: 7, 409: 10}
-
-
-@cache
-def recorded(name="churn-managed"):
-    return [json.loads(line) for line in gzip.open(RECORDINGS / name / "audit.log.gz")]
 
 
 def stamp(second):

@@ -7,13 +7,14 @@ from ledger.journal.batches import Span
 from ledger.journal.observations import read_part
 from tests.sources import forms
 from tests.sources.forms import EXPORTS, LAYOUTS, WRAPPINGS, event, lines, log_entry, moment, read
+from tests.support.recordings import events_of
 
 
 @pytest.fixture(scope="module")
 def sample():
     """One event of each sort in the recording."""
     sort = lambda e: (e["verb"], e["level"], e["responseStatus"]["code"], e["objectRef"].get("subresource"))  # noqa: E731
-    return sorted({sort(e): e for e in forms.recorded()}.values(), key=lambda e: e["stageTimestamp"])
+    return sorted({sort(e): e for e in events_of("churn-managed")}.values(), key=lambda e: e["stageTimestamp"])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -10,6 +10,7 @@ from ledger.sources.importer import import_inputs
 from tests.sources import forms
 from tests.sources.forms import CANARY, EXPORTS, LAYOUTS, as_bytes, compact, event, lines, log_entry, stamp
 from tests.support import RECORDINGS
+from tests.support.recordings import events_of
 
 CHECKPOINTS = json.loads((RECORDINGS / "churn-managed/expected.json").read_text())["checkpoints"]
 # Each envelope and each layout once. That every pairing gives the same observations is tested without a database.
@@ -47,7 +48,7 @@ def written(ledger, *flags):
 
 @pytest.mark.parametrize("form", WHOLE_LOGS)
 def test_a_clouds_export_gives_the_figures_of_the_plain_log(ledger, here, form):
-    (here / "export").write_bytes(as_bytes(WHOLE_LOGS[form](forms.recorded())))
+    (here / "export").write_bytes(as_bytes(WHOLE_LOGS[form](events_of("churn-managed"))))
     done = ledger("import", "export")
     assert (done.exit_code, "Error" in done.stderr) == (0, False)
     assert_matches_checkpoints(ledger)
@@ -55,7 +56,7 @@ def test_a_clouds_export_gives_the_figures_of_the_plain_log(ledger, here, form):
 
 def test_rotated_files_in_a_folder_are_read_oldest_first(ledger, here):
     (here / "logs/old").mkdir(parents=True)
-    oldest, older, newest = (lines(part).encode() for part in forms.in_groups(forms.recorded(), 1700))
+    oldest, older, newest = (lines(part).encode() for part in forms.in_groups(events_of("churn-managed"), 1700))
     (here / "logs/old/audit.log.2.gz").write_bytes(gzip.compress(oldest, 1))
     (here / "logs/audit.log.1").write_bytes(older)
     (here / "logs/audit.log.0").write_bytes(newest)

@@ -16,6 +16,7 @@ from ledger.sources.reading import InputOptions, read_input
 from tests.sources import forms
 from tests.sources.forms import CANARY, EXPORTS, LAYOUTS, WRAPPINGS, as_bytes, compact, event, lines, pod, read
 from tests.support import ROOT
+from tests.support.recordings import events_of
 
 EVENTS = [event(1), event(2, "delete", code=200), event(3, "patch", code=403, requestObject=pod("p3"))]
 SNAPSHOT = {"apiVersion": "v1", "items": [pod("a"), pod("b")], "kind": "List", "metadata": {}}
@@ -69,7 +70,7 @@ def test_strange_values_never_raise(seed):
 
 def test_strange_values_never_stop_the_recorder(database_url, tmp_path):
     dice = random.Random(0)
-    events = [dice.choice(forms.recorded()) for _ in range(3000)]
+    events = [dice.choice(events_of("churn-managed")) for _ in range(3000)]
     path = tmp_path / "log"
     path.write_text(lines(with_a_strange_value(event, dice) for event in events))
     (summary,) = import_inputs(database_url, path)

@@ -30,7 +30,7 @@ _OPERATIONS = {"ADDED": "create", "MODIFIED": "update", "DELETED": "delete"}
 log = logging.getLogger(__name__)
 
 
-class Progress(NamedTuple):
+class SeenUpTo(NamedTuple):
     """Every change up to `version` has been passed on, and all those from `since` to `until` with their times.
 
     A change that waited for us to listen again bears the whole wait as its time. `since` is None while nothing is
@@ -59,8 +59,8 @@ class Follower(threading.Thread):
         self,
         api: Api,
         target: Target,
-        start: Progress,
-        deliver: Callable[["Follower", Progress, Observation | None], None],
+        start: SeenUpTo,
+        deliver: Callable[["Follower", SeenUpTo, Observation | None], None],
     ) -> None:
         super().__init__(name=f"watch {target}", daemon=True)
         self.target, self.stopping = target, threading.Event()
@@ -87,7 +87,7 @@ class Follower(threading.Thread):
         self._connected, self._failures = False, self._failures + 1
         if error.code in (404, 410):
             self._endpoint = None
-            self._advance(Progress())
+            self._advance(SeenUpTo())
         elif error.code == 403:
             self._advance(self._progress._replace(refused=True))
         if self._failures & (self._failures - 1) == 0:  # The first, second, fourth, eighth... in a row.
@@ -135,7 +135,7 @@ class Follower(threading.Thread):
         self._missed_up_to = parse_version(current)
         # A cursor from the future is another cluster's, or from before etcd was restored.
         if not 0 < parse_version(self._progress.version) <= self._missed_up_to:
-            self._advance(Progress(current, asked, asked))
+            self._advance(SeenUpTo(current, asked, asked))
 
     def _take(self, line: bytes, at: int) -> None:
         try:
@@ -155,7 +155,7 @@ class Follower(threading.Thread):
             fields = {"operation": _OPERATIONS[change.type], "outcome": "admitted"}
             observation = observe(WATCHED, at, self.target, bytes(change.object), **fields)
         except ClusterError:
-            self._advance(Progress(version))  # Step over it, and leave a gap.
+            self._advance(SeenUpTo(version))  # Step over it, and leave a gap.
             raise
         if late:
             if observation and observation.type == WATCHED and self._progress.since is not None:
@@ -167,9 +167,9 @@ class Follower(threading.Thread):
     def _wait_until_served(self) -> None:
         """Discovery vouches that there are no objects of this kind."""
         if self._progress.version or now() - self._progress.until > SILENCE:
-            self._progress = Progress()
+            self._progress = SeenUpTo()
         if self.target.resource == GLOBAL_QUOTAS:  # Most clusters never will, and no figure waits for the answer.
-            self._advance(Progress(refused=True))
+            self._advance(SeenUpTo(refused=True))
             self.stopping.wait(_SLOW_RETRY_SECONDS)
         else:
             self._vouch("", now())
@@ -177,9 +177,9 @@ class Follower(threading.Thread):
 
     def _vouch(self, version: str, at: int, observation: Observation | None = None) -> None:
         since = self._progress.since
-        self._advance(Progress(version, at if since is None else since, at), observation)
+        self._advance(SeenUpTo(version, at if since is None else since, at), observation)
 
-    def _advance(self, progress: Progress, observation: Observation | None = None) -> None:
+    def _advance(self, progress: SeenUpTo, observation: Observation | None = None) -> None:
         self._progress = progress
         self._deliver(self, progress, observation)
 

@@ -3,7 +3,7 @@
 from ledger.journal.batches import Damage
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Observation
 from ledger.quota.quotas import QUOTA_KINDS
-from ledger.sources.live.follower import SILENCE, Progress
+from ledger.sources.live.follower import SILENCE, SeenUpTo
 from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by
 from ledger.sources.live.listing import Listing
 from ledger.times import FOREVER, MINUTE, SECOND
@@ -19,15 +19,15 @@ def cursor_name(target: Target) -> str:
     return f"watch/{target.namespace or '*'}/{target.resource}"
 
 
-def resume(cursor: str) -> Progress:
+def resume(cursor: str) -> SeenUpTo:
     """A cursor is a version, then the time up to which the kind was vouched for, if it was."""
     version, _, until = cursor.partition(" ")
-    return Progress(version, int(until), int(until)) if until else Progress(version)
+    return SeenUpTo(version, int(until), int(until)) if until else SeenUpTo(version)
 
 
 class Track:
     def __init__(self, target: Target, started: int) -> None:
-        self.target, self.progress, self._started = target, Progress(), started
+        self.target, self.progress, self._started = target, SeenUpTo(), started
         self._vouched_until = 0
         # A stretch is a period without a gap. Each needs a listing to be of use, and the horizon waits a little for it.
         self._first_listed = FOREVER
@@ -45,7 +45,7 @@ class Track:
         # For a kind of quota: what each one counts, by uid.
         self.counted: dict[str, frozenset[Target]] = {}
 
-    def advance(self, progress: Progress, change: Observation | None, at: int) -> None:
+    def advance(self, progress: SeenUpTo, change: Observation | None, at: int) -> None:
         if progress.since != self.progress.since:
             if self._first_listed != FOREVER:
                 self._unlisted_since = at

@@ -14,7 +14,7 @@ from ledger.quota.objects import QUOTAS
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.recording.batch import Batch
 from ledger.sources.live.api import Api, ClusterError
-from ledger.sources.live.follower import BRIEF, SILENCE, Follower, Progress
+from ledger.sources.live.follower import BRIEF, SILENCE, Follower, SeenUpTo
 from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by, locate, standard_targets, targets_for
 from ledger.sources.live.listing import Listing, list_target, spans_of
 from ledger.sources.live.track import Track, cursor_name, resume
@@ -89,10 +89,10 @@ class Watcher:
             if not follower.is_alive():
                 raise LedgerError(f"the watch of {target} ended on an unexpected error")
 
-    def _deliver(self, follower: Follower, progress: Progress, change: Observation | None) -> None:
+    def _deliver(self, follower: Follower, progress: SeenUpTo, change: Observation | None) -> None:
         self._inbox.put(partial(self._on_progress, follower, progress, change))
 
-    def _on_progress(self, follower: Follower, progress: Progress, change: Observation | None) -> None:
+    def _on_progress(self, follower: Follower, progress: SeenUpTo, change: Observation | None) -> None:
         if self._followers.get(follower.target) is follower:
             self._tracks[follower.target].advance(progress, change, now())
             if change is not None:
@@ -119,7 +119,7 @@ class Watcher:
         """The kinds begin together, or each would leave a gap of the milliseconds by which it trailed the first."""
         if not self._begun:
             tracks, at = self._tracks.values(), now()
-            self._begun = at > self._created + BRIEF or all(track.progress != Progress() for track in tracks)
+            self._begun = at > self._created + BRIEF or all(track.progress != SeenUpTo() for track in tracks)
             for track in tracks if self._begun else ():
                 track.begin_at(at)
         return self._begun

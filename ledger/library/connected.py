@@ -21,7 +21,7 @@ from ledger.times import format_time
 _QUIET_SECONDS = 2
 
 
-class Access:
+class Connected:
     @checked
     def __init__(
         self,
