@@ -60,6 +60,13 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def test_the_contributors_pages_name_only_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", text_of("docs/design.md") + text_of("docs/contributing.md"))
+    files = [path.as_posix() for folder in ("ledger", "tests") for path in (ROOT / folder).rglob("*.py")]
+    assert len(named) > 20
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def test_the_json_keys_are_the_documented_ones(tmp_path):
     succeed(tmp_path / "l.db", "import", log_of("incidents-1.30"))
     documented = re.findall(r"^\| `(\w+)` \| (`.*`) \|$", text_of("docs/interface.md"), re.M)

@@ -26,7 +26,7 @@ COMMANDS = {
     "delete": "Record deletes in the sandbox.",
     "report": "Write a compliance report for a period.",
     "what-if": "Run a proposed quota over the recorded history.",
-    "replay": "Rebuild the projections, and show what changed.",
+    "replay": "Count everything again, and show what changed.",
     "retract": "Undo a mistaken import, erasing nothing.",
     "verify": "Prove that nothing was altered.",
     "checkpoint": "Write each chain's head, to be kept elsewhere.",

@@ -18,7 +18,7 @@ from ledger.terminal.replays import show_replays
 @click.option("--dry-run", is_flag=True, help="Show what would change, and keep nothing.")
 @options.output()
 def command(db: str, rules: Rules | None, output: str, **asked: Any) -> None:
-    """Rebuild the projections from the entries alone, and show what changed.
+    """Count everything again from the entries alone, and show what changed.
 
     Later imports use the same rules. Without --rules, each cluster keeps its own.
 

@@ -14,7 +14,7 @@ from ledger.terminal.output import say
 @options.cluster
 @options.rules
 def command(batch: int, reason: str, db: str, cluster: str | None, rules: Rules | None) -> None:
-    """Append an entry that makes the fold ignore a mistaken import. Nothing is erased.
+    """Undo a mistaken import, with one more entry. Nothing is erased.
 
     `import` prints each BATCH's number, and the view `batches` lists them.
 
