@@ -1,6 +1,7 @@
 """A plain install, outside the checkout, does the whole job."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,9 @@ from tests.support.recordings import CHURNS, INCIDENTS, amounts, expected, log_o
 
 
 def run(*command, cwd, check=True):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    # Only what is imported gets compiled, and only once. Compiling all of the Kubernetes client would take a minute.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -46,7 +49,13 @@ def test_an_install_gives_the_checkpoints(way, repository, programs, tmp_path):
         # `build` makes the wheel from the source archive, so that is tested too.
         run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=repository)
     run(*pip, "uninstall", "-y", "quota-ledger", cwd=tmp_path)
-    run(*pip, "install", next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{repository.as_uri()}", cwd=tmp_path)
+    run(
+        *pip,
+        "install",
+        "--no-compile",
+        next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{repository.as_uri()}",
+        cwd=tmp_path,
+    )
 
     # Each way of installing takes half of the recordings, since every question starts a process.
     recordings = (CHURNS + INCIDENTS)[way == "git" :: 2]

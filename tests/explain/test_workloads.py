@@ -145,7 +145,9 @@ def test_an_autoscalers_scale_leads_back_to_whoever_set_it_up(explained):
 
 def test_a_jobs_pod_leads_back_through_its_cron_job(explained):
     (holder,) = explained("-n", "schedule")["quotas"][0]["holders"]
-    assert holder["origin"]["through"] == ["job/nightly-1", "cronjob/nightly"]
+    assert (holder["subject"], holder["objects"]) == ("cronjob/nightly", 1)
+    pods = [event for event in explained("-n", "schedule", "job/nightly-1")["events"] if event["postings"]]
+    assert {tuple(event["origin"]["through"]) for event in pods} == {("job/nightly-1", "cronjob/nightly")}
     assert (holder["origin"]["actor"]["username"], holder["origin"]["actor"]["impersonated_user"]) == ("admin", "bot")
     assert "holds requests.cpu 2 of 4" in explained("-n", "schedule", "cj/nightly")["answer"]
 

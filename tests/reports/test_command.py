@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from ledger.reports.rows import SECTIONS
+from ledger.results import keys_of
 from ledger.times import DAY, now
 from tests.reports.story import Story, at, pick, rows
 from tests.support.objects import pod, quota, within
@@ -17,7 +18,7 @@ def test_json_is_one_array_that_leads_with_the_verdict(ledger, incidents):
     done = ledger("report", "--db", incidents, "-o", "json")
     assert done.exit_code == 0
     assert pick(done.json[0], "section verdict exceeded held unknown") == ("summary", "exceeded", 2, 6, 0)
-    assert all(list(row) == ["section", *SECTIONS[row["section"]]] for row in done.json)
+    assert all(list(row) == ["section", *keys_of(SECTIONS[row["section"]])] for row in done.json)
     (head,) = ledger(
         "sql", "--db", incidents, "-o", "json", "SELECT * FROM entries ORDER BY position DESC LIMIT 1"
     ).json
@@ -28,7 +29,10 @@ def test_json_is_one_array_that_leads_with_the_verdict(ledger, incidents):
 def test_csv_and_the_table_give_one_section(ledger, incidents, section):
     flags = ("--section", section) if section else ()
     header, *lines = csv.reader(io.StringIO(ledger("report", "--db", incidents, "-o", "csv", *flags).stdout))
-    assert (tuple(header), len(lines)) == (SECTIONS[section or "quotas"], len(rows(incidents, section or "quotas")))
+    assert (tuple(header), len(lines)) == (
+        keys_of(SECTIONS[section or "quotas"]),
+        len(rows(incidents, section or "quotas")),
+    )
     table = ledger("report", "--db", incidents, *flags).stdout
     assert table.startswith("2 of 8 quotas went over") == (section in (None, "summary"))
     assert ("Chargeback:" in table) == (section in (None, "chargeback"))

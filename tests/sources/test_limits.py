@@ -69,8 +69,8 @@ def test_strange_values_never_raise(seed):
 
 
 def test_strange_values_never_stop_the_recorder(database_url, tmp_path):
-    dice = random.Random(0)
-    events = [dice.choice(events_of("churn-managed")) for _ in range(3000)]
+    dice, recorded = random.Random(0), events_of("churn-managed")
+    events = [dice.choice(recorded) for _ in range(3000)]
     path = tmp_path / "log"
     path.write_text(lines(with_a_strange_value(event, dice) for event in events))
     (summary,) = import_inputs(database_url, path)
@@ -105,11 +105,11 @@ CAPPED = """
 import io, itertools, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-from ledger.sources.reading import Request, read_input
+from ledger.sources.reading import InputOptions, read_input
 for head, filler, mebibytes, tail in eval(sys.stdin.read()):
     blocks = itertools.chain([head], itertools.repeat(filler * ((1 << 18) // len(filler)), 4 * mebibytes), [tail])
     stream = type("Endless", (io.BytesIO,), {"read": lambda self, size: next(blocks, b"")})()
-    *parcels, report = read_input(stream, Request("in"))
+    *parcels, report = read_input(stream, InputOptions("in"))
     print([write.name for parcel in parcels for write in parcel.observations], report.problems[0])
 """
 
