@@ -113,14 +113,20 @@ def plain(value: Any) -> Any:
     """As JSON has it: a record as an object, and quantities and times as text."""
     if type(value) in _SCALARS:
         return value
+    if isinstance(value, list):
+        return [item if type(item) in _SCALARS else plain(item) for item in value]
     if isinstance(value, Quantity):
         return str(value)
     if isinstance(value, dict):
         return {key: plain(inner) for key, inner in value.items()}
     kind: type = type(value)
-    if spellings := _spellings(kind):
-        return {key: None if (inner := getattr(value, key)) is None else spell(inner) for key, spell in spellings}
-    return [plain(item) for item in value]
+    keys, times = _layout(kind)
+    if not keys:
+        return [plain(item) for item in value]
+    record = {key: inner if type(inner := getattr(value, key)) in _SCALARS else plain(inner) for key in keys}
+    for key in times:
+        record[key] = None if record[key] is None else format_time(record[key])
+    return record
 
 
 def keys_of(kind: Any) -> tuple[str, ...]:
@@ -130,9 +136,10 @@ def keys_of(kind: Any) -> tuple[str, ...]:
 
 
 @cache
-def _spellings(kind: Any) -> list[tuple[str, Callable[[Any], Any]]]:
-    hints = get_type_hints(kind, include_extras=True)
-    return [(key, format_time if hints.get(key) in (Moment, Moment | None) else plain) for key in keys_of(kind)]
+def _layout(kind: Any) -> tuple[tuple[str, ...], list[str]]:
+    """A record's keys, and those of them that are times."""
+    hints, keys = get_type_hints(kind, include_extras=True), keys_of(kind)
+    return keys, [key for key in keys if hints.get(key) in (Moment, Moment | None)]
 
 
 def as_cell(value: Any, absent: str) -> str:

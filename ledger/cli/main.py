@@ -51,6 +51,7 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        collect_rarely()  # Before the subcommand's imports, which are most of a short command's time.
         # Left to click, most of these would exit 1, which means "the answer is no".
         try:
             return super().invoke(ctx)
@@ -74,4 +75,3 @@ def main() -> None:
     Example:
       ledger import audit.log && ledger findings
     """
-    collect_rarely()

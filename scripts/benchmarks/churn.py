@@ -26,7 +26,7 @@ def measure(scratch: Path, sizes: list[int]) -> None:
         for name, cost in (("`import` into SQLite", imported), ("`replay`", replayed)):
             report(
                 f"{name}, {size}",
-                f"{jq.seconds / cost.seconds:.2f} times jq",
+                f"{jq.seconds / cost.seconds:.2f} times as fast as jq",
                 f"{cost.seconds:.1f} s; jq {jq.seconds:.1f} s",
             )
         report(
@@ -39,7 +39,11 @@ def measure(scratch: Path, sizes: list[int]) -> None:
         check(db, copies)
         with shared_server() as server, fresh_database(server) as url:
             seconds = run(*LEDGER, "import", log, "--db", url).seconds
-            report(f"`import` into PostgreSQL, {size}", f"{jq.seconds / seconds:.2f} times jq", f"{seconds:.1f} s")
+            report(
+                f"`import` into PostgreSQL, {size}",
+                f"{jq.seconds / seconds:.2f} times as fast as jq",
+                f"{seconds:.1f} s",
+            )
             check(url, copies)
         per_event.append(imported.seconds / events)
         log.unlink()
