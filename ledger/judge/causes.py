@@ -23,7 +23,10 @@ RESIZE = "resize"
 
 
 class UnreportedChange(NamedTuple):
-    """A change to what an object holds, which a quota's status did not follow. With no entry, time alone made it."""
+    """A change to what an object holds, which a quota's status did not follow. With no entry, time alone made it.
+
+    `lowered` says that this is the part of the change which took something away, so that Kubernetes' count is too high.
+    """
 
     at: int
     old: Charge | None

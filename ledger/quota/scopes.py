@@ -23,7 +23,10 @@ Predicate = tuple[Requirement, ...]
 
 
 class Scope(NamedTuple):
-    """`of` says whether an object is in the scope or, for one that `takes_values`, lists the object's values."""
+    """`of` says whether an object is in the scope or, for one that `takes_values`, lists the object's values.
+
+    With `changes_on_update`, an update that was logged without its body may have moved an object in or out.
+    """
 
     resource: str
     of: Callable[[Object], Any]
