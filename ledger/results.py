@@ -95,12 +95,6 @@ class Stream(Result, Generic[_T]):
         self.count += 1
         return row
 
-    def collect(self) -> Rows[_T]:
-        rows = Rows[_T]()
-        rows += self
-        rows.columns, rows.warnings, rows.notes, rows.horizons = self.columns, self.warnings, self.notes, self.horizons
-        return rows
-
     def close(self) -> None:
         """End its transaction before the last row has been read."""
         self._rows.close()

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from unittest.mock import Mock
 
 import pytest
+import yaml
 
 import ledger
 from ledger.cli.main import COMMANDS
@@ -65,7 +66,7 @@ def test_every_command_has_a_documented_method_behind_it(command, monkeypatch):
         (["findings", "--kind", "stale-charge"], lambda books: books.findings(kind="stale-charge")),
         (["explain", "-n", "batch", "pod/test-pod"], lambda books: books.explain("pod/test-pod", namespace="batch")),
         (["log", "--outcome", "denied"], lambda books: books.log(outcome="denied")),
-        (["sql", "SELECT * FROM usage"], lambda books: books.sql("SELECT * FROM usage")),
+        (["sql", "SELECT * FROM usage"], lambda books: books.stream_sql("SELECT * FROM usage")),
         (["check", "-f", "quota.yaml", "-n", "ml"], lambda books: books.check("quota.yaml", namespace="ml")),
         (["report", "--price", "cpu=2"], lambda books: books.report(prices=["cpu=2"])),
         (["what-if", "-f", "quota.yaml"], lambda books: books.what_if("quota.yaml")),
@@ -104,7 +105,8 @@ def test_a_date_is_its_start_in_utc(books):
         ("findings", {"until": float("nan")}, "not a time"),
         ("findings", {"kind": "stale"}, "give one of double-charge"),
         ("usage", {"at": True}, "at cannot be"),
-        ("usage", {"at": 10**30}, "not a time"),
+        ("usage", {"global_quotas": "a\0b"}, "global_quotas cannot be"),
+        ("replay", {"dry_run": "no"}, "dry_run cannot be"),
         ("usage", {"namespace": ["ml"]}, "namespace cannot be"),
         ("usage", {"namespace": "m\udcffl"}, "namespace cannot be"),
         ("log", {"outcome": "refused"}, "give one of admitted"),
@@ -122,6 +124,17 @@ def test_a_date_is_its_start_in_utc(books):
 def test_a_bad_argument_is_an_error_and_no_empty_answer(books, method, arguments, cause):
     with pytest.raises(ledger.LedgerError, match=cause):
         getattr(books, method)(**arguments)
+
+
+def test_what_programs_could_do_with_the_first_library(books):
+    assert books.findings(until=float("inf")) == books.findings(until=2**63 - 1) == books.findings() != []
+    assert yaml.safe_dump(books.sql("SELECT 1 AS a")) == "- a: 1\n"
+
+
+def test_a_snapshot_is_counted_by_the_given_rules():
+    free = ledger.DEFAULT.derive("free", 1, cost=lambda resource, obj: {})
+    figures = ledger.Ledger.snapshot(snapshot_of("churn"), rules=free).usage(namespace="team-a", quota="any-priority")
+    assert [str(figure.used) for figure in figures] == ["0"]
 
 
 def test_a_result_carries_its_own_warnings(books, tmp_path):

@@ -50,7 +50,11 @@ def _fits(value: object, hint: Any) -> bool:
         return isinstance(value, list | tuple) and all(_fits(item, *get_args(hint)) for item in value)
     if origin in _ACCEPTED:
         return isinstance(value, _ACCEPTED[origin]) and not isinstance(value, bool)
-    return origin in (bool, inspect.Parameter.empty) or isinstance(value, origin)
+    if origin is bool:
+        return not isinstance(value, str)  # "no" is true.
+    if isinstance(value, str | os.PathLike) and "\0" in str(value):
+        return False
+    return origin is inspect.Parameter.empty or isinstance(value, origin)
 
 
 def moment(time: Time) -> int | None:
@@ -59,9 +63,9 @@ def moment(time: Time) -> int | None:
         return from_datetime(time) if isinstance(time, datetime) else parse_time(time.isoformat())
     if isinstance(time, str):
         return parse_time(time)
-    if time is not None and not BEGINNING <= time <= FOREVER:
+    if time != time:
         raise LedgerError(f"{excerpt(time)} is not a time in microseconds since 1970")
-    return None if time is None else int(time)
+    return None if time is None else int(max(BEGINNING, min(time, FOREVER)))
 
 
 def duration(length: Duration) -> int | None:

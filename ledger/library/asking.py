@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
 from ledger.books.blind_spots import blind_spots
@@ -47,8 +47,8 @@ class Asking(Connected):
         self._refuse_history(at=at)
         rows, at, given = Rows[Figure](keys_of(Figure)), moment(at), given_quotas(global_quotas)
         with self._reading(rows, cluster, at=at, given=given, within=namespace) as clusters:
-            for read in (read_usage, read_shared_usage):
-                rows += [f for books in clusters for f in read(books, namespace, at) if quota in (None, f.quota)]
+            for books, read in product(clusters, (read_usage, read_shared_usage)):
+                rows += [figure for figure in read(books, namespace, at) if quota in (None, figure.quota)]
         if self._look:
             rows[:] = [figure if figure.complete else replace(figure, remedy=self._look.remedy) for figure in rows]
         if not rows:
@@ -166,13 +166,13 @@ class Asking(Connected):
 
         return Stream(read, keys_of(LogEntry))
 
-    def sql(self, query: str) -> Rows[dict[str, Any]]:
-        """One query, which can't write."""
-        return self.stream_sql(query).collect()
+    def sql(self, query: str) -> list[dict[str, Any]]:
+        """One query, which can't write. The list is a plain one, which any serialiser takes."""
+        return list(self.stream_sql(query))
 
     @checked
     def stream_sql(self, query: str) -> Stream[dict[str, Any]]:
-        """The same, for an answer that is too long to hold in memory."""
+        """The same as a result, which is read a row at a time."""
 
         def read(stream: Stream[dict[str, Any]]) -> Generator[dict[str, Any], None, None]:
             database = self._database()

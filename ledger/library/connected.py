@@ -50,7 +50,7 @@ class Connected:
     ) -> Self:
         """With no database: each question lists the cluster as it is now."""
         books = cls(rules=rules, progress=progress, lazy=True)
-        books._look = LiveLook(path_of(kubeconfig), context, duration(settle))
+        books._look = LiveLook(path_of(kubeconfig), context, duration(settle), rules)
         return books
 
     @classmethod
@@ -58,7 +58,7 @@ class Connected:
     def snapshot(cls, path: File, *, rules: Rules | None = None) -> Self:
         """With no database: each question reads the output of `kubectl get -o json`."""
         books = cls(rules=rules, lazy=True)
-        books._look = SnapshotLook(os.fspath(path))
+        books._look = SnapshotLook(os.fspath(path), rules)
         return books
 
     def __enter__(self) -> Self:

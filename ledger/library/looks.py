@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from ledger.errors import LedgerError
 from ledger.journal.database import Database
+from ledger.quota.rules import Rules
 
 Tell = Callable[[str], None]
 
@@ -19,6 +20,7 @@ class LiveLook:
     kubeconfig: str | None
     context: str | None
     settle: int | None
+    rules: Rules | None
 
     def default_namespace(self) -> str:
         """Where kubectl would put a manifest that names none."""
@@ -34,7 +36,9 @@ class LiveLook:
         from ledger.sources.live.one_look import look_at_cluster
 
         api = Api(self.kubeconfig, self.context)
-        return look_at_cluster(api, cluster or api.cluster, namespace, tell, warn, confirm=confirm, settle=self.settle)
+        return look_at_cluster(
+            api, cluster or api.cluster, namespace, tell, warn, confirm=confirm, settle=self.settle, rules=self.rules
+        )
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,14 @@ class SnapshotLook:
     remedy: ClassVar = "Use --live, or a snapshot of the quotas and every kind that they count."
 
     path: str
+    rules: Rules | None
 
     @contextmanager
     def take(self, cluster: str | None, *_: object, confirm: bool) -> Iterator[Database]:
         from ledger.sources.importer import import_inputs
 
         with Database.in_memory() as database:
-            for summary in import_inputs(database, self.path, cluster=cluster, settle=0):
+            for summary in import_inputs(database, self.path, cluster=cluster, rules=self.rules, settle=0):
                 if summary.problems:
                     raise LedgerError(summary.problems[0])
                 if any(batch.source != "snapshot" for batch in summary.batches):

@@ -106,7 +106,9 @@ class Writing(Connected):
         self._refuse_look()
         rows, rules, progress = Rows[Replay](keys_of(Replay)), rules or self._rules, self._counting("Replaying")
         with ExitStack() as stack:
-            database = self._opened or stack.enter_context(Database(self._location, to_replay=True))
+            database = self._opened or stack.enter_context(
+                Database(self._location, create=self._create, to_replay=True)
+            )
             rows += replay(database, cluster, rules, settle=duration(settle), dry_run=dry_run, progress=progress)
         self._rules = self._rules if dry_run else rules
         rows.notes += ["The ledger has no entries to replay."] * (not rows)

@@ -13,6 +13,7 @@ from ledger.journal.clusters import DEFAULT_SETTLE, cluster_for_writing, find_cl
 from ledger.journal.database import Database
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import parse_quantity
+from ledger.quota.rules import Rules
 from ledger.recording.recorder import Recorder
 from ledger.sources.live.api import Api
 from ledger.sources.live.survey import Note, Survey, choose_scope, survey
@@ -41,6 +42,7 @@ def look_at_cluster(
     *,
     confirm: bool,
     settle: int | None = None,
+    rules: Rules | None = None,
 ) -> Iterator[Database]:
     """Each difference between the two counts is a finding. With `confirm`, only if it outlasts the settling time."""
     scope = choose_scope(api, namespace, warn)
@@ -48,7 +50,7 @@ def look_at_cluster(
     first = survey(api, scope)
     for warning in first.warnings():
         warn(warning)
-    with _recorded(first, cluster) as database:
+    with _recorded(first, cluster, rules) as database:
         suspects = set(_differences(database).values()) if confirm and settle else set()
         if not suspects:
             yield database
@@ -59,12 +61,12 @@ def look_at_cluster(
     second = survey(api, scope)
     if lost := second.counted & (second.failures.keys() - first.failures.keys()):
         raise LedgerError(f"the second look failed: {second.failures[lost.pop()]}")
-    with _recorded(second, cluster) as database:
+    with _recorded(second, cluster, rules) as database:
         found = _differences(database)
         standing = suspects.intersection(found.values())
         rewritten = {quota[:2] for quota in _quota_versions(first) ^ _quota_versions(second)}
         busy = {difference for difference in standing if difference[:2] in rewritten}
-        standing -= busy - _outlasting(api, busy)
+        standing -= busy - _outlasting(api, busy, rules)
         _keep_findings(database, [id_ for id_, difference in found.items() if difference in standing], first.at)
         if passed := quotas - len({difference[:2] for difference in standing}):
             note(f"In {passed} of them the difference changed or went, so it is no finding.")
@@ -72,9 +74,9 @@ def look_at_cluster(
 
 
 @contextmanager
-def _recorded(look: Survey, cluster: str | None) -> Iterator[Database]:
+def _recorded(look: Survey, cluster: str | None, rules: Rules | None) -> Iterator[Database]:
     with Database.in_memory() as database:
-        recorder = Recorder(database, cluster_for_writing(database, cluster), settle=0)
+        recorder = Recorder(database, cluster_for_writing(database, cluster), rules, settle=0)
         with recorder.batch("watch", "one look") as batch:
             look.record(batch)
         yield database
@@ -100,13 +102,13 @@ def _quota_versions(look: Survey) -> set[tuple[str, str, int]]:
     return {(quota.namespace, quota.name, quota.version) for quota in quotas}
 
 
-def _outlasting(api: Api, differences: set[_Difference]) -> set[_Difference]:
+def _outlasting(api: Api, differences: set[_Difference], rules: Rules | None) -> set[_Difference]:
     """Those that are the same in each of several quick looks, spaced so as not to fall in step with a workload."""
     for _ in range(_EXTRA_LOOKS_WHEN_BUSY):
         seen: set[_Difference] = set()
         for namespace in {difference.namespace for difference in differences}:
             time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
-            with _recorded(survey(api, namespace, counts_only=True), None) as database:
+            with _recorded(survey(api, namespace, counts_only=True), None, rules) as database:
                 seen.update(_differences(database).values())
         differences = differences & seen
     return differences
