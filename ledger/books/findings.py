@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from string import Template
 
 import msgspec
 
@@ -60,12 +61,10 @@ def read_findings(
 
 
 def _finding(books: ClusterBooks, row: StoredFinding) -> Finding:
-    cause = causes.BREACH if row.kind == causes.LIMIT_RANGE_BREACH else causes.CAUSES[row.cause]
     amounts, evidence, subjects, reasons = map(
         msgspec.json.decode, (row.amounts, row.evidence, row.subjects, row.reasons)
     )
-    confirmed = bool(row.confirmed)
-    advice = cause.advice.format(namespace=shlex.quote(row.namespace), quota=shlex.quote(row.quota))
+    cause, confirmed = describe_cause(row.kind, row.cause, amounts), bool(row.confirmed)
     return Finding(
         row.id,
         books.cluster.name,
@@ -81,9 +80,29 @@ def _finding(books: ClusterBooks, row: StoredFinding) -> Finding:
         subjects,
         f"{_what_happened(row, amounts, subjects, reasons)}: {cause.what if confirmed else UNCONFIRMED}.",
         cause.upstream,
-        advice if confirmed else _how_to_find_out(books, row),
+        _advice(cause, row) if confirmed else _how_to_find_out(books, row),
         confirmed,
     )
+
+
+def describe_cause(kind: str, name: str, amounts: dict[str, dict[str, str]]) -> causes.Cause:
+    if kind == causes.LIMIT_RANGE_BREACH:
+        return causes.BREACH
+    if name == causes.FREE_REQUEST and all(figures["requested"] == "0" for figures in amounts.values()):
+        return causes.ZERO_REQUEST
+    if name == causes.UNKNOWN and kind == causes.OVER_ADMISSION:
+        return causes.CAUSES[name]._replace(what="no entry shows why")
+    return causes.CAUSES[name]
+
+
+def _advice(cause: causes.Cause, row: StoredFinding) -> str:
+    steps = [cause.advice]
+    if row.kind == causes.OVER_ADMISSION:
+        steps.insert(0, "What was admitted stays until it is deleted.")
+    elif cause.recount_helps:
+        steps.append(f"While the count is wrong, force a recount with {causes.RECOUNT}")
+    advice = Template(" ".join(filter(None, steps)))
+    return advice.substitute(namespace=shlex.quote(row.namespace), quota=shlex.quote(row.quota))
 
 
 def _how_to_find_out(books: ClusterBooks, row: StoredFinding) -> str:
@@ -102,12 +121,16 @@ def _what_happened(
     if kind == causes.LIMIT_RANGE_BREACH:
         return f"Kubernetes let {subjects[0]} be resized outside {subjects[1]} ({'; '.join(reasons)})"
     if kind == causes.WRONGFUL_DENIAL:
-        return f"Quota {quota} refused {who}{times}, though there was room"
+        return f"Quota {quota} refused {who}{times}, though {why_it_fitted(row.cause)}"
     if kind == causes.OVER_ADMISSION:
         return f"Quota {quota} admitted {who}, though there was no room"
     if not row.confirmed:
         return f"Kubernetes counted quota {quota} otherwise than the ledger ({', '.join(differences(amounts, False))})"
     return f"Kubernetes counted quota {quota} wrongly ({', '.join(differences(amounts, True))})"
+
+
+def why_it_fitted(cause: str) -> str:
+    return "it needed no room" if cause == causes.FREE_REQUEST else "there was room"
 
 
 def differences(amounts: dict[str, dict[str, str]], confirmed: bool) -> list[str]:

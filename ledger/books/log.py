@@ -90,5 +90,5 @@ def _listed(cluster: str, entry: Entry) -> LogEntry:
         msgspec.json.decode(entry.new_scopes or "null"),
         entry.type,
         entry.batch,
-        read_part(entry.detail).get("message") if entry.outcome == "denied" else None,
+        read_part(entry.detail).get("message") if entry.outcome in ("denied", "failed") else None,
     )

@@ -25,10 +25,18 @@ class StatusSeen(msgspec.Struct, gc=False):
 
 
 class RequestFailed(msgspec.Struct, gc=False):
-    """`refusal` is None unless a quota or a LimitRange turned it down."""
+    """`refusal` is None unless a quota or a LimitRange turned it down. An update may be seen to raise nothing."""
 
     at: int
     refusal: Refusal | None
+    entry: Entry
+    raises_nothing: bool = False
+
+
+class StatusConflict(msgspec.Struct, gc=False):
+    """A write of a quota's status failed, because another had come first."""
+
+    at: int
     entry: Entry
 
 
@@ -54,5 +62,5 @@ class AllKnown(msgspec.Struct, gc=False):
     resources: tuple[str, ...]
 
 
-EntryEffect = Recharged | StatusSeen | RequestFailed | PodResized
+EntryEffect = Recharged | StatusSeen | RequestFailed | StatusConflict | PodResized
 Effect = EntryEffect | DoubtChanged | AllKnown

@@ -8,11 +8,12 @@ from ledger.fold import collection_deletes
 from ledger.fold.bodiless import apply_bodiless, is_whole
 from ledger.fold.charges import NO_SCOPES
 from ledger.fold.cost_context import note_device_classes
-from ledger.fold.effects import EntryEffect, RequestFailed, StatusSeen
+from ledger.fold.effects import EntryEffect, StatusSeen
+from ledger.fold.failures import apply_failure
 from ledger.fold.listings import apply_listing, open_namespace
 from ledger.fold.ordering import in_true_order
-from ledger.fold.state import Denial, FoldState, Past, ScopeTags
-from ledger.fold.twins import has_better_twin, is_outranked
+from ledger.fold.state import FoldState, Past, ScopeTags
+from ledger.fold.twins import has_better_twin
 from ledger.fold.versions import version_in
 from ledger.fold.whole import apply_whole
 from ledger.journal.observations import (
@@ -26,10 +27,9 @@ from ledger.journal.observations import (
     Entry,
     read_part,
 )
-from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS, controller_of
-from ledger.quota.refusals import OTHER, parse_refusal
+from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS
 from ledger.quota.scopes import SCOPED_RESOURCES
-from ledger.times import CLOCK_SKEW, FOREVER, MINUTE
+from ledger.times import CLOCK_SKEW, FOREVER
 
 _RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
 # Entries of one moment that have no version to order them come last, in the order of an object's life.
@@ -98,7 +98,7 @@ def _apply(state: FoldState, key: str, entry: Entry) -> ScopeTags:
         apply_listing(state, entry)
         return state.scopes
     if entry.outcome in ("denied", "failed"):
-        _refuse(state, key, entry)
+        apply_failure(state, key, entry)
     elif entry.namespace == EVERY_NAMESPACE:
         if entry.resource == DEVICE_CLASSES:
             note_device_classes(state, entry)
@@ -196,33 +196,3 @@ def _hoist(state: FoldState, key: str, later: Entry, at: int) -> None:
                 effect.entry = later
         state.hoisted.add(later.position)
     state.revised.append((at, later.at + 1))
-
-
-def _refuse(state: FoldState, key: str, entry: Entry) -> None:
-    charge, logged_at = state.charges.get(key), state.delayed.get(entry.position, entry.at)
-    state.scopes.old = state.scopes.new = (
-        NO_SCOPES if entry.operation == "create" else charge.terms.scopes if charge else ""
-    )
-    if entry.subresource == "status" and entry.outcome == "failed":
-        return
-    if entry.type == REFUSAL:
-        # A controller's Event repeats what an audit log, where there is one, has already shown.
-        since = entry.at - MINUTE
-        if state.unstored.last_denial >= since or state.past.denied_since(since):
-            return
-    elif entry.source_id and is_outranked(entry, state.nearby(logged_at, logged_at)):
-        return
-    detail = read_part(entry.detail)
-    if "collection" in detail and entry.code >= 500:
-        collection_deletes.doubt_collection(state, entry.resource, entry)
-    refusal = parse_refusal(detail["message"]) if "message" in detail else None
-    state.effects.append(RequestFailed(entry.at, refusal, entry))
-    if entry.outcome == "denied":
-        if entry.type == WRITE and refusal:
-            state.unstored.last_denial = max(state.unstored.last_denial, logged_at)
-        workload = controller_of(read_part(entry.metadata)) or (charge.terms.owner if charge else "")
-        state.unstored.denials.append(Denial(
-            logged_at, entry.position, entry.type, entry.resource, entry.name, entry.operation, workload, entry.actor,
-            refusal.reason if refusal else OTHER, refusal.quota or "" if refusal else "",
-            detail.get("message", "").replace("\0", ""),
-        ))  # fmt: skip

@@ -80,6 +80,7 @@ class Body(msgspec.Struct, gc=False):
     status: msgspec.Raw = msgspec.Raw()
     items: msgspec.Raw = msgspec.Raw()
     rows: msgspec.Raw = msgspec.Raw()
+    message: msgspec.Raw = msgspec.Raw()
     value: msgspec.Raw = msgspec.Raw()
     globalDefault: msgspec.Raw = msgspec.Raw()
     overhead: msgspec.Raw = msgspec.Raw()

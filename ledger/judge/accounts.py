@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from operator import itemgetter, sub
+from operator import gt, itemgetter, sub
 from typing import NamedTuple
 
 from ledger.errors import LedgerError
@@ -19,11 +19,15 @@ _CACHED = 4096
 
 
 class QuotaStatus(NamedTuple):
-    """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero."""
+    """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero.
+
+    It `is_current` if its limits, which are the ones that admission enforces, are those of the spec.
+    """
 
     used: Vector
     absent: tuple[int, ...]
     hard: tuple[int | None, ...]
+    is_current: bool
 
 
 class QuotaShape:
@@ -54,10 +58,12 @@ class QuotaShape:
     def _status(self, status_text: str) -> QuotaStatus | None:
         used, hard = (read_part(status_text).get(part) or {} for part in ("used", "hard"))
         try:
+            limits = tuple([parse_quantity(hard[name] or 0).nanos if name in hard else None for name in self.names])
             return QuotaStatus(
                 tuple([parse_quantity(used.get(name) or 0).nanos for name in self.names]),
                 tuple([index for index, name in enumerate(self.names) if name not in used]),
-                tuple([parse_quantity(hard[name] or 0).nanos if name in hard else None for name in self.names]),
+                limits,
+                limits == self.hard and len(hard) == len(limits),
             ) if used else None  # fmt: skip
         except LedgerError:
             return None
@@ -104,6 +110,10 @@ class Account:
 
     def difference(self) -> Vector:
         return tuple(map(sub, self.status.used, self.used)) if self.status else self.shape.zero
+
+    def may_be_over(self) -> bool:
+        """A quick test, which spares nearly every write a closer one."""
+        return (self.status is not None and not self.status.is_current) or any(map(gt, self.used, self.shape.hard))
 
     def differs_in(self, slots: tuple[int, ...]) -> bool:
         pick = itemgetter(*slots)

@@ -1,12 +1,10 @@
-"""The known reasons for a miscount. To add one, write a detector and list it in CAUSES."""
+"""The known reasons for a finding, and what to do about each. To add one, write a detector and list it in CAUSES."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ledger.fold.charges import Charge
-from ledger.journal.observations import WRITE, Entry
-from ledger.quota.objects import PODS
-from ledger.times import CLOCK_SKEW
+from ledger.judge import detectors
+from ledger.judge.detectors import Clue, RefusedRequest, UnreportedChange, WrongRecount
 
 DOUBLE_CHARGE = "double-charge"
 STALE_CHARGE = "stale-charge"
@@ -18,170 +16,186 @@ KINDS = (DOUBLE_CHARGE, STALE_CHARGE, MISSED_CHARGE, WRONGFUL_DENIAL, OVER_ADMIS
 
 UNKNOWN = "unknown"
 DOUBLE_GRACE = "double-grace"
+ERASED_DENIAL = "erased-denial"
 FAILED_WRITE = "failed-write"
+FREE_REQUEST = "free-request"
+NEW_QUOTA = "new-quota"
+PRIORITY_SCOPE = "priority-scope"
+RECOUNT_RACE = "recount-race"
 RESIZE = "resize"
-
-
-class UnreportedChange(NamedTuple):
-    """A change to what an object holds, which a quota's status did not follow. With no entry, time alone made it.
-
-    `lowered` says that this is the part of the change which took something away, so that Kubernetes' count is too high.
-    """
-
-    at: int
-    old: Charge | None
-    new: Charge | None
-    entry: Entry | None
-    lowered: bool
-
-    def holds_pod(self, charge: Charge | None) -> bool:
-        return charge is not None and charge.resource == PODS and PODS in charge.cost_at(self.at)
+STALE_LIMIT = "stale-limit"
+UNRELEASED_DELETE = "unreleased-delete"
 
 
 class Cause(NamedTuple):
-    """`what` is for an engineer. `in_lay_terms` is for a report's reader, and follows the word "Kubernetes"."""
+    """`what` is for an engineer. `in_lay_terms` is for a report's reader, and follows the word "Kubernetes".
+
+    `detects` is shown the `clues` of those types. In `advice`, $namespace and $quota stand for those of the finding.
+    """
 
     name: str
-    detects: Callable[[UnreportedChange], bool]
     what: str
-    upstream: str | None
-    advice: str
-    in_lay_terms: str = "had counted wrongly"
+    in_lay_terms: str
+    advice: str = ""
+    issue: int | None = None
+    recount_helps: bool = True
+    detects: Callable[[Any], bool] = lambda _clue: False
+    clues: tuple[type, ...] = (UnreportedChange,)
+
+    @property
+    def upstream(self) -> str | None:
+        return f"https://github.com/kubernetes/kubernetes/issues/{self.issue}" if self.issue else None
 
 
-def _passed_deletion_time(change: UnreportedChange) -> bool:
-    new = change.new
-    return (
-        new is not None and new.terms.expires <= change.at and (change.entry is None or change.at < new.terms.lingers)
-    )
-
-
-def _moved_between_scopes(change: UnreportedChange) -> bool:
-    old, new = change.old, change.new
-    return bool(old and new and old.resource == PODS and ("Terminating" in old.scopes) != ("Terminating" in new.scopes))
-
-
-def _resized(change: UnreportedChange) -> bool:
-    return change.holds_pod(change.new) and change.holds_pod(change.old)
-
-
-def _may_have_missed_it(change: UnreportedChange) -> bool:
-    """A collection that doesn't say what it held may, by another clock, have gone before this object came."""
-    old, entry = change.old, change.entry
-    if old is None or entry is None or entry.name or entry.operation != "delete" or '"items"' in entry.detail:
-        return False
-    return old.since > entry.received - CLOCK_SKEW
-
-
-def _presumes_it_unbound(change: UnreportedChange) -> bool:
-    """An eviction shows no pod, and frees one at once only if no binding was lost."""
-    entry = change.entry
-    if entry is None or entry.operation != "delete" or entry.metadata or entry.type != WRITE:
-        return False
-    shown = '"items"' in entry.detail or '"finished"' in entry.detail
-    return not shown and change.holds_pod(change.old) and not change.holds_pod(change.new)
-
-
-def _shows_a_lost_write(change: UnreportedChange) -> bool:
-    """Only a write of its status finishes a pod."""
-    new, entry = change.new, change.entry
-    if new is None or entry is None or entry.type != WRITE or entry.subresource == "status":
-        return False
-    return change.holds_pod(change.old) and not change.holds_pod(new) and change.at < new.terms.expires
-
-
-def _deleted(change: UnreportedChange) -> bool:
-    return change.old is not None and (change.new is None or change.new.terms.expires <= change.at)
-
-
-def _lowered_by_update(change: UnreportedChange) -> bool:
-    return change.old is not None and change.lowered
-
-
-_RECOUNT = (
-    "While it lasts, force a recount with "
-    "`kubectl -n {namespace} annotate quota {quota} --overwrite recount=$(date +%s)`"
+# The controller ignores every update of a quota but one of `spec.hard`. Nothing is ever counted under this name.
+RECOUNT = (
+    """`kubectl -n $namespace patch quota $quota -p '{"spec":{"hard":{"ledger/recount":0}}}' && """
+    """kubectl -n $namespace patch quota $quota -p '{"spec":{"hard":{"ledger/recount":null}}}'`"""
 )
-_ISSUES = "https://github.com/kubernetes/kubernetes/issues/"
+STALLED = (
+    "Check that kube-controller-manager runs, and read its log for what stalls its quota controller. A CRD with a "
+    "broken conversion webhook does that, and must be repaired: a restart alone does not help then."
+)
 
-# The first detector that accepts a change names its cause.
+# The first detector that accepts a clue names its cause.
 CAUSES = {
     cause.name: cause
     for cause in (
         Cause(
             DOUBLE_GRACE,
-            _passed_deletion_time,
             "a pod passed its deletion time, and Kubernetes counted its grace period a second time",
-            _ISSUES + "84459",
+            "kept counting work that was past its deadline to stop",
             "No version fixes this, and a recount does not help until the second grace period is over. Find what "
             "keeps the pod (an unreachable node, a finalizer); deleting it with --grace-period=0 --force frees it.",
-            "kept counting work that was past its deadline to stop",
+            issue=84459,
+            recount_helps=False,
+            detects=detectors.passed_deletion_time,
         ),
         Cause(
             "scope-transition",
-            _moved_between_scopes,
             "setting activeDeadlineSeconds moved a pod to another scope, and Kubernetes left its charge behind",
-            _ISSUES + "124436",
-            f"Kubernetes 1.33 has the fix. {_RECOUNT}",
             "kept counting work under one quota after it had moved to another",
+            "Kubernetes 1.33 has the fix.",
+            issue=124436,
+            detects=detectors.moved_between_scopes,
         ),
         Cause(
             RESIZE,
-            _resized,
             "a pod was resized in place, and Kubernetes kept charging its old size",
-            None,
-            _RECOUNT,
             "kept counting work at its old size",
+            detects=detectors.resized,
         ),
         Cause(
-            "unreleased-delete",
-            _deleted,
+            UNRELEASED_DELETE,
             "objects were deleted, and the quota controller did not release them",
-            _ISSUES + "96066",
-            "Look in kube-controller-manager's log for what stalls its quota controller (failed discovery, informers "
-            "that never sync), and restart it.",
             "kept counting work that had been deleted",
+            STALLED,
+            issue=96066,
+            recount_helps=False,
+            detects=detectors.deleted,
         ),
         Cause(
             "unnoticed-update",
-            _lowered_by_update,
             "an update lowered an object's cost, and triggered no recount",
-            None,
-            _RECOUNT,
             "did not notice that something now needed less",
+            detects=detectors.lowered_by_update,
         ),
         Cause(
+            NEW_QUOTA,
+            "objects were admitted unchecked, after the quota was made and before it had a status",
+            "does not enforce a new quota until it has first counted it",
+            "Wait for a new quota's status before creating what it counts: "
+            "`kubectl -n $namespace wait quota/$quota --for=jsonpath='{.status.hard}'`",
+            issue=73698,
+            detects=detectors.came_before_the_status,
+            clues=(UnreportedChange, WrongRecount),
+        ),
+        Cause(
+            ERASED_DENIAL,
+            "the quota was full and rightly counted, but a write to another quota met a conflict in the same batch, "
+            "and the retry dropped the refusal",
+            "lost its own refusal while it was busy with another quota",
+            "A recount does not prevent this. One quota in place of several does: put the limits of the namespace's "
+            "quotas into one.",
+            issue=141904,
+            detects=detectors.passed_in_a_retry,
+        ),
+        Cause(
+            PRIORITY_SCOPE,
+            "the controller's recount set the usage to 0, because the quota lists PriorityClass under scopes",
+            "counted nothing under a quota for a priority class",
+            "Remove PriorityClass from the quota's scopes, and keep its scopeSelector (or add one, with the operator "
+            "Exists). Scopes can't be edited, so delete the quota and create it again. "
+            "Or upgrade: Kubernetes 1.28 has the fix.",
+            issue=117676,
+            recount_helps=False,
+            detects=detectors.zeroed_a_priority_quota,
+            clues=(WrongRecount,),
+        ),
+        Cause(
+            RECOUNT_RACE,
+            "the controller's last recount raced with writes in flight and left them out, which stands until the next",
+            "counted from a list that was a moment out of date",
+            "No version fixes this. The controller recounts by itself within five minutes.",
+            detects=detectors.raced_with_writes,
+            clues=(WrongRecount,),
+        ),
+        Cause(
+            FREE_REQUEST,
+            "the update costs nothing, but Kubernetes charged it like a new object",
+            "charged in full for a change that needed nothing more",
+            "Upgrade to Kubernetes 1.30, or turn off the API server's feature gate InPlacePodVerticalScaling. Until "
+            "then, the update gets through while the limit has room for the whole object a second time.",
+            issue=122701,
+            recount_helps=False,
+            detects=detectors.asked_for_nothing,
+            clues=(RefusedRequest,),
+        ),
+        Cause(
+            STALE_LIMIT,
+            "the limit was raised, but the controller has not copied it to the status, which is what is enforced",
+            "went on enforcing a limit that had been raised",
+            STALLED,
+            issue=78217,
+            recount_helps=False,
+            detects=detectors.met_an_old_limit,
+            clues=(RefusedRequest,),
+        ),
+        # Nothing changes in these two: the judge sees the first in the failed request itself.
+        Cause(
             FAILED_WRITE,
-            lambda change: False,  # Nothing changed: the judge sees this one in the failed request itself.
             "a request passed admission and then failed, and Kubernetes kept its charge",
-            _ISSUES + "70563",
-            f"No version fixes this: stop the client from retrying a write that keeps failing. {_RECOUNT}",
             "counted requests that had failed",
+            "No version fixes this: stop the client from retrying a write that keeps failing.",
+            issue=70563,
         ),
         Cause(
             UNKNOWN,
-            lambda change: False,
             "no entry accounts for the amount",
-            None,
-            "See who wrote the quota's status with "
-            "`ledger log -n {namespace} --resource resourcequotas --name {quota}`. " + _RECOUNT,
+            "had counted wrongly",
+            "See who wrote the quota's status with `ledger log -n $namespace --resource resourcequotas --name $quota`.",
         ),
     )
 }
 
-BREACH = Cause(
-    RESIZE,
-    _resized,
-    "an in-place resize was not checked against the LimitRange",
-    _ISSUES + "124855",
-    "Kubernetes 1.32 has the fix. Resize the pod back into the range, or replace it.",
+# Other bugs that go by the names of those above.
+BREACH = CAUSES[RESIZE]._replace(
+    what="an in-place resize was not checked against the LimitRange",
+    advice="Kubernetes 1.32 has the fix. Resize the pod back into the range, or replace it.",
+    issue=124855,
+    recount_helps=False,
+)
+ZERO_REQUEST = CAUSES[FREE_REQUEST]._replace(
+    what="it asked for none of the resource, and was refused only because the quota was already over its limit",
+    advice="Kubernetes 1.21 has the fix. Until then, bring the usage and the limit together.",
+    issue=73628,
 )
 
 
-def cause_of(change: UnreportedChange) -> str:
-    if _may_have_missed_it(change) or _presumes_it_unbound(change) or _shows_a_lost_write(change):
+def cause_of(clue: Clue) -> str:
+    if isinstance(clue, UnreportedChange) and detectors.is_presumed(clue):
         return UNKNOWN
     for cause in CAUSES.values():
-        if cause.detects(change):
+        if isinstance(clue, cause.clues) and cause.detects(clue):
             return cause.name
     return UNKNOWN

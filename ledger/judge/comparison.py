@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from operator import mul, sub
 
 from ledger.fold.charges import Charge
+from ledger.fold.cost_context import minor_version_of
 from ledger.journal.observations import WRITE, Entry
 from ledger.judge.accounts import Account, QuotaStatus
 from ledger.judge.causes import (
@@ -11,9 +12,10 @@ from ledger.judge.causes import (
     FAILED_WRITE,
     STALE_CHARGE,
     UNKNOWN,
+    cause_of,
 )
+from ledger.judge.detectors import Bypass, WrongRecount
 from ledger.judge.episodes import (
-    CACHE_LAG,
     DraftFinding,
     Episode,
     FailedRequest,
@@ -22,6 +24,8 @@ from ledger.judge.episodes import (
     Vector,
     positive,
 )
+from ledger.judge.last_moments import CACHE_LAG
+from ledger.judge.races import MAY_BE_RACES
 from ledger.judge.suspects import draft_findings, lingering_suspects, suspects_of
 from ledger.judge.witnesses import is_by_hand
 from ledger.times import FOREVER, SECOND
@@ -35,7 +39,8 @@ _TIMED_OUT = 504
 class Comparison:
     """`sure` says which of a quota's resources can be compared now, and `publish` takes a finding's latest state.
 
-    `weigh` has the judge look for a dispute, or a witness. `lingering` are the pods past their deletion time.
+    `weigh` has the judge look for a dispute, or a witness, and `settle_race` for a race.
+    `lingering` are the pods past their deletion time.
     """
 
     def __init__(
@@ -45,8 +50,9 @@ class Comparison:
         sure: Callable[[Account], tuple[bool, ...]],
         publish: Callable[[str, str, DraftFinding, int, int], None],
         weigh: Callable[[Account], None],
+        settle_race: Callable[[Account, Episode], None],
     ) -> None:
-        self.settle, self.sure, self.publish, self.weigh = settle, sure, publish, weigh
+        self.settle, self.sure, self.publish, self.weigh, self.settle_race = settle, sure, publish, weigh, settle_race
         self.due = FOREVER
         self.lingering = lingering
         self.failed: FailedRequest | None = None
@@ -54,7 +60,14 @@ class Comparison:
         self.unanswered: dict[str, Episode] = {}
 
     def used_changed(
-        self, account: Account, at: int, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+        self,
+        account: Account,
+        at: int,
+        delta: Vector,
+        old: Charge | None,
+        new: Charge | None,
+        entry: Entry | None,
+        bypass: Bypass | None,
     ) -> None:
         if account.status is None:
             early = self.unanswered.setdefault(account.quota.name, Episode(account.shape.zero, [], [], {}))
@@ -67,8 +80,11 @@ class Comparison:
         delta = episode.masked(delta)
         unreported = positive(delta) if max(delta) > 0 else account.shape.zero
         if entry and any(unreported):
+            # A request whose charge a recount wiped was checked all the same.
+            if bypass and any(any(map(mul, unreported, one.amounts)) for one in episode.in_flight if not one.counted):
+                bypass = None
             unreported = episode.match_stored(unreported, _window_start(entry))
-        for suspect in suspects_of(at, unreported, delta, old, new, entry):
+        for suspect in suspects_of(at, unreported, delta, old, new, entry, bypass):
             if episode.suspects:
                 episode.excuse_catching_up(suspect, account.shape.names)
             episode.accuse(suspect)
@@ -108,9 +124,19 @@ class Comparison:
     def _take_as_recount(self, account: Account, at: int, delta: Vector | None, entry: Entry) -> None:
         by_controller = entry.actor != ADMISSION and not is_by_hand(entry)
         kind = DOUBLE_CHARGE if delta and max(delta) > 0 else STALE_CHARGE
-        self.reconcile(account, at, entry.position, kind, recount=by_controller)
-        if by_controller and account.episode and any(account.episode.unexplained()):
-            account.episode.puzzled = (at, entry.version)
+        cause = UNKNOWN
+        if by_controller and account.status and not any(account.status.used):
+            cause = cause_of(WrongRecount(account.quota, is_zero=True, minor_version=minor_version_of(entry.client)))
+        self.reconcile(account, at, entry.position, kind, cause, recount=by_controller)
+        if (episode := account.episode) is None or entry.actor == ADMISSION:
+            return
+        episode.race = None
+        if by_controller and any(episode.unexplained()):
+            episode.puzzled = (at, entry.version)
+        if by_controller and episode.findings:
+            # A miscount that this recount put right did not last, so what it did was no harm.
+            standing = {episode.finding_key(suspect) for suspect in episode.suspects if suspect.at < at}
+            episode.drop_unproved_harms(lambda _harm, miscount: miscount not in (*standing, *episode.findings))
 
     def _admits_plainly(self, account: Account, before: QuotaStatus | None, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
@@ -136,10 +162,14 @@ class Comparison:
                 self._blame_failure(account, episode, request, self.failed, None)
                 episode.in_flight = [request for request in episode.in_flight if any(request.amounts)]
 
-    def request_failed(self, accounts: list[Account], entry: Entry, cost: Callable[[Account], Vector | None]) -> None:
+    def request_failed(
+        self, accounts: list[Account], entry: Entry, refused_by: str, cost: Callable[[Account], Vector | None]
+    ) -> None:
         undated = entry.received == entry.at
         ended = entry.at + (SECOND // 10 if undated else 0)
-        self.failed = failure = FailedRequest(entry.received, ended, entry.position, entry.resource, entry.name)
+        self.failed = failure = FailedRequest(
+            entry.received, ended, entry.position, entry.resource, entry.name, refused_by
+        )
         for account in accounts:
             if (episode := account.episode) is None or not episode.in_flight:
                 continue
@@ -158,6 +188,8 @@ class Comparison:
     def _blame_failure(
         self, account: Account, episode: Episode, request: InFlight, failure: FailedRequest, cost: Vector | None
     ) -> None:
+        if failure.refused_by == account.quota.name:
+            return
         position, resource, name = failure.position, failure.resource, failure.name
         slots = zip(
             request.amounts,
@@ -172,12 +204,19 @@ class Comparison:
             episode.accuse(Suspect(DOUBLE_CHARGE, FAILED_WRITE, request.at, amounts, evidence, [f"{resource}/{name}"]))
 
     def reconcile(
-        self, account: Account, at: int, position: int, kind: str = STALE_CHARGE, *, recount: bool = True
+        self,
+        account: Account,
+        at: int,
+        position: int,
+        kind: str = STALE_CHARGE,
+        cause: str = UNKNOWN,
+        *,
+        recount: bool = True,
     ) -> None:
         if (episode := self._episode(account, at)) is None:
             return
         lingering, overdue_pods = lingering_suspects(account, episode, self.lingering.values(), at)
-        blame = Suspect(kind, UNKNOWN, at, (), [position] if position else [], [])
+        blame = Suspect(kind, cause, at, (), [position] if position else [], [])
         episode.reconcile(at, account.difference(), lingering, overdue_pods, blame, recount=recount)
         self.conclude(account, at)
 
@@ -248,9 +287,7 @@ class Comparison:
 
     def publish_all(self, account: Account, episode: Episode, until: int = FOREVER, at: int = FOREVER) -> None:
         for key, finding in episode.findings.items():
-            # A harm is a finding only once the miscount behind it is a confirmed one.
-            miscount = episode.findings.get(key.rpartition(" by ")[2])
-            if miscount and (miscount is finding or miscount.confirmed):
+            if episode.is_proved(key):
                 self.publish(account.quota.name, key, finding, until, at)
 
     def review(self, account: Account, at: int) -> None:
@@ -271,6 +308,9 @@ class Comparison:
         if (episode := account.episode) is None:
             return
         self.due = min([self.due, *map(self._ends_by, episode.in_flight)])
+        may_be_races = (suspect for suspect in episode.suspects if suspect.cause in MAY_BE_RACES and not suspect.found)
+        if episode.race and any(episode.matures_at(suspect, self.settle) <= at for suspect in may_be_races):
+            self.settle_race(account, episode)
         matured = []
         for suspect in episode.suspects:
             if not suspect.found:

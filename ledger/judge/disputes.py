@@ -5,6 +5,7 @@ counts agree again, or a witness bears it out.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import msgspec
 
@@ -126,6 +127,17 @@ class Disputes:
             if account.shape.resources[slot] == resource and (excess := account.difference()[slot] // UNIT) > 0:
                 failed, name = self.failed.setdefault(account.quota.name, {}), account.shape.names[slot]
                 failed[name] = min(failed.get(name, 0) + 1, excess)
+
+    def lasts(self, quota: str, at: int) -> bool:
+        return any(dispute.lasts(at) and dispute.lapses > at for dispute in self.open.get(quota, {}).values())
+
+    def withdraw(self, account: Account, explained: Vector) -> None:
+        """A cause has been found after all, so the ledger's count was right all along."""
+        disputes = self.open.get(account.quota.name, {})
+        for name in compress(account.shape.names, explained):
+            disputes.pop(name, None)
+        if not disputes:
+            self.open.pop(account.quota.name, None)
 
     def end(self, quota: str, at: int, *, but_for: Iterable[str] = ()) -> None:
         """A quota, or some of its limits, went."""

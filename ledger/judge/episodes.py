@@ -4,21 +4,29 @@ Amounts are vectors of nano-units, in the order of the quota's resource names. W
 less `used` equals the sum of its suspects and its requests in flight, on each resource that can be trusted.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from operator import add, mul, neg, sub
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from ledger.judge.causes import DOUBLE_CHARGE, DOUBLE_GRACE, FAILED_WRITE, MISSED_CHARGE, STALE_CHARGE, UNKNOWN
-from ledger.times import BEGINNING, FOREVER, SECOND
+from ledger.judge.causes import (
+    DOUBLE_CHARGE,
+    DOUBLE_GRACE,
+    FAILED_WRITE,
+    MISSED_CHARGE,
+    OVER_ADMISSION,
+    PRIORITY_SCOPE,
+    STALE_CHARGE,
+    UNKNOWN,
+)
+from ledger.judge.last_moments import CACHE_LAG, Race
+from ledger.times import BEGINNING, FOREVER
 
 Vector = tuple[int, ...]
 _T = TypeVar("_T")
 
 MOST_EVIDENCE = 100
-# The controller counts from caches, and may go by another clock, so a recount can lack the last moments' changes.
-CACHE_LAG = 6 * SECOND
 _MOST_SUSPECTS = 64
 
 
@@ -59,6 +67,8 @@ class FailedRequest(NamedTuple):
     position: int
     resource: str
     name: str
+    # The quota that refused it, and so did not charge it.
+    refused_by: str = ""
 
 
 class DraftFinding(msgspec.Struct, array_like=True, gc=False):
@@ -97,9 +107,10 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     borne_out: dict[str, int] = {}
     # The time and the version of the last recount that left something unexplained.
     puzzled: tuple[int, int] | None = None
+    race: Race | None = None
 
     def unexplained(self) -> Vector:
-        return self._total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
+        return self.total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
 
     def unwitnessed(self, names: Iterable[str]) -> Vector:
         """What is unexplained, where the fault may be the ledger's."""
@@ -124,12 +135,12 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         if (
             suspect.at - at <= CACHE_LAG
             and suspect.version <= version
-            and any(map(mul, self._total(unknown), suspect.amounts))
+            and any(map(mul, self.total(unknown), suspect.amounts))
         ):
             suspect.cause = UNKNOWN
         recent = [other for other in unknown if not other.found and suspect.at - other.at <= CACHE_LAG]
         older = unknown if suspect.cause != DOUBLE_GRACE else []
-        for shown, others in ((self._total(recent), recent), (self.unwitnessed(names), older)):
+        for shown, others in ((self.total(recent), recent), (self.unwitnessed(names), older)):
             if others and not any(_cancelled(shown, suspect.amounts)[1]):
                 for other in others:
                     other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
@@ -147,6 +158,10 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                 if other.uid == suspect.uid and (other.kind == MISSED_CHARGE) != (suspect.kind == MISSED_CHARGE):
                     other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
                     self.drop_empty()
+        # A count that is already zero stays so, and the controller then writes nothing.
+        for other in [other for other in self.suspects if other.cause == PRIORITY_SCOPE]:
+            other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
+            self.drop_empty()
         if not any(suspect.amounts):
             return
         if len(self.suspects) >= _MOST_SUSPECTS and suspect.cause != DOUBLE_GRACE:
@@ -162,7 +177,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def adopt(self, earlier: list[Suspect]) -> bool:
         """Put changes from before the episode in place of what is unexplained, if they account for it exactly."""
         unknown = [suspect for suspect in self.suspects if suspect.cause == UNKNOWN]
-        if not unknown or UNKNOWN in self.findings or self._total(unknown) != self._total(earlier):
+        if not unknown or UNKNOWN in self.findings or self.total(unknown) != self.total(earlier):
             return False
         # Kubernetes' count was not seen before, so the miscount is only proved from here on.
         at = min(suspect.at for suspect in unknown)
@@ -225,24 +240,24 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         known = {suspect.uid: suspect for suspect in self.suspects if suspect.cause == DOUBLE_GRACE}
         held = [known.get(suspect.uid, suspect) for suspect in lingering]
         rest = [suspect for suspect in self.suspects if suspect.cause != DOUBLE_GRACE]
-        admitted = self._total(request for request in self.in_flight if request.counted)
+        admitted = self.total(request for request in self.in_flight if request.counted)
         for kept in self._explanations(at, held, overdue, rest):
-            residue = tuple(map(sub, difference, self._total(kept)))
+            residue = tuple(map(sub, difference, self.total(kept)))
             if residue == admitted or not any(residue):
                 self.suspects = list(kept)
                 if residue != admitted:
                     self._uncount_requests()
                 return
 
-        earlier = [suspect for suspect in rest if suspect.cause == UNKNOWN]
+        earlier = [suspect for suspect in rest if suspect.cause == blame.cause]
         if recount:
             self._uncount_requests()
-            fits = all(whole >= part for whole, part in zip(difference, self._total(held), strict=True) if part)
+            fits = all(whole >= part for whole, part in zip(difference, self.total(held), strict=True) if part)
             self.suspects = held if fits else []
         else:
             self.suspects = [suspect for suspect in self.suspects if suspect.cause != UNKNOWN]
             difference = tuple(map(sub, difference, admitted))
-        self._blame(tuple(map(sub, difference, self._total(self.suspects))), blame, earlier)
+        self._blame(tuple(map(sub, difference, self.total(self.suspects))), blame, earlier)
 
     def _explanations(
         self, at: int, held: list[Suspect], overdue: list[Suspect], rest: list[Suspect]
@@ -267,12 +282,16 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     def _blame(self, residue: Vector, blame: Suspect, earlier: list[Suspect]) -> None:
         for kind, amounts in ((blame.kind, positive(residue)), (MISSED_CHARGE, negated(positive(negated(residue))))):
             if any(amounts):
-                # Only an amount that has stood unchanged is the same miscount, and keeps its age.
-                same = (s for s in earlier if any(a == b != 0 for a, b in zip(s.amounts, amounts, strict=True)))
+                # Of no known cause, only an amount that has stood unchanged is the same miscount, and keeps its age.
+                same = (
+                    s
+                    for s in earlier
+                    if s.cause != UNKNOWN or any(a == b != 0 for a, b in zip(s.amounts, amounts, strict=True))
+                )
                 source = next(same, None) or msgspec.structs.replace(blame, kind=kind)
                 self.suspects.append(msgspec.structs.replace(source, amounts=amounts, found=False))
 
-    def _total(self, items: Iterable[Suspect | InFlight]) -> Vector:
+    def total(self, items: Iterable[Suspect | InFlight]) -> Vector:
         vectors = [item.amounts for item in items]
         if len(vectors) > 1:
             return self.masked(map(sum, zip(*vectors, strict=True)))
@@ -286,9 +305,40 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             return FOREVER
         return max(suspect.at, trusted) + settle
 
+    def drop_unproved_harms(self, unwanted: Callable[[DraftFinding, str], bool]) -> None:
+        """Of the harms that wait for a confirmed miscount. `unwanted` is given each, and the key of its miscount."""
+        for key, harm in list(self.findings.items()):
+            if (miscount := miscount_in(key)) != key and not self.is_proved(key) and unwanted(harm, miscount):
+                del self.findings[key]
+
+    def pass_harms_to(self, suspect: Suspect, causes: Collection[str]) -> None:
+        """Those that were put down to other causes, before this one was known."""
+        for key, harm in list(self.findings.items()):
+            fits = (harm.kind == OVER_ADMISSION) == (suspect.kind == MISSED_CHARGE) and harm.cause in causes
+            if fits and miscount_in(key) not in self.findings:
+                del self.findings[key]
+                harm.cause = suspect.cause
+                joined = self.findings.setdefault(harm_key(harm.kind, self.finding_key(suspect)), harm)
+                if joined is not harm:
+                    joined.count += harm.count
+                    joined.cite(harm.evidence, harm.subjects)
+
+    def is_proved(self, key: str) -> bool:
+        """A harm is a finding only once the miscount behind it is a confirmed one."""
+        miscount = self.findings.get(miscount_in(key))
+        return miscount is not None and (miscount_in(key) == key or miscount.confirmed)
+
     def finding_key(self, suspect: Suspect) -> str:
         """Whatever can't be explained is one finding, however many ways it is wrong."""
         return UNKNOWN if suspect.cause == UNKNOWN else f"{suspect.kind} {suspect.cause}"
+
+
+def harm_key(kind: str, miscount: str) -> str:
+    return f"{kind} by {miscount}"
+
+
+def miscount_in(key: str) -> str:
+    return key.rpartition(" by ")[2]
 
 
 def kind_of(cause: str, too_high: bool) -> str:

@@ -1,24 +1,17 @@
 """The harm that a miscount did: requests that got the wrong answer because of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 
 from ledger.journal.observations import Entry, read_part
 from ledger.judge.accounts import Account
 from ledger.judge.causes import MISSED_CHARGE, OVER_ADMISSION, UNKNOWN, WRONGFUL_DENIAL
-from ledger.judge.episodes import DraftFinding, Episode, Vector
+from ledger.judge.episodes import DraftFinding, Episode, Vector, harm_key
 from ledger.quota.objects import controller_of
 from ledger.quota.refusals import Refusal
 from ledger.times import FOREVER
 
 
-def note_denial(
-    account: Account,
-    refusal: Refusal,
-    entry: Entry,
-    accounts: Iterable[Account],
-    cost: Callable[[Account], Vector | None],
-) -> bool:
+def note_denial(account: Account, refusal: Refusal, entry: Entry) -> bool:
     """Record a refusal by this quota as wrongful, if the request fitted. Returns whether it was."""
     episode, names = account.episode, account.shape.names
     if episode is None or not refusal.requested or not refusal.requested.keys() <= refusal.limited.keys() & {*names}:
@@ -34,37 +27,32 @@ def note_denial(
         if name in refusal.used and refusal.used[name].nanos - miscount + requested.nanos > hard:
             return False
         amounts[name] = _figures(account, slot, requested.nanos, hard)
-    # Kubernetes names only the first quota that refuses. Another one may really have been full.
-    if any(_exceeded(other, increase, already_counted=False) for other in accounts if (increase := cost(other))):
-        return False
     return _record(account, episode, WRONGFUL_DENIAL, amounts, entry)
 
 
-def note_admission(account: Account, increase: Vector, entry: Entry) -> bool:
-    """Record an admitted increase as an over-admission, if it didn't fit. Returns whether it was one."""
+def note_admission(account: Account, increase: Vector, over: dict[int, int], entry: Entry) -> bool:
+    """Put an admitted increase that went `over` these limits down to a miscount. Returns whether there is one."""
     episode = account.episode
-    if episode is None or entry.subresource == "status" or not episode.suspects:
+    if episode is None or not episode.suspects:
         return False
-    exceeded = {slot: hard for slot, hard in _exceeded(account, increase).items() if episode.trusted[slot] < FOREVER}
-    amounts = {
-        account.shape.names[slot]: _figures(account, slot, increase[slot], hard) for slot, hard in exceeded.items()
-    }
-    return bool(exceeded) and _record(account, episode, OVER_ADMISSION, amounts, entry)
+    trusted = {slot: hard for slot, hard in over.items() if episode.trusted[slot] < FOREVER}
+    return bool(trusted) and _record(account, episode, OVER_ADMISSION, amounts_of(account, increase, trusted), entry)
 
 
-def _exceeded(account: Account, increase: Vector, *, already_counted: bool = True) -> dict[int, int]:
-    """Admission enforces the limits in the quota's status, not those in its spec."""
-    slots = enumerate(zip(account.used, increase, account.status.hard, strict=True) if account.status else ())
-    return {
-        slot: hard
-        for slot, (used, more, hard) in slots
-        if more > 0 and hard is not None and used + (0 if already_counted else more) > hard
-    }
+def exceeded(account: Account, increase: Vector, before: Vector) -> dict[int, int]:
+    """The limits that an increase passes. Admission enforces those in the quota's status, not those in its spec."""
+    limits = account.status.hard if account.status else account.shape.hard
+    slots = enumerate(zip(before, increase, limits, strict=True))
+    return {slot: hard for slot, (used, more, hard) in slots if more > 0 and hard is not None and used + more > hard}
+
+
+def amounts_of(account: Account, increase: Vector, limits: dict[int, int]) -> dict[str, dict[str, int]]:
+    return {account.shape.names[slot]: _figures(account, slot, increase[slot], hard) for slot, hard in limits.items()}
 
 
 def _figures(account: Account, slot: int, requested: int, hard: int) -> dict[str, int]:
-    assert account.status is not None
-    return {"requested": requested, "used": account.used[slot], "reported": account.status.used[slot], "hard": hard}
+    reported = account.status.used[slot] if account.status else 0
+    return {"requested": requested, "used": account.used[slot], "reported": reported, "hard": hard}
 
 
 def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, dict[str, int]], entry: Entry) -> bool:
@@ -84,14 +72,14 @@ def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, di
                 if UNKNOWN in episode.findings and episode.findings[UNKNOWN].confirmed:
                     return False
             fresh = DraftFinding(kind, cause, entry.at, 0, amounts, [], [])
-            finding = episode.findings.setdefault(f"{kind} by {miscount}", fresh)
+            finding = episode.findings.setdefault(harm_key(kind, miscount), fresh)
             finding.count += 1
-            finding.cite([entry.position], [_subject(entry)])
+            finding.cite([entry.position], [subject_of(entry)])
             return True
     return False
 
 
-def _subject(entry: Entry) -> str:
+def subject_of(entry: Entry) -> str:
     """A controller retries under a new generated name each time, so its requests go by their owner."""
     metadata = read_part(entry.metadata)
     owner = controller_of(metadata) if entry.outcome == "denied" else None

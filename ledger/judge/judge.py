@@ -13,22 +13,24 @@ from ledger.coverage.doubts import ALL_KINDS, Concern, Doubt
 from ledger.coverage.spans import period_around
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.fold.cost_context import minor_version_of
-from ledger.fold.effects import DoubtChanged, Effect, PodResized, Recharged, RequestFailed, StatusSeen
+from ledger.fold.effects import DoubtChanged, Effect, PodResized, Recharged, RequestFailed, StatusConflict, StatusSeen
 from ledger.fold.state import FoldState
 from ledger.journal.observations import WRITE, Entry
-from ledger.judge import harms
+from ledger.judge import answers, bypasses, harms, races
 from ledger.judge.accounts import Account, QuotaStatus, count_changes
 from ledger.judge.breaches import breach_after
-from ledger.judge.causes import UNKNOWN
+from ledger.judge.causes import OVER_ADMISSION, STALE_LIMIT, UNKNOWN
 from ledger.judge.comparison import ADMISSION, Comparison
+from ledger.judge.detectors import Bypass
 from ledger.judge.disputes import Disputes
 from ledger.judge.episodes import DraftFinding, Episode, Vector
 from ledger.judge.held import Held
+from ledger.judge.last_moments import Interval, RecentWrite, began
 from ledger.judge.marks import Inspector, Mark
 from ledger.judge.witnesses import is_by_hand, is_witnessed
+from ledger.judge.wrong_answers import WrongAnswer, WrongAnswers
 from ledger.quota.costs import costs_by_content
 from ledger.quota.objects import QUOTAS
-from ledger.quota.refusals import Refusal
 from ledger.times import BEGINNING, FOREVER
 
 # A late entry costs at most judging this many effects again that it doesn't change.
@@ -56,7 +58,10 @@ class Judge:
         self.state, self.time = state, state.time
         self.completeness = Completeness(state.coverage, state.namespace, state.anchors, doubts)
         self.held = Held()
-        self.comparison = Comparison(settle, self.held.lingering, self._sure, self._publish, self._weigh)
+        self.comparison = Comparison(
+            settle, self.held.lingering, self._sure, self._publish_of_episode, self._weigh, self._settle_race
+        )
+        self.moments, self.wrong_answers = mark.moments, WrongAnswers(mark.wrong_answers, self._publish)
         self.disputes = Disputes(state, mark.visibility, mark.disputes, mark.failed_creates)
         self.breaches, self.visibility, self.comparison.failed = mark.breaches, mark.visibility, mark.failed
         self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
@@ -75,7 +80,7 @@ class Judge:
                 account = self.accounts[charge.name] = Account(charge, self.held.alike.items())
                 account.status = account.shape.status(version.status)
                 account.episode = mark.episodes.get(charge.name)
-                if account.episode or charge.name in mark.disputes:
+                if account.episode or charge.name in mark.disputes or charge.name in mark.wrong_answers:
                     self.comparison.due = self.time
 
     @property
@@ -86,7 +91,11 @@ class Judge:
     @property
     def pending_at(self) -> int:
         """A source that comes to vouch for this moment, or an earlier one, may change what was concluded."""
-        unsettled = self.disputes.open or any(a.episode or any(a.difference()) for a in self.accounts.values())
+        unsettled = (
+            self.disputes.open
+            or self.wrong_answers.open
+            or any(a.episode or any(a.difference()) for a in self.accounts.values())
+        )
         return FOREVER if unsettled else max(self.state.time, self.reviewed_at)
 
     def republish(self) -> None:
@@ -94,6 +103,7 @@ class Judge:
         for account in self.accounts.values():
             if account.episode:
                 self.comparison.publish_all(account, account.episode)
+        self.wrong_answers.republish()
         for uid, breach in self.breaches.items():
             self._publish("", uid, breach, FOREVER, FOREVER)
 
@@ -137,7 +147,10 @@ class Judge:
             elif isinstance(effect, Recharged):
                 self._take_charges(effect.old, effect.new, effect.entry)
             elif isinstance(effect, RequestFailed):
-                self._take_failure(effect.refusal, effect.entry)
+                self._take_failure(effect)
+            elif isinstance(effect, StatusConflict):
+                if effect.entry.actor == ADMISSION:
+                    self.moments.conflicts[effect.entry.name] = Interval.of(effect.entry)
             elif isinstance(effect, PodResized):
                 self._check_resize(effect.uid, effect.spec, effect.entry)
             elif isinstance(effect, DoubtChanged):
@@ -165,6 +178,9 @@ class Judge:
                     if account.episode or account.unreconciled is not None or self._has_lasting_dispute(account):
                         self.time = self.reviewed_at = at
                         comparison.review(account, at)
+                    if account.quota.name in self.wrong_answers.open:
+                        self.time = self.reviewed_at = at
+                        self._review_answers(account)
                 comparison.due = max(comparison.due, at + 1)
             else:
                 return
@@ -178,10 +194,11 @@ class Judge:
     def _as_mark(self, at: int) -> Mark:
         comparison, disputes = self.comparison, self.disputes
         disputes.drop_lapsed(at)
+        self.moments.forget(at)
         episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
         return Mark(
             episodes, self.breaches, self.visibility, comparison.failed, comparison.unanswered, disputes.open,
-            disputes.failed, self.outrun,
+            disputes.failed, self.outrun, self.moments, self.wrong_answers.open,
         )  # fmt: skip
 
     def _take_status(self, name: str, status_text: str, entry: Entry) -> None:
@@ -202,20 +219,39 @@ class Judge:
             account.sure = None
             if account.episode:
                 self.comparison.retrust(account, self.time)
+        if before is None and status and self.moments.uncounted.pop(name, None) and entry.actor != ADMISSION:
+            self.moments.first_counts[name] = Interval.of(entry)
         if entry.actor != ADMISSION:
             self._note_recount(account, before, entry)
         if account.unreconciled is None and entry.operation:
             self.comparison.reported_changed(account, self.time, before, entry)
+            if account.episode and account.episode.suspects and entry.actor != ADMISSION:
+                self._note_race(account)
             self._weigh(account)
         else:
             self.comparison.postpone(account, self.time, entry.position)
+        if name in self.wrong_answers.open:
+            self._review_answers(account)
 
     def _note_recount(self, account: Account, before: QuotaStatus | None, entry: Entry) -> None:
-        if account.status and is_by_hand(entry):
-            counts = enumerate(account.status.used)
+        name, status, moments = account.quota.name, account.status, self.moments
+        if status and before and status.hard != before.hard and _is_tighter(status, before):
+            moments.tightenings[name] = Interval.of(entry)
+        if status and is_by_hand(entry):
+            counts = enumerate(status.used)
             account.by_hand = tuple([slot for slot, used in counts if before is None or before.used[slot] != used])
+            moments.recounts.pop(name, None)
         elif entry.actor:
-            self.disputes.failed.pop(account.quota.name, None)
+            self.disputes.failed.pop(name, None)
+            moments.recounts[name] = Interval(entry.received or entry.at, entry.at, entry.version, entry.position)
+
+    def _note_race(self, account: Account, write: Entry | None = None) -> None:
+        # A difference that has lasted through earlier recounts is no race.
+        if not self.disputes.lasts(account.quota.name, self.time):
+            races.note_race(account, self.moments, self.time, write)
+
+    def _settle_race(self, account: Account, episode: Episode) -> None:
+        self.disputes.withdraw(account, races.settle_race(account, episode))
 
     def _weigh(self, account: Account) -> None:
         """Unless the difference has yet to be accounted for, after which its review does this."""
@@ -252,9 +288,11 @@ class Judge:
                 self._recheck()
         before, after = self.held.release(old, at) if old else None, self.held.hold(new, at) if new else None
         if before != after:
+            if entry and entry.type == WRITE:
+                self.moments.note_write(RecentWrite(began(entry), entry.at, entry.position, charge.name, before, after))
             self._recount(before, after, old, new, entry, inferred=entry is None)
         if charge.resource == QUOTAS:
-            self._change_quota(old, new)
+            self._change_quota(old, new, entry)
         elif new is None and charge.uid in self.breaches:
             self._publish("", charge.uid, self.breaches.pop(charge.uid), at, at)
 
@@ -272,12 +310,21 @@ class Judge:
         *,
         inferred: bool,
     ) -> None:
-        comparison, accounts = self.comparison, list(self.accounts.values())
-        for number, delta in count_changes(tuple(map(_SHAPE, accounts)), before, after):
-            account = accounts[number]
-            account.used = tuple(map(add, account.used, delta))
+        comparison, accounts, moments = self.comparison, list(self.accounts.values()), self.moments
+        changes = count_changes(tuple(map(_SHAPE, accounts)), before, after)
+        request = entry if after and entry and entry.subresource != "status" else None
+        conflict = 0
+        if request and moments.conflicts:
+            increases = ((accounts[number], delta) for number, delta in changes)
+            conflict = bypasses.erasing_conflict(moments, request, self.time, increases)
+        for number, delta in changes:
+            account, bypass = accounts[number], None
+            counted, account.used = account.used, tuple(map(add, account.used, delta))
+            if request and (conflict or moments.uncounted or moments.first_counts):
+                bypass = self._bypass(account, request, conflict)
             if (
                 not self.visibility.admission_seen
+                and not (bypass and bypass.unchecked)
                 and _was_charged(account, delta, entry)
                 and self.visibility.weigh_charged_create()
             ):
@@ -287,12 +334,44 @@ class Judge:
             if inferred or account.unreconciled is not None:
                 comparison.postpone(account, self.time, new.opened_by if new else old.closed_by if old else 0)
                 continue
-            comparison.used_changed(account, self.time, delta, old, new, entry)
+            comparison.used_changed(account, self.time, delta, old, new, entry, bypass)
+            if entry and account.episode and account.episode.suspects:
+                self._note_race(account, entry)
             self._weigh(account)
-            if after and entry and account.episode and harms.note_admission(account, delta, entry):
-                comparison.publish_all(account, account.episode)
+            if request and account.may_be_over() and (over := harms.exceeded(account, delta, counted)):
+                self._take_excess(account, delta, over, request, bypass)
+            if account.quota.name in self.wrong_answers.open:
+                self._review_answers(account)
 
-    def _change_quota(self, old: Charge | None, new: Charge | None) -> None:
+    def _bypass(self, account: Account, request: Entry, conflict: int) -> Bypass | None:
+        name, seen = account.quota.name, self.visibility.admission_seen
+        unchecked = bypasses.is_unchecked(self.moments, name, request, self.time, admission_seen=seen)
+        return Bypass(unchecked, conflict) if unchecked or conflict else None
+
+    def _take_excess(
+        self, account: Account, increase: Vector, over: dict[int, int], entry: Entry, bypass: Bypass | None
+    ) -> None:
+        proved = {slot: hard for slot, hard in over.items() if self._proves(account, slot)}
+        if finding := answers.excess_of(account, increase, proved, entry, bypass, self.moments):
+            self._note_answer(account, finding, entry.at + self.comparison.settle, entry)
+        episode, is_told = account.episode, self.wrong_answers.has_excess(account.quota.name)
+        if episode and not is_told and harms.note_admission(account, increase, over, entry):
+            self.comparison.publish_all(account, episode)
+
+    def _proves(self, account: Account, slot: int) -> bool:
+        """Whether a count is known well enough to call an answer wrong. A new quota has no status to compare."""
+        if account.status is not None:
+            return self._sure(account)[slot]
+        return self.complete(account)[slot] and self.visibility.suffice_for(account.shape.resources[slot])
+
+    def _note_answer(self, account: Account, finding: DraftFinding, due: int, entry: Entry) -> None:
+        self.wrong_answers.note(account.quota.name, WrongAnswer(finding, due, self.visibility.minor_version), entry)
+
+    def _review_answers(self, account: Account) -> None:
+        due = self.wrong_answers.review(account, self.time, self.complete(account), self.visibility.minor_version)
+        self.comparison.due = min(self.comparison.due, due)
+
+    def _change_quota(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
         previous = self.accounts.pop(old.name, None) if old else None
         self.comparison.unanswered.pop(old.name if old else "", None)
         account = Account(new, self.held.alike.items()) if new and new.terms.spec else None
@@ -302,8 +381,14 @@ class Judge:
         elif previous:
             self.disputes.end(previous.quota.name, self.time)
             self.comparison.end(previous, self.time, self.time)
+            self.wrong_answers.end(previous.quota.name, self.time)
+        if previous and not (account and account.status is None and previous.quota.uid == account.quota.uid):
+            self.moments.uncounted.pop(previous.quota.name, None)
         if account:
             self.accounts[account.quota.name] = account
+            if entry and entry.operation == "create" and account.status is None:
+                self.moments.uncounted[account.quota.name] = Interval.of(entry)
+            self._review_answers(account)
             self.comparison.retrust(account, self.time)
             if account.status or account.episode:
                 self.comparison.postpone(account, self.time, account.quota.opened_by)
@@ -326,19 +411,35 @@ class Judge:
         for account in self.accounts.values():
             self._weigh(account)
 
-    def _take_failure(self, refusal: Refusal | None, entry: Entry) -> None:
+    def _take_failure(self, failed: RequestFailed) -> None:
+        refusal, entry = failed.refusal, failed.entry
+        refused_by = (refusal and refusal.quota) or ""
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
         # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.
         watched = period_around(self.state.stretches(entry.resource).watched, entry.at)
-        if entry.type == WRITE and entry.operation != "delete" and (entry.code < _SERVER_ERROR or watched):
-            self.comparison.request_failed(accounts, entry, cost)
+        if entry.type == WRITE and entry.operation != "delete" and (entry.code < _SERVER_ERROR or watched or refusal):
+            self.comparison.request_failed(accounts, entry, refused_by, cost)
             for one in accounts:
                 if entry.operation == "create":
                     self.disputes.note_failed_create(one, entry.resource)
                 self._weigh(one)
-        account = self.accounts.get(refusal.quota or "") if refusal else None
-        if refusal and account and account.episode and harms.note_denial(account, refusal, entry, accounts, cost):
+        account = self.accounts.get(refused_by)
+        if not (refusal and refusal.requested and account):
+            return
+        finding = answers.denial_with_no_miscount(account, failed, partial(self._proves, account))
+        if not (finding or account.episode):
+            return
+        # Kubernetes names only the first quota that refuses. Another one may really have been full.
+        others = (one for one in accounts if one.status and not (finding and one is account))
+        if any(harms.exceeded(one, increase, one.used) for one in others if (increase := cost(one))):
+            return
+        if finding:
+            # A quota's charge begins anew whenever its limits change.
+            lagged = account.quota.opened_at + self.comparison.settle
+            self._note_answer(account, finding, lagged if finding.cause == STALE_LIMIT else entry.at, entry)
+            self._review_answers(account)
+        elif account.episode and harms.note_denial(account, refusal, entry):
             self.comparison.publish_all(account, account.episode)
 
     def _cost_of_request(self, entry: Entry, account: Account) -> Vector | None:
@@ -361,6 +462,8 @@ class Judge:
         for account in self.accounts.values():
             account.complete = account.sure = None
             self.comparison.retrust(account, self.time)
+        if self.wrong_answers.open:
+            self.comparison.due = min(self.comparison.due, self.time)
 
     def complete(self, account: Account) -> tuple[bool, ...]:
         """By the entries alone, so that a dispute doesn't hide its own finding."""
@@ -384,6 +487,11 @@ class Judge:
             account.bare = tuple([slot for slot, sure in enumerate(account.sure) if shown[slot] and not sure])
         return account.sure
 
+    def _publish_of_episode(self, quota: str, key: str, finding: DraftFinding, until: int, at: int) -> None:
+        if finding.kind == OVER_ADMISSION:
+            self.wrong_answers.yield_to(quota, finding)
+        self._publish(quota, key, finding, until, at)
+
     def _publish(self, quota: str, key: str, finding: DraftFinding, until: int, at: int) -> None:
         self.findings[quota, key, finding.since] = Published(quota, key, finding, until, at)
 
@@ -393,6 +501,12 @@ def _was_charged(account: Account, increase: Vector, entry: Entry | None) -> boo
     if entry is None or entry.type != WRITE or entry.operation != "create" or account.status is None:
         return False
     return any(amount > 0 and slot not in account.status.absent for slot, amount in enumerate(increase))
+
+
+def _is_tighter(status: QuotaStatus, before: QuotaStatus) -> bool:
+    return any(
+        now is not None and (was is None or now < was) for now, was in zip(status.hard, before.hard, strict=True)
+    )
 
 
 def _carried_over(previous: Account, account: Account) -> Episode | None:

@@ -6,7 +6,9 @@ import msgspec
 
 from ledger.judge.disputes import Dispute
 from ledger.judge.episodes import DraftFinding, Episode, FailedRequest
+from ledger.judge.last_moments import LastMoments
 from ledger.judge.visibility import Visibility
+from ledger.judge.wrong_answers import WrongAnswer
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -21,6 +23,8 @@ class Mark(msgspec.Struct, omit_defaults=True):
     failed_creates: dict[str, dict[str, int]] = {}
     # The quotas whose count a listing has corrected since their status was last seen.
     outrun: set[str] = set()
+    moments: LastMoments = msgspec.field(default_factory=LastMoments)
+    wrong_answers: dict[str, dict[str, WrongAnswer]] = {}
 
 
 class Inspector(Protocol):

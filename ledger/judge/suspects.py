@@ -6,12 +6,19 @@ from operator import add, sub
 from ledger.fold.charges import Charge
 from ledger.journal.observations import Entry
 from ledger.judge.accounts import Account
-from ledger.judge.causes import DOUBLE_GRACE, MISSED_CHARGE, STALE_CHARGE, UNKNOWN, UnreportedChange, cause_of
+from ledger.judge.causes import DOUBLE_GRACE, ERASED_DENIAL, MISSED_CHARGE, STALE_CHARGE, UNKNOWN, cause_of
+from ledger.judge.detectors import Bypass, UnreportedChange
 from ledger.judge.episodes import DraftFinding, Episode, Suspect, Vector, kind_of, negated, positive
 
 
 def suspects_of(
-    at: int, unreported: Vector, delta: Vector, old: Charge | None, new: Charge | None, entry: Entry | None
+    at: int,
+    unreported: Vector,
+    delta: Vector,
+    old: Charge | None,
+    new: Charge | None,
+    entry: Entry | None,
+    bypass: Bypass | None = None,
 ) -> Iterator[Suspect]:
     """For the increase that admission did not report, and for the decrease."""
     charge = new or old
@@ -19,8 +26,9 @@ def suspects_of(
     for too_high in (False, True):
         if min(delta) < 0 if too_high else any(unreported):
             amounts = positive(negated(delta)) if too_high else negated(unreported)
-            cause = cause_of(UnreportedChange(at, old, new, entry, too_high))
-            evidence = [entry.position if entry else charge.opened_by]
+            passed = bypass if bypass and not too_high else Bypass()
+            cause = cause_of(UnreportedChange(at, old, new, entry, too_high, passed))
+            evidence = [entry.position if entry else charge.opened_by, *[passed.conflict] * (cause == ERASED_DENIAL)]
             subject = f"{charge.resource}/{charge.name}"
             version = entry.version if entry else 0
             yield Suspect(

@@ -52,4 +52,4 @@ def _conclusions(mark: Mark) -> object:
         for quota, episode in mark.episodes.items()
         if episode.suspects or episode.in_flight or episode.findings
     }
-    return episodes, mark.breaches, mark.disputes
+    return episodes, mark.breaches, mark.disputes, mark.wrong_answers

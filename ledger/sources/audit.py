@@ -1,6 +1,8 @@
 """One Kubernetes audit event as an observation."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -10,13 +12,14 @@ import msgspec
 
 from ledger.errors import LedgerError
 from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_patch
-from ledger.journal.observations import WRITE, Body, Observation, decode_body, place, set_object
-from ledger.quota.objects import EVENTS, Object, dig, qualified
-from ledger.quota.refusals import parse_refusal
+from ledger.journal.observations import LONGEST_NAME, WRITE, Body, Observation, decode_body, place, set_object
+from ledger.quota.objects import EVENTS, QUOTAS, Object, dig, qualified
+from ledger.quota.refusals import CONFLICT, MUST_SPECIFY, parse_refusal
 from ledger.sources import responses
 from ledger.times import from_datetime
 
 TRUNCATED = "audit.k8s.io/truncated"
+_MUTATION = "mutation.webhook.admission.k8s.io/"
 EARLY_STAGES = "stages with no result"
 
 _OPERATIONS = {
@@ -67,8 +70,9 @@ class _Result(msgspec.Struct, gc=False):
     details: _Details | None = None
 
 
-class _Annotations(msgspec.Struct, gc=False, rename={"truncated": TRUNCATED}):
-    truncated: str = ""
+class _Mutation(msgspec.Struct):
+    webhook: str = ""
+    mutated: bool = False
 
 
 class Event(msgspec.Struct, gc=False):
@@ -87,7 +91,7 @@ class Event(msgspec.Struct, gc=False):
     responseStatus: _Result | None = None
     requestObject: msgspec.Raw = msgspec.Raw()
     responseObject: Body | str | None = None
-    annotations: _Annotations | None = None
+    annotations: dict[str, Any] | None = None
 
 
 _Options: Any = as_type(DELETE_OPTIONS)
@@ -159,8 +163,8 @@ def _read_bodies(event: Event, result: _Result, write: Observation) -> Object:
     detail: Object = {}
     if write.outcome == "admitted":
         _read_response(event, result, write, detail)
-    elif parse_refusal(result.message):
-        detail["message"] = result.message
+    else:
+        _read_refusal(event, result, write, detail)
     if event.verb == "deletecollection":
         query = parse_qs(event.requestURI.partition("?")[2])
         detail["collection"] = {
@@ -172,7 +176,7 @@ def _read_bodies(event: Event, result: _Result, write: Observation) -> Object:
         except (msgspec.ValidationError, LedgerError):
             # A client can send anything, and its request is evidence all the same.
             detail["unreadable"] = True
-    if event.responseObject.__class__ is str or (event.annotations and event.annotations.truncated == "true"):
+    if event.responseObject.__class__ is str or (event.annotations and event.annotations.get(TRUNCATED) == "true"):
         detail["truncated"] = True
     return detail
 
@@ -199,6 +203,26 @@ def _read_response(event: Event, result: _Result, write: Observation, detail: Ob
         responses.read_collection(write.resource, body, detail)
     else:
         responses.read_object(write, body, detail)
+
+
+def _read_refusal(event: Event, result: _Result, write: Observation, detail: Object) -> None:
+    body, message = event.responseObject, result.message
+    if not message and isinstance(body, Body) and responses.is_status(body):
+        message = responses.message_of(body)  # Where old API servers put it.
+    refusal = parse_refusal(message)
+    if refusal is None or (refusal.reason == CONFLICT and write.resource == QUOTAS and write.name == refusal.quota):
+        return
+    detail["message"] = message
+    if refusal.reason == MUST_SPECIFY and (webhooks := sorted(set(_mutating_webhooks(event)))):
+        detail["mutatedBy"] = webhooks
+
+
+def _mutating_webhooks(event: Event) -> Iterator[str]:
+    """Only their names: their patches can hold env values."""
+    for key, value in (event.annotations or {}).items():
+        with suppress(msgspec.DecodeError, TypeError):
+            if key.startswith(_MUTATION) and (mutation := msgspec.json.decode(value, type=_Mutation)).mutated:
+                yield mutation.webhook[:LONGEST_NAME]
 
 
 def _read_request(event: Event, write: Observation, detail: Object) -> None:

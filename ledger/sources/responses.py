@@ -25,6 +25,11 @@ def is_status(body: Body) -> bool:
     return _is(body, "Status", "")
 
 
+def message_of(status: Body) -> str:
+    message = msgspec.json.decode(status.message or b"null")
+    return message if isinstance(message, str) else ""
+
+
 def read_object(write: Observation, body: Body, detail: Object) -> None:
     if _is(body, "Table", "meta.k8s.io"):
         body = next(iter(_in_table(body) or ()), Body())

@@ -123,7 +123,7 @@ def unwrap(record: bytes) -> list[Unwrapped]:
         "objectRef": target,
         "responseStatus": result,
         "stageTimestamp": entry.timestamp,
-        "annotations": {TRUNCATED: "true"} if truncated else None,
+        "annotations": labels,
         **bodies,
     }
     # The scheduler and the controllers write a pod's status too, which proves nothing about the nodes' writes.

@@ -1,0 +1,105 @@
+"""Telling a recount that raced with writes from a write that the log lost.
+
+Both first look like a difference of no known cause, and are disputed as one. Only when that has lasted is it put down
+to the race, and only if the writes of the recount's last moments add up to it exactly.
+"""
+
+from operator import sub
+
+from ledger.journal.observations import Entry
+from ledger.judge.accounts import Account
+from ledger.judge.causes import MISSED_CHARGE, RECOUNT_RACE, STALE_CHARGE, UNKNOWN, UNRELEASED_DELETE, cause_of
+from ledger.judge.detectors import Bypass, WrongRecount
+from ledger.judge.episodes import Episode, Suspect, Vector, negated, positive
+from ledger.judge.last_moments import CACHE_LAG, RACE, LastMoments, Race, RecentWrite, began, lately
+from ledger.times import BEGINNING
+
+# Past so many sums almost any amount would be among them.
+_MOST_SUMS = 4096
+MAY_BE_RACES = (UNKNOWN, UNRELEASED_DELETE)
+
+
+def note_race(account: Account, moments: LastMoments, at: int, write: Entry | None = None) -> None:
+    """After a recount, or a `write` that ended soon after one, keep what the recount may have left out."""
+    episode, quota = account.episode, account.quota.name
+    if episode is None or (recount := lately(moments.recounts, quota, at)) is None:
+        return
+    # The next request can hide the difference until its object is stored.
+    if write and began(write) > recount.ended + RACE and not 0 < write.version < recount.version:
+        return
+    if any(suspect.cause in MAY_BE_RACES for suspect in episode.suspects):
+        kept = episode.race.writes if episode.race and episode.race.recount == recount else []
+        known, first = {one.position for one in kept}, lately(moments.first_counts, quota, at)
+        near = (
+            one for one in moments.writes_at(at) if recount.began - RACE <= one.ended and one.began <= recount.ended
+        )
+        writes = kept + [one for one in near if one.position not in known and any(_change(account, one))]
+        episode.race = Race(recount, first.ended if first else BEGINNING, writes)
+
+
+def likely_cause(account: Account, slot: int) -> str:
+    """Why a count is too low by an amount that nothing explains yet."""
+    race = account.episode.race if account.episode else None
+    raising = [write for write in race.writes if _change(account, write)[slot] > 0] if race else []
+    return _cause(account, race, raising) if race and raising else UNKNOWN
+
+
+def settle_race(account: Account, episode: Episode) -> Vector:
+    """Put what has lasted down to the race, if that accounts for it. Returns the amounts that it does account for."""
+    race, episode.race = episode.race, None
+    assert race is not None
+    racing = {write.position for write in race.writes}
+    since, until = race.recount.began - RACE, max([race.recount.ended + RACE, *(write.ended for write in race.writes)])
+    unknown = [one for one in episode.suspects if one.cause == UNKNOWN and one.at <= until]
+    deletes = [one for one in episode.suspects if one.cause == UNRELEASED_DELETE and not one.found]
+    pool = unknown + [one for one in deletes if racing.issuperset(one.evidence)]
+    total = episode.total(pool)
+    # What an earlier recount showed too was no passing state of a cache.
+    is_fresh = any(total) and all(one.at >= since and not one.found for one in unknown)
+    left_out = _adding_up(account, race.writes, negated(total)) if is_fresh else None
+    # The controller was at work, so it was not stalled. By another clock these may have been part of the race.
+    for one in deletes:
+        if 0 < one.version < race.recount.version and abs(one.at - race.recount.ended) <= CACHE_LAG:
+            one.cause = UNKNOWN
+    if left_out is None:
+        return account.shape.zero
+    at = max(race.recount.ended, min(one.at for one in pool))
+    episode.suspects = [one for one in episode.suspects if not any(one is other for other in pool)]
+    for kind, amounts in ((STALE_CHARGE, positive(total)), (MISSED_CHARGE, negated(positive(negated(total))))):
+        if writes := [w for w in left_out if any(a * b < 0 for a, b in zip(_change(account, w), amounts, strict=True))]:
+            cause = _cause(account, race, writes) if kind == MISSED_CHARGE else RECOUNT_RACE
+            evidence = [race.recount.position, *(write.position for write in writes)]
+            suspect = Suspect(kind, cause, at, amounts, evidence, list(dict.fromkeys(map(_subject, writes))))
+            episode.suspects.append(suspect)
+            episode.pass_harms_to(suspect, MAY_BE_RACES)
+    return total
+
+
+def _cause(account: Account, race: Race, writes: list[RecentWrite]) -> str:
+    unchecked = all(write.began <= race.unchecked_until for write in writes)
+    return cause_of(WrongRecount(account.quota, raced=True, bypass=Bypass(unchecked)))
+
+
+def _adding_up(account: Account, writes: list[RecentWrite], wanted: Vector) -> list[RecentWrite] | None:
+    """Some of the writes whose changes make this sum, the latest for choice. Each kind has a cache of its own."""
+    assert account.episode is not None
+    lacking: dict[Vector, list[RecentWrite]] = {wanted: []}
+    for write in reversed(writes):
+        change = account.episode.masked(_change(account, write))
+        for rest, chosen in list(lacking.items()):
+            lacking.setdefault(tuple(map(sub, rest, change)), [write, *chosen])
+        if account.shape.zero in lacking or len(lacking) > _MOST_SUMS:
+            break
+    return lacking.get(account.shape.zero)
+
+
+def _change(account: Account, write: RecentWrite) -> Vector:
+    shape = account.shape
+    after, before = ((held and shape.vector(held)) or shape.zero for held in (write.after, write.before))
+    return tuple(map(sub, after, before))
+
+
+def _subject(write: RecentWrite) -> str:
+    held = write.after or write.before
+    assert held is not None
+    return f"{held.resource}/{write.name}"
