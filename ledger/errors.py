@@ -9,6 +9,10 @@ class DatabaseError(LedgerError):
     """The database refused or could not be reached, so the same request may succeed later."""
 
 
+class NoLedger(LedgerError):
+    """There is none where it was looked for."""
+
+
 def excerpt(value: object) -> str:
     """A user's value, quoted and short enough for a one-line message."""
     text = str(value)

@@ -30,7 +30,7 @@ rules:
     resources: [cronjobs, jobs]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]
   - apiGroups: [capsule.clastix.io]
     resources: [globalresourcequotas]

@@ -1,30 +1,33 @@
 """Judges manifests in order, each on top of those that were admitted before it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from ledger.admission import hints
+from ledger.admission import helm, hints
 from ledger.admission.cluster import ClusterState
 from ledger.admission.defaults import for_create, for_update, with_additions
 from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Namespace
-from ledger.admission.trial import Trial, run_trial
+from ledger.admission.plans import Plan, plan_for
+from ledger.admission.trial import Trial
 from ledger.admission.verdict import AdmissionRequest, CountedQuota, Verdict
-from ledger.admission.workloads import ControllerStep, Workload
 from ledger.errors import LedgerError
-from ledger.quota.objects import NAMESPACES, QUOTAS, WORKLOADS, Object, dig
+from ledger.quota.objects import NAMESPACES, QUOTAS, WORKLOADS, dig
+from ledger.quota.refusals import EXCEEDED
 
 MOST_PODS = 20_000
 MOST_NODES = 5_000
+
+Outlook = Literal["fits", "unchanged", "slow", "stuck", "refused"]
 
 
 @dataclass
 class Outcome:
     """`action` is what an admitted manifest did, in kubectl's words. `refused` is the write that was turned down."""
 
-    KEYS: ClassVar = ("kind", "namespace", "name", "allowed", "message", "hint")
+    KEYS: ClassVar = ("kind", "namespace", "name", "allowed", "message", "hint", "outlook")
 
     kind: str
     namespace: str | None
@@ -34,18 +37,45 @@ class Outcome:
     message: str | None = None
     hints: list[str] = field(default_factory=list)
     refused: tuple[AdmissionRequest, Verdict] | None = None
+    # Of a workload that changes nothing, or whose rollout is too high only at its peak.
+    course: Outlook | None = None
 
     @property
     def hint(self) -> str | None:
         return " ".join(self.hints) or None
 
+    @property
+    def outlook(self) -> Outlook | None:
+        return None if self.allowed is None else self.course or ("fits" if self.allowed else "refused")
 
-def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying: bool = False) -> Outcome:
-    """`flag` is the value of -n. Unless the manifest is refused, `state` changes as the cluster would.
 
-    The ledger stores no images, so it can't see whether a template changed: a check counts on a rollout, while
-    `applying` to the sandbox rolls out only a change that it can see.
-    """
+def check_all(
+    state: ClusterState, manifests: Sequence[Manifest], flag: str | None, release: str | None, *, slow_passes: bool
+) -> list[Outcome]:
+    """With a `release`, the last outcome is that of the Secret in which Helm would store it."""
+    outcomes = []
+    for manifest in manifests:
+        if helm.is_left_out(manifest):
+            hint = f"Not counted: an install or upgrade never makes a {manifest.hooks[0]} hook."
+            outcomes.append(
+                Outcome(manifest.kind, state.locate(manifest, flag)[1].name or None, manifest.name, True, hints=[hint])
+            )
+        else:
+            outcomes.append(check(state, manifest, flag, slow_passes=slow_passes))
+    if release or helm.is_chart(manifests):
+        place = flag or next((outcome.namespace for outcome in outcomes if outcome.namespace), "default")
+        stored = check(state, helm.next_revision(state, place, release or "release"), None)
+        if release:
+            outcomes.append(stored)
+        elif stored.refused and stored.refused[1].reason == EXCEEDED:
+            outcomes[-1].hints.append(hints.NO_ROOM_FOR_HELM)
+    return outcomes
+
+
+def check(
+    state: ClusterState, manifest: Manifest, flag: str | None, *, applying: bool = False, slow_passes: bool = False
+) -> Outcome:
+    """`flag` is the value of -n. Unless the manifest is refused, `state` changes as the cluster would."""
     resource, namespace = state.locate(manifest, flag)
     outcome = Outcome(manifest.kind, None if resource == NAMESPACES else namespace.name or None, manifest.name, True)
     if state.is_sandbox and resource != NAMESPACES:
@@ -57,22 +87,16 @@ def check(state: ClusterState, manifest: Manifest, flag: str | None, *, applying
     if dig(request.old, "metadata", "deletionTimestamp"):
         outcome.hints.append("An object of this name is still being deleted, so this counts as an update of that one.")
     name = state.free_name(namespace, resource, manifest.name) if manifest.generated else manifest.name
-    workload, replicas = None, 0
-    if resource in WORKLOADS.values():
-        replaced = not applying or _template(request.old) != _template(request.new)
-        workload = Workload(resource, name, request.new["spec"], namespace, replaced)
-        replicas = 1 if (wanted := workload.wanted()) is None else wanted
-    steps = list(workload.steps(replicas)) if workload else []
+    plan = plan_for(state, namespace, request, name, applying=applying)
     if outcome.namespace:
-        _judge(state, namespace, request, workload, replicas, steps, outcome)
+        _judge(plan, outcome, slow_passes=slow_passes)
     if outcome.allowed is not False:
-        if replicas > MOST_PODS:
+        if plan.replicas > MOST_PODS:
             raise LedgerError(f"{manifest.origin}: the ledger follows at most {MOST_PODS:,} pods of one workload")
         outcome.action = (
             "created" if request.old is None else "unchanged" if request.new == request.old else "configured"
         )
-        state.put(namespace, (resource, name), request.new)
-        _take_steps(state, namespace, steps)
+        plan.carry_out()
         outcome.name = name if applying else manifest.name
     return outcome
 
@@ -97,18 +121,11 @@ def _obstacle(state: ClusterState, namespace: Namespace, request: AdmissionReque
     return None
 
 
-def _judge(
-    state: ClusterState,
-    namespace: Namespace,
-    request: AdmissionRequest,
-    workload: Workload | None,
-    replicas: int,
-    steps: Sequence[ControllerStep],
-    outcome: Outcome,
-) -> None:
+def _judge(plan: Plan, outcome: Outcome, *, slow_passes: bool) -> None:
+    state, namespace = plan.state, plan.namespace
     pairs, shared = list(namespace.quotas()), list(state.shared_counts(namespace))
     ours, theirs = [own for own, _ in pairs] + shared, [reported for _, reported in pairs] + shared
-    trial = run_trial(state, namespace, ours, request, steps)
+    trial = plan.trial(ours)
     outcome.refused, outcome.message = trial.refusal, trial.refusal[1].message if trial.refusal else None
     outcome.allowed = False if trial.refusal else None if trial.doubted() else True
     if trial.refusal and (stale := _stale_source(namespace, trial.refusal[1])):
@@ -116,29 +133,45 @@ def _judge(
         outcome.hints += [stale, hints.how_to_complete(state, f"{QUOTAS},{trial.refusal[0].resource}")]
         return
     outcome.hints += hints.on_refusal(trial, namespace)
-    if workload is not None:
-        lacks_room = trial.refusal and trial.refusal[1].reason == "exceeded-quota" and trial.refusal[0] is not request
-        at_peak = bool(lacks_room) and workload.is_rolling()
-        fits_at_rest = at_peak and _fits_without_overlap(state, ours, request, workload, replicas)
-        outcome.hints += hints.on_rollout(workload, fits_at_rest=fits_at_rest)
-        if lacks_room:
-            fitting = _most_that_fit(state, ours, request, workload, replicas)
-            bound = "At most " if trial.doubted() else ""
-            outcome.hints.append(f"{bound}{fitting} of {replicas} replicas would fit{' at that peak' * at_peak}.")
-        elif outcome.allowed and workload.wanted() is None and not state.is_sandbox:
-            nodes = _most_that_fit(state, ours, request, workload, MOST_NODES)
-            if nodes < MOST_NODES:
-                outcome.allowed = None
-                outcome.hints.append(f"The ledger can't tell how many nodes it would run on: it fits on up to {nodes}.")
+    if plan.workload is not None:
+        _judge_workload(plan, trial, outcome)
+    if outcome.course == "slow" and slow_passes:
+        outcome.allowed, outcome.refused, outcome.message = True, None, None
     outcome.hints += hints.on_doubt(trial, state, namespace)
-    if outcome.allowed and (unknown := _unknown_quotas(state, namespace, request)):
+    if outcome.allowed and not plan.changes_nothing and (unknown := _unknown_quotas(state, namespace, plan.request)):
         outcome.allowed = None
         outcome.hints += [f"The ledger can't tell which quotas apply, because {unknown[0]}."]
         outcome.hints += [hints.how_to_complete(state, unknown[1])]
     if theirs != ours and any(own is not reported for own, reported in pairs):
-        outcome.hints += hints.on_kubernetes(trial, run_trial(state, namespace, theirs, request, steps))
+        outcome.hints += hints.on_kubernetes(trial, plan.trial(theirs))
     if outcome.allowed:
         outcome.hints += hints.on_blind_spots(trial, state, namespace)
+
+
+def _judge_workload(plan: Plan, trial: Trial, outcome: Outcome) -> None:
+    workload, quotas = plan.workload, trial.quotas
+    assert workload is not None
+    lacks_room = trial.refusal and trial.refusal[1].reason == EXCEEDED and trial.refusal[0] is not plan.request
+    at_peak = bool(lacks_room) and workload.is_rolling()
+    if plan.changes_nothing and outcome.allowed:
+        outcome.course = "unchanged"
+    elif at_peak and _surely_fits(plan.trial_at_rest(quotas)):
+        outcome.course = "slow" if _surely_fits(plan.patient().trial(quotas)) else "stuck"
+    outcome.hints += hints.on_rollout(plan, outcome.course)
+    if lacks_room and not outcome.course:
+        fitting, bound = _most_that_fit(plan, quotas, plan.replicas), "At most " if trial.doubted() else ""
+        outcome.hints.append(f"{bound}{fitting} of {plan.replicas} replicas would fit{' at that peak' * at_peak}.")
+    elif outcome.allowed and workload.wanted() is None and not plan.state.is_sandbox:
+        if (nodes := _most_that_fit(plan, quotas, MOST_NODES)) < MOST_NODES:
+            outcome.allowed = None
+            outcome.hints.append(f"The ledger can't tell how many nodes it would run on: it fits on up to {nodes}.")
+    elif outcome.allowed and plan.most > plan.replicas and plan.with_replicas(plan.most).trial_at_rest(quotas).refusal:
+        fitting = _most_that_fit(plan, quotas, plan.most, Plan.trial_at_rest)
+        outcome.hints.append(f"Its autoscaler may ask for {plan.most} replicas, and only {fitting} would fit.")
+
+
+def _surely_fits(trial: Trial) -> bool:
+    return trial.refusal is None and not trial.doubted()
 
 
 def _stale_source(namespace: Namespace, verdict: Verdict) -> str | None:
@@ -162,35 +195,9 @@ def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Admissio
 
 
 def _most_that_fit(
-    state: ClusterState, quotas: Sequence[CountedQuota], own: AdmissionRequest, workload: Workload, most: int
+    plan: Plan,
+    quotas: Sequence[CountedQuota],
+    most: int,
+    run: Callable[[Plan, Sequence[CountedQuota]], Trial] = Plan.trial,
 ) -> int:
-    def trial(replicas: int) -> Trial:
-        return run_trial(state, workload.namespace, quotas, own, workload.steps(replicas))
-
-    return bisect_left(range(1, most + 1), True, key=lambda replicas: trial(replicas).refusal is not None)
-
-
-def _fits_without_overlap(
-    state: ClusterState, quotas: Sequence[CountedQuota], own: AdmissionRequest, workload: Workload, replicas: int
-) -> bool:
-    made = [step._replace(released=()) for step in workload.steps(replicas)]
-    trial = run_trial(state, workload.namespace, quotas, own, [ControllerStep(tuple(workload.running())), *made])
-    return trial.refusal is None and not trial.doubted()
-
-
-def _template(workload: Object | None) -> Object | None:
-    template: Object | None = dig(workload, "spec", "template") or dig(workload, "spec", "jobTemplate")
-    return template
-
-
-def _take_steps(state: ClusterState, namespace: Namespace, steps: Iterable[ControllerStep]) -> None:
-    for step in steps:
-        for key in step.released:
-            state.remove(namespace, key, by_controller=True)
-        ranges, classes = namespace.limit_ranges(), state.classes()
-        made = [(each, for_create(each.resource, each.name, each.object, ranges, classes)) for each in step.made]
-        for ordinal in step.ordinals:
-            for template, obj in made:
-                resource, name = template.resource, template.name_of(ordinal)
-                name = state.free_name(namespace, resource, name) if template.generated else name
-                state.put(namespace, (resource, name), obj, by_controller=True)
+    return bisect_left(range(1, most + 1), True, key=lambda count: bool(run(plan.with_replicas(count), quotas).refusal))

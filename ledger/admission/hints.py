@@ -4,13 +4,18 @@ from collections.abc import Iterator
 
 from ledger.admission.cluster import ClusterState
 from ledger.admission.namespace import Namespace
+from ledger.admission.plans import Plan
 from ledger.admission.trial import Trial
 from ledger.admission.verdict import CountedQuota
-from ledger.admission.workloads import Workload
 from ledger.quota.limit_ranges import join_reasons, violations
-from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RUNTIME_CLASSES
+from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RESOURCE_CLAIM_TEMPLATES, RUNTIME_CLASSES
 from ledger.quota.quantity import ZERO, Quantity
 from ledger.wording import counted
+
+NO_ROOM_FOR_HELM = (
+    "Helm also stores each revision of a release in a Secret, and one more would not fit. "
+    "To count it, give --helm-release NAME."
+)
 
 
 def how_to_complete(state: ClusterState, kinds: str) -> str:
@@ -76,16 +81,20 @@ def on_kubernetes(ours: Trial, theirs: Trial) -> Iterator[str]:
         yield f"Kubernetes would admit it for now{because}."
 
 
-def on_rollout(workload: Workload, *, fits_at_rest: bool) -> Iterator[str]:
-    """`fits_at_rest` says that only the overlap of old and new pods was refused."""
-    if workload.is_rolling():
-        pods = counted(len(workload.running()), "pod")
-        yield f"Counted as a rolling update of {pods} at its peak, terminating ones included."
-    if fits_at_rest:
+def on_rollout(plan: Plan, course: str | None) -> Iterator[str]:
+    if plan.workload is None or not plan.workload.is_rolling():
+        return
+    pods = counted(len(plan.workload.running()), "pod")
+    yield f"Counted as a rolling update of {pods} at its peak, terminating ones included."
+    if course == "slow":
+        yield "Only that peak is too high: it would get through slowly, as its controller retries."
+    elif course == "stuck":
         yield (
-            "Only that peak is too high: it fits once the old pods are gone. The ledger stores no images, "
-            "so it counts on a rollout even where the template is unchanged."
+            "It would fit once the old pods are gone, but it would deadlock: no more of them may go until a new one "
+            "runs, and that has no room. Raise maxUnavailable, or the limit."
         )
+    if course and not plan.has_digests:
+        yield "The ledger can't see whether the template changed, so it counts on a rollout."
 
 
 def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> Iterator[str]:
@@ -97,6 +106,11 @@ def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> I
         name = request.new["spec"].get("runtimeClassName")
         if name and not request.new["spec"].get("overhead") and state.wide.get((RUNTIME_CLASSES, name)) is None:
             yield f"RuntimeClass {name} is not on record, so no overhead was counted."
+        for name in (
+            claim.get("resourceClaimTemplateName") for claim in request.new["spec"].get("resourceClaims") or ()
+        ):
+            if name and namespace.get((RESOURCE_CLAIM_TEMPLATES, name)) is None:
+                yield f"ResourceClaimTemplate {name} is not on record, so its devices were not counted."
 
 
 def _title(quota: CountedQuota, plain: str = "Quota") -> str:

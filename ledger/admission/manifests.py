@@ -13,8 +13,10 @@ from ledger.admission.validation import check_namespace, validate
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import WRITE, as_object, observe_object
+from ledger.journal.template_digest import DIGEST, RESTARTED_AT
 from ledger.quota.objects import WORKLOADS, Object, dig, resource_of
 from ledger.quota.quotas import SHARED_KINDS, GivenQuotas, Quota
+from ledger.quota.workloads import template_of
 
 _NAME = re.compile(r'[^\s/%"]{1,253}')
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]{0,62}")
@@ -27,7 +29,10 @@ _SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTi
 
 @dataclass(frozen=True)
 class Manifest:
-    """`namespace` is "" where the manifest names none. With `generated`, `name` is the `generateName`."""
+    """`namespace` is "" where the manifest names none. With `generated`, `name` is the `generateName`.
+
+    `hooks` are the events at which Helm makes it, if it is a hook.
+    """
 
     origin: str
     kind: str
@@ -36,6 +41,7 @@ class Manifest:
     name: str
     generated: bool
     object: Object
+    hooks: tuple[str, ...] = ()
 
 
 def read_manifests(paths: Iterable[str], *, names_only: bool = False) -> list[Manifest]:
@@ -111,11 +117,16 @@ def _parse(document: Any, origin: str, names_only: bool) -> Manifest:
     obj = {} if names_only else _trim(resource, document)
     if obj:
         validate(resource, obj)
-    return Manifest(origin, kind, resource, namespace, name, not given, obj)
+    hooks = tuple(re.findall(r"[a-z-]+", str(dig(document, "metadata", "annotations", "helm.sh/hook") or "").lower()))
+    return Manifest(origin, kind, resource, namespace, name, not given, obj, hooks)
 
 
 def _trim(resource: str, document: Object) -> Object:
     kept = {key: document[key] for key in object_shape(resource).keys() & document.keys() - {"status"}}
     kept["metadata"] = {key: value for key, value in kept["metadata"].items() if key not in _SET_BY_THE_SERVER}
     stored = observe_object(WRITE, 0, resource, json.dumps(kept, allow_nan=False).encode())
-    return as_object(stored.metadata, stored.spec, "")
+    obj = as_object(stored.metadata, stored.spec, "")
+    if dig(template_of(kept.get("spec") or {}), "metadata", "annotations", RESTARTED_AT):
+        # The digest leaves that out, so it can't show whether this manifest changes it.
+        return obj | {"spec": {key: value for key, value in obj["spec"].items() if key != DIGEST}}
+    return obj

@@ -9,11 +9,13 @@ from ledger.books.counts import Share
 from ledger.coverage.completeness import Shortfall
 from ledger.quota.costs import counted_resource
 from ledger.quota.holdings import Holding, Holdings
-from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, QUOTAS, WORKLOADS, Object, controller_of, dig
+from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, PODS, QUOTAS, WORKLOADS, Object, controller_of, dig
 from ledger.quota.owners import deployment_behind
 from ledger.quota.quantity import ZERO, parse_amounts
 from ledger.quota.quotas import Quota
 from ledger.quota.scopes import Predicate
+
+_OWNERS = WORKLOADS | {"Pod": PODS}
 
 Key = tuple[str, str]
 """A resource and a name."""
@@ -27,6 +29,8 @@ class Namespace:
         self.name, self.why_incomplete = name, why_incomplete
         # Why each of these quotas may have been changed or deleted since it was last seen.
         self.stale_quotas: dict[str, str] = {}
+        # Whether an object is known as it is now, and not only as it was before a gap or a write with no body.
+        self.is_current: Callable[[Key], bool] = lambda _key: True
         self.holdings: dict[Key, Holding] = {}
         self._objects: defaultdict[str, dict[str, Object]] = defaultdict(dict)
         self._totals, self._recorded = Holdings(), Holdings()
@@ -111,4 +115,4 @@ def _owners(obj: Object) -> list[Key]:
     """Its controller, and the Deployment behind that one, even where ReplicaSets were not recorded."""
     owner = controller_of(obj["metadata"]) or ""
     named = (one.partition("/") for one in (owner, deployment_behind(owner, obj["metadata"].get("labels") or {})))
-    return [(WORKLOADS[kind], name) for kind, _, name in named if kind in WORKLOADS]
+    return [(_OWNERS[kind], name) for kind, _, name in named if kind in _OWNERS]

@@ -55,6 +55,7 @@ class _Runner:
     def write_own(self, request: AdmissionRequest) -> None:
         self._judge(request, self.quotas)
         self.trial.made.append(request)
+        self.first_name = request.name
         old = None if request.old is None else self._holding(request.resource, request.old)
         new = self._holding(request.resource, request.new)
         self._move([quota.change(old, new) for quota in self.quotas], 1)
@@ -83,11 +84,9 @@ class _Runner:
         )
         for index in [0] * is_new + [fitting] * (fitting < len(step.ordinals)):
             quotas = [quota.moved(change, index) for quota, change in zip(self.quotas, changes, strict=True)]
-            for template in step.made:
+            for template, name in zip(step.made, step.names(step.ordinals[index], self.first_name), strict=True):
                 request, held = self._prepare(template)
-                self._judge(
-                    AdmissionRequest(template.resource, template.name_of(step.ordinals[index]), request.new), quotas
-                )
+                self._judge(AdmissionRequest(template.resource, name, request.new), quotas)
                 quotas = [quota.moved(quota.change(None, held)) for quota in quotas]
         self._move(changes, len(step.ordinals))
 

@@ -6,22 +6,35 @@ from typing import NamedTuple
 
 from ledger.admission.namespace import Key, Namespace
 from ledger.quota.kinds import WORKLOAD_KINDS
-from ledger.quota.objects import CLAIMS, PODS, WORKLOADS, Object, dig
+from ledger.quota.objects import (
+    CLAIMS,
+    JOBS,
+    PODS,
+    REPLICA_SETS,
+    RESOURCE_CLAIM_TEMPLATES,
+    RESOURCE_CLAIMS,
+    WORKLOADS,
+    Object,
+    dig,
+)
 from ledger.quota.pods import is_finished
+from ledger.quota.workloads import Pace, claim_from, claims_of, ordinals_of, pace_of, pods_of_job, strategy_of
 
 KEPT_REVISIONS = 10
 
-_REPLICA_SETS, _JOBS = WORKLOADS["ReplicaSet"], WORKLOADS["Job"]
-
 
 class Template(NamedTuple):
-    """An object to write. A `numbered` one's name ends in its ordinal; a `generated` one's in whatever is free."""
+    """An object to write. A `numbered` one's name ends in its ordinal; a `generated` one's in whatever is free.
+
+    One that is `of_pod` belongs to the pod that was written just before it, and its name follows that pod's.
+    """
 
     resource: str
     name: str
     object: Object
     numbered: bool = False
     generated: bool = False
+    of_pod: bool = False
 
     def name_of(self, ordinal: int) -> str:
         return f"{self.name}{ordinal}" if self.numbered else self.name
@@ -34,16 +47,27 @@ class ControllerStep(NamedTuple):
     made: tuple[Template, ...] = ()
     ordinals: range = range(1)
 
+    def names(self, ordinal: int, pod: str) -> Iterator[str]:
+        """Of what is made, as far as they are known. `pod` is the manifest's name, where no step made the pod."""
+        for template in self.made:
+            name = template.name_of(ordinal)
+            pod = name if template.resource == PODS else pod
+            yield pod + name if template.of_pod else name
+
 
 @dataclass(frozen=True)
 class Workload:
-    """With `replaced`, the pods that it has now give way to pods of this spec."""
+    """With `replaced`, the pods that it has now give way to pods of this spec.
+
+    A `patient` rollout makes each pod only when all that may have gone by then are gone, as retries bring about.
+    """
 
     resource: str
     name: str
     spec: Object
     namespace: Namespace
     replaced: bool
+    patient: bool = False
 
     @property
     def kind(self) -> str:
@@ -61,17 +85,16 @@ class Workload:
         if self.kind not in ("Job", "CronJob"):
             replicas: int | None = self.spec.get("replicas")
             return len(self.running()) or 1 if replicas is None else replicas
-        job = self._job_spec()
-        if self.spec.get("suspend") or job.get("suspend"):
-            return 0
-        parallelism: int = 1 if job.get("parallelism") is None else job["parallelism"]
-        return parallelism if job.get("completions") is None else min(parallelism, int(job["completions"]))
+        return 0 if self.spec.get("suspend") else pods_of_job(self._job_spec())
 
     def is_rolling(self) -> bool:
-        rolls = self.kind in ("Deployment", "DaemonSet") and self._strategy().get("type") in (None, "RollingUpdate")
+        rolls = pace_of(self.resource, self.spec, 1) is not None
         return rolls and self.replaced and not self.spec.get("paused") and bool(self.running())
 
     def steps(self, replicas: int) -> Iterator[ControllerStep]:
+        return (with_claims(step, self.namespace) for step in self._steps(replicas))
+
+    def _steps(self, replicas: int) -> Iterator[ControllerStep]:
         if self.kind == "StatefulSet":
             return self._stateful_steps(replicas)
         if self.kind == "CronJob":
@@ -80,24 +103,22 @@ class Workload:
             return self._deployment_steps(replicas)
         pod = self._pod(self.spec, self.kind, self.name)
         if self.kind == "Job":
-            # A pod that has succeeded is not made again.
             done = sum(dig(self.namespace.get(key), "status", "phase") == "Succeeded" for key in self._owned(PODS))
-            left = (self.spec.get("completions") or (0 if done else replicas)) - done
-            replicas = max(0, min(replicas, left))
-        return self._roll(pod, replicas, 0, 1) if self.is_rolling() else self._scale(pod, replicas)
+            replicas = min(replicas, pods_of_job(self.spec, done))
+        return self._roll(pod, replicas) if self.is_rolling() else self._scale(pod, replicas)
 
     def _deployment_steps(self, replicas: int) -> Iterator[ControllerStep]:
-        revisions = self._owned(_REPLICA_SETS)
+        revisions = self._owned(REPLICA_SETS)
         if self.spec.get("paused") and not revisions and not self.running():
             return
         if revisions and (not self.replaced or self.spec.get("paused")):
             yield from self._scale(self._pod(self.spec, "ReplicaSet", revisions[-1][1]), replicas)
             return
-        revision = self._child(_REPLICA_SETS, {"replicas": replicas, "template": self.spec["template"]})
+        revision = self._child(REPLICA_SETS, {"replicas": replicas, "template": self.spec["template"]})
         pod = self._pod(self.spec, "ReplicaSet", revision.name)
         yield ControllerStep(made=(revision,))
         if self.is_rolling():
-            yield from self._roll(pod, replicas, "25%", "25%")
+            yield from self._roll(pod, replicas)
         elif self.spec.get("paused"):
             yield from self._scale(pod, replicas)
         else:
@@ -108,12 +129,22 @@ class Workload:
         running = self.running()
         yield ControllerStep(tuple(running[replicas:]), (pod,), range(len(running), replicas))
 
-    def _roll(self, pod: Template, replicas: int, surge: int | str, unavailable: int | str) -> Iterator[ControllerStep]:
-        """In waves. The controller ignores a terminating pod, so each wave starts while the one it replaces is held."""
-        bounds = self._strategy().get("rollingUpdate") or {}
-        extra = _scaled(bounds.get("maxSurge"), surge, replicas, up=True)
-        fewer = _scaled(bounds.get("maxUnavailable"), unavailable, replicas, up=False) or int(not extra)
-        old, new = self.running(), 0
+    def _roll(self, pod: Template, replicas: int) -> Iterator[ControllerStep]:
+        pace = pace_of(self.resource, self.spec, replicas)
+        assert pace is not None
+        return self._one_by_one(pod, replicas, pace) if self.patient else self._in_waves(pod, replicas, pace)
+
+    def _one_by_one(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
+        old, available = self.running(), max(0, replicas - pace.unavailable)
+        for new in range(replicas):
+            ending = max(0, len(old) + new - available)
+            yield ControllerStep(tuple(old[:ending]), (pod,))
+            old = old[ending:]
+        yield ControllerStep(tuple(old))
+
+    def _in_waves(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
+        """The controller ignores a terminating pod, so each wave starts while the one that it replaces is held."""
+        (extra, fewer), old, new = pace, self.running(), 0
         while old or new < replicas:
             ending = max(0, len(old) + new - max(0, replicas - fewer))
             ended, old = old[:ending], old[ending:]
@@ -127,12 +158,11 @@ class Workload:
 
     def _stateful_steps(self, replicas: int) -> Iterator[ControllerStep]:
         """It scales first. Then it replaces one pod at a time, each under its own name and so after the old is gone."""
-        first = dig(self.spec, "ordinals", "start") or 0
-        ordinals = range(first, first + replicas)
+        ordinals = ordinals_of(self.spec, replicas)
+        first = ordinals.start
         pod = self._pod(self.spec, self.kind, self.name)._replace(numbered=True, generated=False)
         claims = [
-            Template(CLAIMS, f"{dig(claim, 'metadata', 'name')}-{self.name}-", _claim(claim), numbered=True)
-            for claim in self.spec.get("volumeClaimTemplates") or ()
+            Template(CLAIMS, name, claim, numbered=True) for name, claim in claims_of(self.name, self.spec).items()
         ]
         there = {each.name: self.namespace.ordinals(each.resource, each.name) for each in (*claims, pod)}
         alive = set(self.running())
@@ -144,8 +174,8 @@ class Workload:
             yield ControllerStep(stale, tuple(made), range(ordinal, first := ordinal + 1))
         yield ControllerStep(made=(*claims, pod), ordinals=range(first, ordinals.stop))
         yield ControllerStep(tuple((PODS, pod.name_of(ordinal)) for ordinal in running if ordinal not in ordinals))
-        if self.replaced and self._strategy().get("type") != "OnDelete":
-            updated = ordinals[dig(self._strategy(), "rollingUpdate", "partition") or 0 :]
+        if self.replaced and strategy_of(self.spec).get("type") != "OnDelete":
+            updated = ordinals[dig(strategy_of(self.spec), "rollingUpdate", "partition") or 0 :]
             for ordinal in sorted((each for each in running if each in updated), reverse=True):
                 yield ControllerStep(((PODS, pod.name_of(ordinal)),), (pod,), range(ordinal, ordinal + 1))
 
@@ -155,16 +185,13 @@ class Workload:
         if self.spec.get("suspend") or (running and not self.replaced):
             return
         waits = self.spec.get("concurrencyPolicy") == "Forbid"
-        job = self._child(_JOBS, self._job_spec())
+        job = self._child(JOBS, self._job_spec())
         yield ControllerStep(running if waits else (), (job,))
         yield ControllerStep(made=(self._pod(self._job_spec(), "Job", job.name),), ordinals=range(replicas))
         yield ControllerStep(() if waits else running)
 
     def _owned(self, resource: str) -> list[Key]:
         return [key for key in self.namespace.dependants((self.resource, self.name)) if key[0] == resource]
-
-    def _strategy(self) -> Object:
-        return self.spec.get("strategy") or self.spec.get("updateStrategy") or {}
 
     def _job_spec(self) -> Object:
         return dig(self.spec, "jobTemplate", "spec") or self.spec
@@ -173,25 +200,32 @@ class Workload:
         return bool(dig(self.namespace.get(key), "spec", "terminationGracePeriodSeconds") == 0)
 
     def _pod(self, spec: Object, kind: str, name: str) -> Template:
-        metadata = (spec["template"].get("metadata") or {}) | _owned_by(kind, name)
+        metadata = (spec["template"].get("metadata") or {}) | owned_by(kind, name)
         return Template(PODS, f"{self.name}-", spec["template"] | {"metadata": metadata}, generated=True)
 
     def _child(self, resource: str, spec: Object) -> Template:
         taken = self.namespace.ordinals(resource, f"{self.name}-")
         name = f"{self.name}-{max(taken, default=0) + 1}"
-        return Template(resource, name, {"metadata": _owned_by(self.kind, self.name), "spec": spec})
+        return Template(resource, name, {"metadata": owned_by(self.kind, self.name), "spec": spec})
 
 
-def _owned_by(kind: str, name: str) -> Object:
-    version = f"{WORKLOADS[kind].partition('.')[2]}/v1".lstrip("/")
+def with_claims(step: ControllerStep, namespace: Namespace) -> ControllerStep:
+    """A pod's ephemeral volumes and device claims come after it, and go with it."""
+    owned = (each for key in step.released if key[0] == PODS for each in namespace.dependants(key))
+    claims = (each for pod in step.made if pod.resource == PODS for each in claims_made_for(pod.object, namespace))
+    return step._replace(released=(*step.released, *owned), made=(*step.made, *claims))
+
+
+def claims_made_for(pod: Object, namespace: Namespace) -> Iterator[Template]:
+    for volume in dig(pod, "spec", "volumes") or ():
+        if template := dig(volume, "ephemeral", "volumeClaimTemplate"):
+            yield Template(CLAIMS, f"-{volume.get('name')}", claim_from(template), of_pod=True)
+    for claim in dig(pod, "spec", "resourceClaims") or ():
+        if template := namespace.get((RESOURCE_CLAIM_TEMPLATES, claim.get("resourceClaimTemplateName"))):
+            spec = template["spec"].get("spec") or {}
+            yield Template(RESOURCE_CLAIMS, f"-{claim.get('name')}", {"metadata": {}, "spec": spec}, of_pod=True)
+
+
+def owned_by(kind: str, name: str) -> Object:
+    version = f"{WORKLOADS.get(kind, '').partition('.')[2]}/v1".lstrip("/")
     return {"ownerReferences": [{"apiVersion": version, "kind": kind, "name": name, "controller": True}]}
-
-
-def _claim(template: Object) -> Object:
-    annotations = dig(template, "metadata", "annotations")
-    return {"metadata": {"annotations": annotations} if annotations else {}, "spec": template["spec"]}
-
-
-def _scaled(value: int | str | None, default: int | str, replicas: int, *, up: bool) -> int:
-    value = default if value is None else value
-    return value if isinstance(value, int) else (int(value.removesuffix("%")) * replicas + 99 * up) // 100

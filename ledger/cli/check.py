@@ -7,6 +7,7 @@ import click
 
 from ledger.cli import look as looks
 from ledger.cli import manifests, options
+from ledger.library.admitting import FAIL_ON
 from ledger.quota.rules import Rules
 from ledger.terminal.output import show
 from ledger.terminal.verdicts import exit_code, show_outcomes
@@ -16,6 +17,14 @@ from ledger.terminal.verdicts import exit_code, show_outcomes
 @manifests.files
 @manifests.namespace
 @options.time("--at", help="Check against the ledger as it stood at this time, instead of at the end of its data.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(FAIL_ON),
+    default="slow",
+    show_default=True,
+    help="With stuck, allow a rollout that would get through slowly.",
+)
+@click.option("--helm-release", metavar="NAME", help="Also count the Secret in which Helm would store this release.")
 @options.global_quota
 @looks.options
 @options.db
@@ -30,7 +39,7 @@ def command(paths: tuple[str, ...], look: looks.Look, db: str, rules: Rules | No
 
     \b
     Example:
-      helm template ./chart | ledger check -f - -n team-a --live
+      helm template ./chart | ledger check -f - -n team-a --live --helm-release shop
     """
     with look.open(db, rules) as books:
         outcomes = books.check(*paths, **asked)

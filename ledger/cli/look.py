@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ledger.cli.options import duration, open_ledger
-from ledger.errors import LedgerError
+from ledger.errors import LedgerError, NoLedger
 from ledger.library import Ledger
 from ledger.quota.rules import Rules
 from ledger.terminal.output import note
@@ -66,7 +66,10 @@ def options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_look(*args: Any, **values: Any) -> Any:
         look = Look(**{name: values.pop(name) for name in Look.__dataclass_fields__})
-        return command(*args, look=look, **values)
+        try:
+            return command(*args, look=look, **values)
+        except NoLedger as error:
+            raise NoLedger(f"{error}. With --live, a kubeconfig is enough") from None
 
     for flag in reversed(_FLAGS):
         flag(with_look)

@@ -9,10 +9,12 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from ledger.journal.template_digest import DIGEST, digest_of
 from ledger.quota import objects
 from ledger.quota.costs import EXTENDED_CLAIM_ANNOTATION, STORAGE_CLASS_ANNOTATION
 from ledger.quota.objects import Object
 from ledger.quota.patches import MERGE_KEYS
+from ledger.quota.workloads import template_of
 
 _AMOUNTS = dict[str, str | int | float | None]
 _LABELS = dict[str, str | None]
@@ -50,6 +52,13 @@ _AFFINITY = {
     "requiredDuringSchedulingIgnoredDuringExecution": [_TERM],
     "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": _TERM}],
 }
+_CLAIM = {"resources": _SIZE, "storageClassName": str, "volumeAttributesClassName": str}
+_CLAIM_TEMPLATE = {"metadata": {"name": str, "annotations": METADATA["annotations"]}, "spec": _CLAIM}
+_VOLUME = {
+    "name": str,
+    "persistentVolumeClaim": {"claimName": str},
+    "ephemeral": {"volumeClaimTemplate": _CLAIM_TEMPLATE},
+}
 _POD = {
     "containers": [_CONTAINER],
     "initContainers": [_CONTAINER],
@@ -62,6 +71,7 @@ _POD = {
     "nodeName": str,
     "affinity": {"podAffinity": _AFFINITY, "podAntiAffinity": _AFFINITY},
     "resourceClaims": [{"name": str, "resourceClaimName": str, "resourceClaimTemplateName": str}],
+    "volumes": [_VOLUME],
 }
 _CONTAINER_STATUS = {"name": str, "resources": _SIZE, "allocatedResources": _AMOUNTS}
 _POD_STATUS = {
@@ -75,7 +85,6 @@ _POD_STATUS = {
     "allocatedResources": _AMOUNTS,
     "extendedResourceClaimStatus": {"resourceClaimName": str},
 }
-_CLAIM = {"resources": _SIZE, "storageClassName": str, "volumeAttributesClassName": str}
 _CLAIM_STATUS = {
     "phase": str,
     "capacity": _AMOUNTS,
@@ -84,6 +93,7 @@ _CLAIM_STATUS = {
     "modifyVolumeStatus": {"targetVolumeAttributesClassName": str},
 }
 _DEVICES = {"name": str, "deviceClassName": str, "allocationMode": str, "count": int}
+_RESOURCE_CLAIM = {"devices": {"requests": [_DEVICES | {"exactly": _DEVICES, "firstAvailable": [_DEVICES]}]}}
 _QUOTA = {
     "hard": _AMOUNTS,
     "scopes": [str],
@@ -105,16 +115,18 @@ _WORKLOAD = _JOB | {
     "updateStrategy": _STRATEGY,
     "concurrencyPolicy": str,
     "jobTemplate": {"spec": _JOB},
-    "volumeClaimTemplates": [{"metadata": {"name": str, "annotations": METADATA["annotations"]}, "spec": _CLAIM}],
+    "volumeClaimTemplates": [_CLAIM_TEMPLATE],
+    "successfulJobsHistoryLimit": int,
+    "failedJobsHistoryLimit": int,
+    DIGEST: str,
 }
 
 _SPECS: dict[str, Object] = {
     objects.PODS: _POD,
     objects.SERVICES: {"type": str, "allocateLoadBalancerNodePorts": bool, "ports": [{"port": int, "nodePort": int}]},
     objects.CLAIMS: _CLAIM,
-    objects.RESOURCE_CLAIMS: {
-        "devices": {"requests": [_DEVICES | {"exactly": _DEVICES, "firstAvailable": [_DEVICES]}]}
-    },
+    objects.RESOURCE_CLAIMS: _RESOURCE_CLAIM,
+    objects.RESOURCE_CLAIM_TEMPLATES: {"spec": _RESOURCE_CLAIM},
     objects.DEVICE_CLASSES: {"extendedResourceName": str},
     objects.QUOTAS: _QUOTA,
     objects.GLOBAL_QUOTAS: {"namespaceSelectors": [_SELECTOR], "quota": _QUOTA},
@@ -132,7 +144,13 @@ _STATUSES: dict[str, Object] = {
     objects.QUOTAS: {"hard": _AMOUNTS, "used": _AMOUNTS},
     objects.GLOBAL_QUOTAS: {"total": {"hard": _AMOUNTS, "used": _AMOUNTS}},
     objects.NAMESPACES: {"phase": str},
+    objects.JOBS: {"succeeded": int, "conditions": [{"type": str, "status": str}]},
+    objects.DAEMON_SETS: {"desiredNumberScheduled": int},
 }
+# Nobody applies the other workloads in order to roll them out.
+_DIGESTED = frozenset(
+    {objects.DEPLOYMENTS, objects.STATEFUL_SETS, objects.DAEMON_SETS, objects.JOBS, objects.CRON_JOBS}
+)
 # These kinds have no `spec`: their top-level fields are stored as one.
 SPEC_AT_TOP = frozenset({objects.PRIORITY_CLASSES, objects.RUNTIME_CLASSES})
 
@@ -190,7 +208,24 @@ def trim_status(resource: str, raw: bytes | msgspec.Raw) -> str:
 @lru_cache(maxsize=2048)
 def _trim_part(resource: str, part: str, raw: bytes) -> str:
     value = _part_decoder(resource, part).decode(raw) if raw else None
+    if value and part == "spec":
+        template = template_of(value)
+        _keep_only_claims(value if resource == objects.PODS else template.get("spec") or {})
+        # The sandbox records what has been trimmed already.
+        if (
+            template
+            and resource in _DIGESTED
+            and DIGEST not in value
+            and (digest := digest_of(msgspec.json.decode(raw)))
+        ):
+            value[DIGEST] = digest
     return to_text(value) if value else ""
+
+
+def _keep_only_claims(pod_spec: Object) -> None:
+    """Nearly every pod has a volume with a random name, and pods that are alike must be stored alike."""
+    if claims := [volume for volume in pod_spec.pop("volumes", None) or () if volume.keys() - {"name"}]:
+        pod_spec["volumes"] = claims
 
 
 @lru_cache(maxsize=1024)

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from ledger.errors import DatabaseError, LedgerError
+from ledger.errors import DatabaseError, LedgerError, NoLedger
 from ledger.journal import upgrades
 
 _T = TypeVar("_T")
@@ -43,7 +43,7 @@ class Database:
         self.name = str(self.path or "memory") if self.is_sqlite else url.set(query={}).render_as_string()
         self.name = self.name.replace("+psycopg", "")
         if self.path and not (create or self.path.exists()):
-            raise LedgerError(f"there is no ledger at {self.name}: start one with `ledger import FILE`, or give --db")
+            raise NoLedger(f"there is no ledger at {self.name}: start one with `ledger import FILE`, or give --db")
         if self.path and (self.path.is_dir() or not self.path.parent.is_dir()):
             problem = "it is a folder" if self.path.is_dir() else "its folder does not exist"
             raise LedgerError(f"cannot keep a ledger at {self.name}: {problem}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, NullPool, create_engine, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from ledger.errors import DatabaseError, LedgerError, excerpt
+from ledger.errors import DatabaseError, LedgerError, NoLedger, excerpt
 from ledger.journal.schema import PROJECTION_VERSION, REVISION, VERSION_TABLE, clusters
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def prepare(database: "Database", *, create: bool, upgrade: bool) -> None:
     if revision == REVISION:
         return
     if revision is None and not create:
-        raise LedgerError(f"{database.name} holds no ledger yet: start one with `ledger import FILE`")
+        raise NoLedger(f"{database.name} holds no ledger yet: start one with `ledger import FILE`")
     if revision is not None and revision > REVISION:
         raise LedgerError(
             f"{database.name} was written by a newer version of quota-ledger (schema {excerpt(revision)}; "

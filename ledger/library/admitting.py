@@ -5,16 +5,22 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ledger.admission.validation import LARGEST_NUMBER, check_namespace
-from ledger.library.arguments import File, Files, Time, checked, files, given_quotas, moment, whole_number
+from ledger.errors import LedgerError, excerpt
+from ledger.library.arguments import File, Files, Time, checked, files, given_quotas, moment, one_of, whole_number
 from ledger.library.connected import Connected
 from ledger.library.looks import LiveLook
+from ledger.quota.objects import NAMESPACES
 from ledger.quota.quotas import SHARED_KINDS
+from ledger.quota.workloads import helm_revisions, helm_secret
 from ledger.results import Rows, keys_of
 
 if TYPE_CHECKING:
     from ledger.admission.checker import Outcome
+    from ledger.admission.cluster import ClusterState
     from ledger.admission.manifests import Manifest
     from ledger.admission.sandbox import Sandbox
+
+FAIL_ON = ("slow", "stuck")
 
 
 class Admitting(Connected):
@@ -26,12 +32,20 @@ class Admitting(Connected):
         namespace: str | None = None,
         at: Time = None,
         global_quotas: Files = (),
+        fail_on: str = "slow",
+        helm_release: str | None = None,
     ) -> "Rows[Outcome]":
-        """Each manifest on top of those before it. `namespace` is for those that name none. Nothing is recorded."""
-        from ledger.admission.checker import check
+        """Each manifest on top of those before it. `namespace` is for those that name none. Nothing is recorded.
+
+        With `fail_on="stuck"`, a rollout that would get through slowly is allowed.
+        """
+        from ledger.admission.checker import check_all
         from ledger.admission.recorded import read_state
 
         self._refuse_history(at=at)
+        slow_passes = one_of(fail_on, FAIL_ON, "an outlook to fail on") == "stuck"
+        if helm_release is not None and not helm_revisions([helm_secret(helm_release, 1)]):
+            raise LedgerError(f"{excerpt(helm_release)} is not the name of a Helm release")
         rows, manifests = _no_outcomes(), _read(paths, namespace)
         at, given, only = moment(at), given_quotas(global_quotas), None
         if isinstance(self._look, LiveLook):
@@ -44,7 +58,9 @@ class Admitting(Connected):
             with self._reading(rows, cluster, at=at, given=given, within=within, only_one=True) as (books,):
                 state = read_state(books, at, self._rules)
                 if within is None or not state.shared_quotas():
-                    rows += [check(state, manifest, namespace) for manifest in manifests]
+                    if isinstance(self._look, LiveLook):
+                        _refuse_absent_namespaces(state, manifests, namespace)
+                    rows += check_all(state, manifests, namespace, helm_release, slow_passes=slow_passes)
                     break
         return rows
 
@@ -87,6 +103,15 @@ def _read(paths: Files, namespace: str | None, *, names_only: bool = False) -> "
     if namespace is not None:
         check_namespace(namespace)
     return read_manifests(files(paths), names_only=names_only)
+
+
+def _refuse_absent_namespaces(state: "ClusterState", manifests: "list[Manifest]", flag: str | None) -> None:
+    """A mistyped namespace has no quota, so that everything would seem to fit."""
+    made = {manifest.name for manifest in manifests if manifest.resource == NAMESPACES}
+    for manifest in manifests:
+        place = state.locate(manifest, flag)[1]
+        if place.name and place.name not in made and not place.holdings:
+            raise LedgerError(f"a live look shows no namespace {excerpt(place.name)}, and no manifest creates it")
 
 
 def _only_namespace(manifests: "list[Manifest]", flag: str | None) -> str | None:

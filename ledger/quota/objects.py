@@ -11,6 +11,8 @@ PODS = "pods"
 SERVICES = "services"
 CLAIMS = "persistentvolumeclaims"
 RESOURCE_CLAIMS = "resourceclaims.resource.k8s.io"
+RESOURCE_CLAIM_TEMPLATES = "resourceclaimtemplates.resource.k8s.io"
+SECRETS = "secrets"
 DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
 QUOTAS = "resourcequotas"
 LIMIT_RANGES = "limitranges"
@@ -23,13 +25,16 @@ STORAGE_CLASSES = "storageclasses.storage.k8s.io"
 RUNTIME_CLASSES = "runtimeclasses.node.k8s.io"
 AUTOSCALERS = "horizontalpodautoscalers.autoscaling"
 EVENTS = frozenset({"events", "events.events.k8s.io"})
+DEPLOYMENTS, REPLICA_SETS = "deployments.apps", "replicasets.apps"
+STATEFUL_SETS, DAEMON_SETS = "statefulsets.apps", "daemonsets.apps"
+JOBS, CRON_JOBS = "jobs.batch", "cronjobs.batch"
 WORKLOADS = {
-    "Deployment": "deployments.apps",
-    "ReplicaSet": "replicasets.apps",
-    "StatefulSet": "statefulsets.apps",
-    "DaemonSet": "daemonsets.apps",
-    "Job": "jobs.batch",
-    "CronJob": "cronjobs.batch",
+    "Deployment": DEPLOYMENTS,
+    "ReplicaSet": REPLICA_SETS,
+    "StatefulSet": STATEFUL_SETS,
+    "DaemonSet": DAEMON_SETS,
+    "Job": JOBS,
+    "CronJob": CRON_JOBS,
     "ReplicationController": "replicationcontrollers",
 }
 

@@ -9,6 +9,7 @@ def show_outcomes(outcomes: Rows[Outcome], *, done: bool = True) -> None:
     """A message is too long for a column, so each manifest gets a line with its reasons below."""
     for outcome in outcomes:
         word = {True: "allowed", False: "refused", None: "can't tell"}[outcome.allowed]
+        word += f" ({outcome.outlook})" * (outcome.outlook in ("unchanged", "slow", "stuck"))
         place = f" in {outcome.namespace}" if outcome.namespace else ""
         say(f"{outcome.kind}/{outcome.name}{place}: {(done and outcome.action) or word}")
         for line in ([outcome.message] if outcome.message else []) + outcome.hints:

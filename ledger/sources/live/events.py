@@ -1,19 +1,24 @@
 """A watch shows no refusal, but a controller that was refused says so in a FailedCreate Event."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import REFUSAL, Observation
-from ledger.quota.refusals import parse_refusal
+from ledger.quota.objects import JOBS, PODS, REPLICA_SETS
+from ledger.quota.refusals import CONFLICT, parse_refusal
 from ledger.times import SECOND, parse_timestamp
 
-# Each controller puts words of its own before the API server's.
-_FORBIDDEN = re.compile(
-    r'(?<![^ ])(?:admission webhook "[^"\s]+" denied the request: )?'
+# Each controller puts words of its own before the API server's. Two of its refusals name no request.
+_REFUSAL = re.compile(
+    r'(?<![^ ])(?:(?:admission webhook "[^"\s]+" denied the request: )?'
     r'(?P<resource>[a-z0-9.-]+)(?: "(?P<name>[^"\s]*)")? is forbidden: '
+    r"|insufficient quota to |Operation cannot be fulfilled on resourcequotas )"
 )
+_MADE_BY = {"CronJob": JOBS, "Deployment": REPLICA_SETS}
 
 
 class _Reference(msgspec.Struct):
@@ -38,11 +43,20 @@ class _Event(msgspec.Struct):
     series: _Series | None = None
 
 
+def times_refused(events: Iterable[Observation]) -> int:
+    """An Event counts its own repeats, and may have been seen at several of them."""
+    counts: Counter[str] = Counter()
+    for event in events:
+        uid, _, count = event.source_id.rpartition("/")
+        counts[uid] = max(counts[uid], int(count))
+    return counts.total()
+
+
 def observe_refusal(raw: bytes) -> Observation | None:
     """None unless a quota or a LimitRange refused. The same Event always gives the same observation."""
     event = msgspec.json.decode(raw, type=_Event)
-    found = _FORBIDDEN.search(event.message)
-    if not found or not parse_refusal(message := event.message[found.start() :]):
+    found = _REFUSAL.search(event.message)
+    if not found or not (refusal := parse_refusal(message := event.message[found.start() :])):
         return None
     series = event.series or _Series()
     if exact := series.lastObservedTime or event.eventTime:
@@ -58,11 +72,11 @@ def observe_refusal(raw: bytes) -> Observation | None:
         at,
         source_id=f"{event.metadata.uid}/{series.count or event.count}",
         namespace=event.metadata.namespace,
-        resource=found["resource"],
+        resource=found["resource"] or _MADE_BY.get(event.involvedObject.kind, PODS),
         name=found["name"] or "",
         operation="create",
-        outcome="denied",
-        code=403,
+        outcome="denied" if found["resource"] else "failed",
+        code=403 if found["resource"] else 409 if refusal.reason == CONFLICT else 500,
         metadata=to_text({"ownerReferences": [owner]}),
         detail=to_text({"message": message}),
     )

@@ -58,6 +58,8 @@ def counted_by(quota: Observation) -> frozenset[Target]:
     """What counts toward a ResourceQuota, or toward a GlobalResourceQuota, which may reach any namespace."""
     names = QUOTA_KINDS[quota.resource].limits_in(read_part(quota.spec)).get("hard")
     resources = {counted_resource(name) for name in names or ()}
+    if objects.RESOURCE_CLAIMS in resources:
+        resources.add(objects.RESOURCE_CLAIM_TEMPLATES)  # For `check`.
     if any(map(is_extended_request, names or ())):
         resources |= {objects.RESOURCE_CLAIMS, objects.DEVICE_CLASSES}
     return frozenset(Target(resource, quota.namespace or None) for resource in resources)
