@@ -9,7 +9,7 @@ from ledger.admission.trial import Trial
 from ledger.admission.verdict import CountedQuota
 from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RESOURCE_CLAIM_TEMPLATES, RUNTIME_CLASSES
-from ledger.quota.quantity import ZERO, Quantity
+from ledger.quota.quantity import ZERO
 from ledger.wording import counted
 
 NO_ROOM_FOR_HELM = (
@@ -40,7 +40,7 @@ def on_refusal(trial: Trial, namespace: Namespace) -> Iterator[str]:
         yield "Name these in every container, or give the namespace a LimitRange with defaults."
     for quota, peak in zip(trial.quotas, trial.peaks, strict=True):
         missing = [
-            f"{'at least ' * (name in quota.doubted)}{_spelt(short, quota.hard[name])} more {name}"
+            f"{'at least ' * (name in quota.doubted)}{short.spelt_like(quota.hard[name])} more {name}"
             for name, highest in sorted(peak.items())
             if (short := highest - quota.doubted.get(name, ZERO) - quota.hard[name]).nanos > 0
         ]
@@ -115,7 +115,3 @@ def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> I
 
 def _title(quota: CountedQuota, plain: str = "Quota") -> str:
     return f"{quota.kind.name if quota.shared else plain} {quota.name}"
-
-
-def _spelt(amount: Quantity, like: Quantity) -> str:
-    return min(str(Quantity(amount.nanos, like.notation)), str(amount), key=len)

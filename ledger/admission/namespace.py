@@ -29,7 +29,6 @@ class Namespace:
         self.name, self.why_incomplete = name, why_incomplete
         # Why each of these quotas may have been changed or deleted since it was last seen.
         self.stale_quotas: dict[str, str] = {}
-        # Whether an object is known as it is now, and not only as it was before a gap or a write with no body.
         self.is_current: Callable[[Key], bool] = lambda _key: True
         self.holdings: dict[Key, Holding] = {}
         self._objects: defaultdict[str, dict[str, Object]] = defaultdict(dict)

@@ -11,7 +11,7 @@ from ledger.admission.trial import Trial, run_trial
 from ledger.admission.verdict import AdmissionRequest, CountedQuota
 from ledger.admission.workloads import ControllerStep, Workload, claims_made_for, owned_by, with_claims
 from ledger.journal.template_digest import DIGEST
-from ledger.quota.objects import AUTOSCALERS, CRON_JOBS, JOBS, PODS, WORKLOADS, Object, dig
+from ledger.quota.objects import AUTOSCALERS, CRON_JOBS, JOBS, PODS, RESOURCE_CLAIM_TEMPLATES, WORKLOADS, Object, dig
 from ledger.quota.workloads import template_of
 
 _RUN_SETTINGS = ("parallelism", "completions", "suspend", "concurrencyPolicy")
@@ -34,7 +34,8 @@ class Plan:
         if self.workload:
             return [] if self._repeats_a_run() else list(self.workload.steps(self.replicas))
         is_new_pod = self.request.resource == PODS and self.request.old is None
-        return [ControllerStep(made=tuple(claims_made_for(self.request.new, self.namespace)))] if is_new_pod else []
+        claims = claims_made_for(self.request.new, self.namespace.objects(RESOURCE_CLAIM_TEMPLATES))
+        return [ControllerStep(made=tuple(claims))] if is_new_pod else []
 
     @property
     def changes_nothing(self) -> bool:

@@ -1,10 +1,9 @@
 """The state that admission needs, read from the books."""
 
 from functools import cache
-from itertools import islice
 
 from ledger.admission.cluster import ClusterState
-from ledger.admission.namespace import Key, Namespace
+from ledger.admission.namespace import Namespace
 from ledger.books.cluster import ClusterBooks
 from ledger.books.moment import NamespaceAt
 from ledger.books.shared import ClusterAt
@@ -40,12 +39,8 @@ def _load(moment: NamespaceAt, is_sandbox: bool) -> Namespace:
         shortfall = None if is_sandbox else completeness.of_count(name, required, at)
         return shortfall.reason if shortfall else None
 
-    def is_current(key: Key) -> bool:
-        writes = (write for write in moment.stored.writes("/".join(key), at) if write.subresource != "scale")
-        return not why_incomplete(f"count/{key[0]}", ()) and all(write.spec for write in islice(writes, 1))
-
     namespace = Namespace(moment.name, why_incomplete)
-    namespace.is_current = is_current
+    namespace.is_current = lambda key: is_sandbox or moment.is_current("/".join(key))
     for charge, seen in zip(moment.charges, moment.objects(moment.charges), strict=True):
         obj = seen or {"metadata": {}, "spec": read_part(charge.terms.spec), "status": {}}
         metadata = {key: value for key, value in obj["metadata"].items() if key not in ("name", "namespace")}

@@ -1,6 +1,6 @@
 """The steps that a workload's controller would take: which pods it ends and makes, and in what order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -135,18 +135,18 @@ class Workload:
         return self._one_by_one(pod, replicas, pace) if self.patient else self._in_waves(pod, replicas, pace)
 
     def _one_by_one(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
-        old, available = self.running(), max(0, replicas - pace.unavailable)
+        old = self.running()
         for new in range(replicas):
-            ending = max(0, len(old) + new - available)
+            ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
             yield ControllerStep(tuple(old[:ending]), (pod,))
             old = old[ending:]
         yield ControllerStep(tuple(old))
 
     def _in_waves(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
         """The controller ignores a terminating pod, so each wave starts while the one that it replaces is held."""
-        (extra, fewer), old, new = pace, self.running(), 0
+        extra, old, new = pace.surge, self.running(), 0
         while old or new < replicas:
-            ending = max(0, len(old) + new - max(0, replicas - fewer))
+            ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
             ended, old = old[:ending], old[ending:]
             starting = max(0, min(replicas, replicas + extra - len(old)) - new)
             # A DaemonSet that may not surge waits for each node's pod to go.
@@ -212,16 +212,17 @@ class Workload:
 def with_claims(step: ControllerStep, namespace: Namespace) -> ControllerStep:
     """A pod's ephemeral volumes and device claims come after it, and go with it."""
     owned = (each for key in step.released if key[0] == PODS for each in namespace.dependants(key))
-    claims = (each for pod in step.made if pod.resource == PODS for each in claims_made_for(pod.object, namespace))
+    templates = namespace.objects(RESOURCE_CLAIM_TEMPLATES)
+    claims = (each for pod in step.made if pod.resource == PODS for each in claims_made_for(pod.object, templates))
     return step._replace(released=(*step.released, *owned), made=(*step.made, *claims))
 
 
-def claims_made_for(pod: Object, namespace: Namespace) -> Iterator[Template]:
+def claims_made_for(pod: Object, device_templates: Mapping[str, Object]) -> Iterator[Template]:
     for volume in dig(pod, "spec", "volumes") or ():
         if template := dig(volume, "ephemeral", "volumeClaimTemplate"):
             yield Template(CLAIMS, f"-{volume.get('name')}", claim_from(template), of_pod=True)
     for claim in dig(pod, "spec", "resourceClaims") or ():
-        if template := namespace.get((RESOURCE_CLAIM_TEMPLATES, claim.get("resourceClaimTemplateName"))):
+        if template := device_templates.get(claim.get("resourceClaimTemplateName")):
             spec = template["spec"].get("spec") or {}
             yield Template(RESOURCE_CLAIMS, f"-{claim.get('name')}", {"metadata": {}, "spec": spec}, of_pod=True)
 

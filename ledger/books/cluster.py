@@ -8,6 +8,7 @@ from ledger.coverage.spans import Coverage
 from ledger.journal.clusters import Cluster
 from ledger.journal.replays import LoggedReplay, read_replays
 from ledger.quota.quotas import GivenQuotas
+from ledger.quota.rules import Rules
 from ledger.store.batches import BatchRecord, coverage_of, read_batches
 from ledger.store.namespaces import read_figures, read_namespaces
 from ledger.store.records import StoredFigure, figures_from
@@ -17,18 +18,26 @@ from ledger.store.store import Store
 class ClusterBooks:
     """`given` quotas count as if the cluster held them.
 
-    Where there is no database to import into, `remedy` says how else to complete a figure.
+    Where there is no database to import into, `remedy` says how else to complete a figure. `rules` are the caller's
+    own, for costing what was never recorded.
     """
 
-    def __init__(self, store: Store, given: GivenQuotas | None = None, remedy: str | None = None) -> None:
-        self.store, self.cluster, self.given, self.remedy = store, store.cluster, given or {}, remedy
+    def __init__(
+        self, store: Store, given: GivenQuotas | None = None, remedy: str | None = None, rules: Rules | None = None
+    ) -> None:
+        self.store, self.cluster, self.given, self.remedy, self.rules = store, store.cluster, given or {}, remedy, rules
 
     @classmethod
     def through(
-        cls, connection: Any, cluster: Cluster, given: GivenQuotas | None = None, remedy: str | None = None
+        cls,
+        connection: Any,
+        cluster: Cluster,
+        given: GivenQuotas | None = None,
+        remedy: str | None = None,
+        rules: Rules | None = None,
     ) -> Self:
         """The live books, as an open transaction of a `Database` sees them."""
-        return cls(Store(connection, cluster), given, remedy)
+        return cls(Store(connection, cluster), given, remedy, rules)
 
     @cached_property
     def batches(self) -> list[BatchRecord]:

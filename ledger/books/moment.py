@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 
@@ -12,11 +13,11 @@ from ledger.coverage.completeness import Completeness, Shortfall
 from ledger.errors import LedgerError
 from ledger.fold.charges import Charge, HoldingKey, holdings_of
 from ledger.fold.versions import Version
-from ledger.journal.observations import read_part
+from ledger.journal.observations import LISTED, WATCHED, read_part
 from ledger.quota.holdings import Holdings
 from ledger.quota.objects import PODS, QUOTAS, Object
 from ledger.quota.owners import Owners
-from ledger.quota.quantity import Amounts
+from ledger.quota.quantity import Amounts, parse_amounts
 from ledger.quota.quotas import QUOTA_KINDS, Quota
 from ledger.store.namespace import NamespaceStore
 
@@ -90,6 +91,25 @@ class NamespaceAt:
             return read_part(version.status)
         stretch = self.completeness.coverage.stretches(self.name, QUOTAS).around(self.at)
         return read_part(quota.status) if stretch and stretch[0] <= quota.opened_at <= stretch[1] else {}
+
+    def enforced(self, quota: Charge) -> Amounts | None:
+        """The limits in its status, which are what admission goes by. None where that status is not on record."""
+        version = self._quota_versions.get(quota.key)
+        if not self.completeness.knows_reported(quota) or self.completeness.of_quota(quota, self.at):
+            return None
+        if hard := self.status(quota).get("hard"):
+            with suppress(LedgerError):
+                return parse_amounts(hard)
+        # A log may just lack the controller's write, and a file may hold a manifest that no cluster has seen.
+        return {} if not hard and version and version.version and version.type in (LISTED, WATCHED) else None
+
+    def is_current(self, key: str) -> bool:
+        """Whether an object is known as it is now, and not only as it was before a gap or a write with no body."""
+        resource = key.partition("/")[0]
+        last = next((write for write in self.stored.writes(key, self.at) if write.subresource != "scale"), None)
+        stretch = self.completeness.coverage.stretches(self.name, resource).around(self.at)
+        is_unbroken = bool(last and stretch and stretch[0] <= last.at)
+        return (is_unbroken or not self.completeness.of_kind(resource, self.at)) and (last is None or bool(last.spec))
 
     def _reported(self, quota: Charge) -> Amounts:
         try:

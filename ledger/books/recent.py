@@ -1,14 +1,19 @@
 """One namespace at a moment, and what led up to that. Each query runs along an index, from the moment backwards."""
 
-from functools import cache
+from collections import defaultdict
+from functools import cache, cached_property
 
 from ledger.books.cluster import ClusterBooks
+from ledger.books.counts import QuotaCount
 from ledger.books.moment import NamespaceAt
 from ledger.books.shared import ClusterAt
 from ledger.fold.charges import Charge
 from ledger.fold.versions import Version
 from ledger.journal.observations import Entry
 from ledger.quota.kinds import reference_to
+from ledger.quota.objects import Object
+from ledger.quota.quantity import Amounts
+from ledger.quota.quotas import Quota
 from ledger.store.denials import DenialGroup, group_denials, latest_of
 from ledger.times import DAY
 
@@ -26,7 +31,32 @@ class RecentHistory:
         self.live = {charge.key: charge for charge in self.now.charges}
         self.resources = {charge.resource for charge in self.now.charges}
         self.writes = cache(self.stored.writes)
+        self.denials = cache(lambda since: group_denials(self.stored, since, self.at))
         self.shared_at = cache(lambda at: ClusterAt(books, at).shared_counts(namespace))
+
+    @cached_property
+    def counts(self) -> list[QuotaCount]:
+        """Under its own quotas, and then under those that it shares."""
+        return [*map(self.now.count, self.now.quotas), *self.shared_at(self.at)]
+
+    def enforced(self, quota: Quota) -> Amounts | None:
+        return None if quota.shared else self.now.enforced(self.live[f"{quota.resource}/{quota.name}"])
+
+    def objects(self, charges: list[Charge]) -> dict[str, Object]:
+        """Those that were seen whole."""
+        seen = zip(charges, self.now.objects(charges) if charges else (), strict=True)
+        return {charge.key: obj for charge, obj in seen if obj}
+
+    def owned_by(self, key: str, resource: str) -> list[Charge]:
+        """What an object controls directly."""
+        return self._owned.get((key, resource), [])
+
+    @cached_property
+    def _owned(self) -> dict[tuple[str, str], list[Charge]]:
+        owned, key_of = defaultdict(list), cache(self.key_of)
+        for charge in self.now.charges:
+            owned[key_of(charge.terms.owner), charge.resource].append(charge)
+        return owned
 
     def earlier(self, at: int) -> NamespaceAt:
         return self.now if at == self.at else NamespaceAt(self.books, self.namespace, at, later=self.now)
@@ -34,9 +64,6 @@ class RecentHistory:
     def start_of_last(self, count: int) -> int:
         """When the namespace's last so many entries began, within the look-back."""
         return self.stored.start_of_last(count, self.since, self.at)
-
-    def denials(self, since: int) -> list[DenialGroup]:
-        return group_denials(self.stored, since, self.at)
 
     def last_denied(self, group: DenialGroup) -> Entry:
         return latest_of(self.stored, group)

@@ -10,6 +10,8 @@ from ledger.times import Moment
 
 # What the ledger's own count says of a refusal, at the refusal's own moment.
 Judgement = Literal["full", "too-large", "wrongful", "fitted", "unknown"]
+# How a workload that was refused stands now. One that is `waiting` has room, and its controller has yet to use it.
+Standing = Literal["blocked", "waiting", "satisfied", "gone"]
 
 
 class Actor(NamedTuple):
@@ -57,6 +59,9 @@ class Refused:
     `figures` are the quota's at that moment. Only a quota that was exceeded has a `judgement`. `fits_now` says whether
     both counts now leave room in that quota, and is None where that can't be told. `admitted_at` is when a later
     try at creating the same object got through, and is a number of microseconds in JSON too.
+
+    `controller` is the workload that asked, such as a ReplicaSet. `alike` counts all that the quota refused for this
+    reason. `injected` are containers that the message names and the request didn't have, and `webhooks` changed it.
     """
 
     subject: str
@@ -77,6 +82,65 @@ class Refused:
     finding: str | None
     fits_now: bool | None
     admitted_at: int | None
+    controller: str | None = None
+    standing: Standing | None = None
+    during_rollout: bool = False
+    already_existed: bool = False
+    being_deleted: bool = False
+    alike: int = 0
+    priority_class: str | None = None
+    injected: tuple[str, ...] = ()
+    webhooks: tuple[str, ...] = ()
+
+
+class Rollout(NamedTuple):
+    """It is `deadlocked` if only its peak is too high. Then `unavailable_needed` would get it through."""
+
+    max_surge: int
+    max_unavailable: int
+    deadlocked: bool
+    unavailable_needed: int | None
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """A workload that lacks something now because of a quota. In a rollout, `existing` counts only the new pods.
+
+    `needs` has each limit that is too low for it to finish, as it would have to be. `growth` has, by quota, the most
+    that it would add to each count on the way. Neither is `exact` where pods may be larger than their template, or a
+    count is incomplete. `next` is what `quota` refuses, for the given `reason`, and `requested` is the part of it that
+    has no room. `since` is the first refusal since it last got a pod or was changed, if one is on record.
+    """
+
+    subject: str
+    desired: int
+    existing: int
+    quota: str | None
+    since: Moment | None
+    needs: Amounts
+    reason: str
+    controller: str
+    next: str
+    requested: Amounts
+    growth: dict[str, Amounts]
+    exact: bool
+    rollout: Rollout | None
+    injected: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """Objects that hold quota and do no more work, oldest first. `amounts` is what they hold together.
+
+    `keeper` is the CronJob or the Helm release that keeps them. `kept_by` says what else does: a field of that CronJob,
+    the phase of the pods, or the finished pods or the finalizers that claims wait for.
+    """
+
+    kind: Literal["finished-pods", "finished-jobs", "old-replica-sets", "helm-history", "held-claims", "stuck-claims"]
+    objects: tuple[str, ...]
+    amounts: Amounts
+    keeper: str | None = None
+    kept_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,7 +158,8 @@ class QuotaState:
     """`holders` are in the order of `tightest`, the resource that matters most.
 
     A quota that is over its limit has `lowered`, the write that put the limit below what was in use, or
-    `over_admitted`, the id of such a finding, where the entries show either.
+    `over_admitted`, the id of such a finding, where the entries show either. `enforced` are the limits in its status,
+    where they are known to be other than those of its spec.
     """
 
     name: str
@@ -104,6 +169,8 @@ class QuotaState:
     holders: tuple[Holder, ...]
     lowered: Event | None = None
     over_admitted: str | None = None
+    enforced: Amounts | None = None
+    leftovers: tuple[Leftover, ...] = ()
 
     @property
     def figure(self) -> Figure:
@@ -132,3 +199,4 @@ class Explanation:
     complete: bool
     confirmed: bool
     caveats: tuple[str, ...]
+    blocked: tuple[Blocked, ...] = ()

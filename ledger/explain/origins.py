@@ -8,9 +8,11 @@ from ledger.fold.bodiless import is_whole
 from ledger.fold.state import TWIN_WINDOW
 from ledger.fold.versions import Version
 from ledger.journal.observations import LISTED, LISTING, WATCHED, WRITE, Entry, read_part
+from ledger.journal.template_digest import DIGEST
 from ledger.quota.kinds import shown
 from ledger.quota.objects import AUTOSCALERS, Object, dig
 from ledger.quota.owners import LONGEST_CHAIN
+from ledger.quota.workloads import template_of
 from ledger.times import SECOND
 
 _ACCOUNT = "system:serviceaccount:kube-system:"
@@ -109,7 +111,7 @@ def what_changed(recent: RecentHistory, entry: Entry, subject: str, earlier: lis
         return "deleted"
     old = recent.version(subject, entry.at - 1)
     if entry.subresource == "scale":
-        was, now = _replicas(old, earlier), _scaled_to(entry)
+        was, now = _replicas(old, earlier), scaled_to(entry)
         return (
             "scaled" if now is None else None if was == now else f"scaled{f' from {was}' * (was is not None)} to {now}"
         )
@@ -119,19 +121,25 @@ def what_changed(recent: RecentHistory, entry: Entry, subject: str, earlier: lis
     raised = (read_part(entry.metadata).get("generation") or 0) - (read_part(old.metadata).get("generation") or 0)
     # A scale answers without the object, so the generation that it raised is not in the version that it left.
     if earlier and earlier[0].subresource == "scale" and earlier[0].at == old.at:
-        before["replicas"] = _scaled_to(earlier[0])
+        before["replicas"] = scaled_to(earlier[0])
         raised = max(raised - _scales(earlier), 0)
-    changes = list(_differences(before, spec))
+    # An entry from before the list of stored fields grew lacks some, which is no change.
+    if (DIGEST in before) != (DIGEST in spec):
+        return "; ".join(_setting_changes(before, spec)) or ("spec changed" if raised else None)
+    changes = [*_setting_changes(before, spec), *_template_changes(before, spec)]
     return "; ".join(changes) or ("spec changed" if before != spec or raised else None)
 
 
-def _differences(before: Object, after: Object) -> Iterator[str]:
+def _setting_changes(before: Object, after: Object) -> Iterator[str]:
     for name in _SETTINGS:
         if (was := before.get(name)) != (now := after.get(name)):
             verb = "scaled" if name == "replicas" else f"{name} changed"
             yield f"{verb} from {_plain(was)} to {_plain(now)}"
-    templates = [dig(spec, "template") or dig(spec, "jobTemplate", "spec", "template") for spec in (before, after)]
-    if templates[0] != templates[1]:
+
+
+def _template_changes(before: Object, after: Object) -> Iterator[str]:
+    templates = [template_of(before), template_of(after)]
+    if templates[0] != templates[1] or before.get(DIGEST) != after.get(DIGEST):
         sizes = [[one.get("resources") for one in dig(template, "spec", "containers") or ()] for template in templates]
         yield "pod template changed" + " (new sizes)" * (sizes[0] != sizes[1])
 
@@ -140,7 +148,7 @@ def _plain(value: object) -> str:
     return "unset" if value is None else str(value).lower()
 
 
-def _scaled_to(entry: Entry) -> int | None:
+def scaled_to(entry: Entry) -> int | None:
     detail = read_part(entry.detail)
     replicas: int | None = detail.get("replicas", dig(detail, "patch", "spec", "replicas"))
     return replicas
@@ -152,5 +160,5 @@ def _scales(earlier: list[Entry]) -> int:
 
 def _replicas(old: Version | None, earlier: list[Entry]) -> int | None:
     if earlier and earlier[0].subresource == "scale":
-        return _scaled_to(earlier[0])
+        return scaled_to(earlier[0])
     return read_part(old.spec).get("replicas") if old else None

@@ -12,17 +12,21 @@ from ledger.books.findings import Finding, read_findings
 from ledger.books.recent import RecentHistory
 from ledger.books.usage import remedy_for
 from ledger.errors import LedgerError, excerpt
-from ledger.explain import stories, wording
-from ledger.explain.answers import Event, Explanation, QuotaState, Refused
-from ledger.explain.phrases import clock
+from ledger.explain import stories
+from ledger.explain.answers import Blocked, Event, Explanation, QuotaState, Refused
+from ledger.explain.blocked import Blockages
 from ledger.explain.quotas import is_over, read_quotas
 from ledger.explain.refusals import read_refusals, subject_of
-from ledger.explain.wording import Point, episode
+from ledger.explain.words.findings import about_finding, episode, what_happened
+from ledger.explain.words.phrases import Point, clock
+from ledger.explain.words.points import points
+from ledger.explain.words.quotas import holding, how_full
 from ledger.journal.clusters import Cluster
 from ledger.quota.kinds import key_of, resource_named, shown
 from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object
 from ledger.quota.quotas import QUOTA_KINDS, Quota
 from ledger.quota.refusals import OTHER
+from ledger.store.denials import DenialGroup
 from ledger.times import BEGINNING
 from ledger.wording import counted
 
@@ -55,8 +59,8 @@ def explanations(
     `confirmed` is False where the ledger holds only one snapshot.
     """
 
-    def histories(only: str | None, holding: str | None = None) -> Iterator[RecentHistory]:
-        return (RecentHistory(books, one, at) for one in books.namespaces(holding) if only in (None, one))
+    def histories(only: str | None, key: str | None = None) -> Iterator[RecentHistory]:
+        return (RecentHistory(books, one, at) for one in books.namespaces(key) if only in (None, one))
 
     kind, slash, name = (subject or "").partition("/")
     if subject is None and namespace is None:
@@ -64,15 +68,15 @@ def explanations(
             yield _of_namespace(RecentHistory(books, one, at), confirmed)
     elif subject is None or (slash and resource_named(kind) == NAMESPACES):
         for recent in histories(name or namespace):
-            if recent.live or recent.stored.find_entries(BEGINNING, recent.at, most=1):
+            if _is_on_record(recent):
                 yield _of_namespace(recent, confirmed)
     elif match := _FINDING.fullmatch(subject):
         for finding in read_findings(books, namespace, id=match[1], until=at):
             yield _of_finding(RecentHistory(books, finding.namespace, at), finding, confirmed)
     elif kind and name:
         known = resource_named(kind)
-        holding = f"{known}/{name}" if known and known not in QUOTA_KINDS and not namespace else None
-        for recent in histories(namespace, holding):
+        key = f"{known}/{name}" if known and known not in QUOTA_KINDS and not namespace else None
+        for recent in histories(namespace, key):
             resource = known or resource_named(kind, recent.resources) or kind.lower()
             if resource in QUOTA_KINDS:
                 yield from _of_quota(recent, name, confirmed)
@@ -85,6 +89,13 @@ def explanations(
         )
 
 
+def _is_on_record(recent: RecentHistory) -> bool:
+    """One look at a namespace that doesn't exist still records that it looked."""
+    if recent.live or (recent.books.remedy and not recent.now.completeness.of_kind(NAMESPACES, recent.at)):
+        return bool(recent.live)
+    return bool(recent.stored.find_entries(BEGINNING, recent.at, most=1))
+
+
 def _findings(recent: RecentHistory) -> list[Finding]:
     """As they stood at the time."""
     found = read_findings(recent.books, recent.namespace, until=recent.at)
@@ -93,53 +104,73 @@ def _findings(recent: RecentHistory) -> list[Finding]:
 
 def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
     every, name = _findings(recent), shlex.quote(recent.namespace)
-    refusals, unjudged = read_refusals(recent, recent.since, every, lambda group: group.reason != OTHER)
-    quotas = read_quotas(recent, refusals, every)
+    blockages = Blockages(recent)
+    blocked = list(blockages.by_workload.values())
+    refusals, unjudged = read_refusals(blockages, recent.since, every, lambda group: group.reason != OTHER)
+    quotas = read_quotas(recent, refusals, every, blocked)
     lately = [finding for finding in every if finding.until is None or finding.until >= recent.since]
     findings = _with_cited(lately, every, refusals, quotas)
     events = stories.recent_changes(recent, quotas, findings)
-    facts = _facts(recent, f"{NAMESPACES}/{recent.namespace}", confirmed, refusals, quotas, findings, events)
-    said = wording.points(facts) or [wording.how_full(facts)]
+    facts = _facts(recent, f"{NAMESPACES}/{recent.namespace}", confirmed, refusals, quotas, findings, events, blocked)
+    said = points(facts) or [how_full(facts)]
     lister = f"kubectl -n {name} get events" if recent.books.remedy else f"ledger log -n {name} --outcome denied"
     caveats = [f"{counted(unjudged, 'earlier refusal')} not shown: `{lister}`"]
     caveats *= bool(unjudged)
     if older := len(every) - len(findings):
         caveats.append(f"{counted(older, 'older finding')} not shown: `ledger findings -n {name}`")
-    return _worded(recent, facts, said if refusals else [*said, _no_refusal(recent)], caveats)
+    return _worded(recent, facts, said if refusals or blocked else [*said, _no_refusal(recent)], caveats)
 
 
 def _of_quota(recent: RecentHistory, name: str, confirmed: bool) -> Iterator[Explanation]:
     findings = [finding for finding in _findings(recent) if finding.quota == name]
-    refusals, _ = read_refusals(recent, recent.since, findings, lambda group: group.quota == name)
-    quotas = read_quotas(recent, refusals, findings, name=name)
+    blockages = Blockages(recent)
+    blocked = [one for one in blockages.by_workload.values() if one.quota == name]
+    refusals, _ = read_refusals(blockages, recent.since, findings, lambda group: group.quota == name)
+    quotas = read_quotas(recent, refusals, findings, blocked, name=name)
     subject = f"{GLOBAL_QUOTAS if quotas and quotas[0].shared else QUOTAS}/{name}"
     if quotas or refusals or recent.version(subject, recent.at):
         events = stories.story_of_quota(recent, name, refusals, findings)
-        facts = _facts(recent, subject, confirmed, refusals, quotas, findings, events)
-        said = wording.points(facts)
+        facts = _facts(recent, subject, confirmed, refusals, quotas, findings, events, blocked)
+        said = points(facts)
         if not quotas:
             said.append(Point(f"Quota {name} is not on record as existing now."))
         elif not is_over(quotas[0].figure):
-            said.append(wording.how_full(facts))
+            said.append(how_full(facts))
         yield _worded(recent, facts, said)
 
 
 def _of_object(recent: RecentHistory, subject: str, confirmed: bool) -> Iterator[Explanation]:
     every = _findings(recent)
     family = {name for name, charge in recent.live.items() if recent.belongs_to(charge, subject)}
-    refusals, _ = read_refusals(recent, BEGINNING, every, lambda g: subject in recent.lineage(subject_of(recent, g)))
+    blockages = Blockages(recent)
+
+    def is_its_own(group: DenialGroup) -> bool:
+        return subject in (
+            f"{group.resource}/{group.name}" * (not group.workload),
+            *recent.lineage(subject_of(blockages.workloads, group)),
+        )
+
+    refusals, _ = read_refusals(blockages, BEGINNING, every, is_its_own)
+    askers = {shown(subject), *(one.controller for one in refusals if one.standing == "blocked")}
+    blocked = [
+        one for key, one in blockages.by_workload.items() if subject in recent.lineage(key) or one.controller in askers
+    ]
     events = stories.story_of_object(recent, subject, refusals)
     if not (events or family):
         return
     own = [f for f in every if any(subject in recent.lineage(key_of(other)) for other in f.subjects)]
     # What to free is a question about the whole quota, though only this object's share is shown.
-    refusing = read_quotas(recent, refusals, every, name=refusals[0].quota) if refusals and refusals[0].quota else []
+    named = {refusals[0].quota} if refusals else set()
+    named |= {quota for one in blocked for quota in (one.quota, *one.growth)}
+    refusing = (
+        [state for state in read_quotas(recent, refusals, every, blocked) if state.name in named] if named else []
+    )
     findings = _with_cited(own, every, refusals, refusing)
-    facts = _facts(recent, subject, confirmed, refusals, refusing, findings, events)
-    said = wording.points(facts) if refusals else [wording.about_finding(facts, finding) for finding in own[-1:]]
-    held = read_quotas(recent, refusals, every, holds=lambda charge: charge.key in family)
+    facts = _facts(recent, subject, confirmed, refusals, refusing, findings, events, blocked)
+    said = points(facts) if refusals or blocked else [about_finding(facts, finding) for finding in own[-1:]]
+    held = read_quotas(recent, refusals, every, blocked, holds=lambda charge: charge.key in family)
     facts = replace(facts, quotas=tuple(held))
-    yield _worded(recent, facts, [*said, wording.holding(facts, exists=bool(family))])
+    yield _worded(recent, facts, [*said, holding(facts, exists=bool(family))])
 
 
 def _of_finding(recent: RecentHistory, finding: Finding, confirmed: bool) -> Explanation:
@@ -149,9 +180,9 @@ def _of_finding(recent: RecentHistory, finding: Finding, confirmed: bool) -> Exp
     quotas = read_quotas(recent, (), every, name=finding.quota) if finding.quota else []
     events = stories.story_of_finding(recent, related)
     facts = _facts(recent, f"finding/{finding.id}", confirmed, [], quotas, related, events)
-    others = [Point(f"{wording.what_happened(facts, other)}.") for other in related if other is not finding]
+    others = [Point(f"{what_happened(facts, other)}.") for other in related if other is not finding]
     upstream = [f"Upstream report: {finding.upstream}"] if finding.upstream else []
-    return _worded(recent, facts, [wording.about_finding(facts, finding), *others], upstream)
+    return _worded(recent, facts, [about_finding(facts, finding), *others], upstream)
 
 
 def _with_cited(
@@ -171,11 +202,12 @@ def _facts(
     quotas: list[QuotaState],
     findings: list[Finding],
     events: list[Event],
+    blocked: Sequence[Blocked] = (),
 ) -> Explanation:
     """An explanation that has yet to be put into words."""
     where = (recent.cluster.name, recent.namespace, shown(subject), recent.at, recent.cluster.horizon)
     evidence = (tuple(refusals), tuple(quotas), tuple(findings), tuple(events))
-    return Explanation(*where, "", (), *evidence, True, confirmed, ())
+    return Explanation(*where, "", (), *evidence, True, confirmed, (), tuple(blocked))
 
 
 def _worded(recent: RecentHistory, facts: Explanation, said: list[Point], caveats: Sequence[str] = ()) -> Explanation:

@@ -10,7 +10,8 @@ from ledger.books.counts import QuotaCount
 from ledger.books.findings import Finding
 from ledger.books.recent import RecentHistory
 from ledger.books.usage import Figure, figures_of
-from ledger.explain.answers import Event, Holder, QuotaState, Refused
+from ledger.explain.answers import Blocked, Event, Holder, QuotaState, Refused
+from ledger.explain.leftovers import read_leftovers
 from ledger.explain.moves import EventBuilder, limit_moves
 from ledger.explain.origins import last_changed_by
 from ledger.fold.charges import Charge, HoldingKey, holdings_of
@@ -28,12 +29,15 @@ def read_quotas(
     recent: RecentHistory,
     refusals: Sequence[Refused],
     findings: list[Finding],
+    blocked: Sequence[Blocked] = (),
     *,
     name: str | None = None,
     holds: Callable[[Charge], bool] | None = None,
 ) -> list[QuotaState]:
     """The most pressing first. With `holds`, only the quotas that such charges count in, or that refused."""
     refused = {(one.quota, figure.resource) for one in refusals for figure in one.figures[:1]}
+    refused |= {(one.quota, resource) for one in blocked for resource in list(one.requested or one.needs)[:1]}
+    growing = {quota for one in blocked for quota in one.growth}
     miscounted = {(f.quota, resource) for f in findings if f.until is None for resource in f.amounts}
 
     def urgency(figure: Figure) -> tuple[bool, bool, bool, Fraction]:
@@ -50,13 +54,17 @@ def read_quotas(
             holders = list(_holders(quota, holdings))
         held = [f for f in figures if (f.quota, f.resource) in refused or any(f.resource in h.amounts for h in holders)]
         tightest = max(held if holds and held else figures, key=urgency).resource
-        return QuotaState(quota.name, quota.shared, tightest, tuple(figures), _largest_first(holders, tightest))
+        state = QuotaState(quota.name, quota.shared, tightest, tuple(figures), _largest_first(holders, tightest))
+        enforced = recent.enforced(quota)
+        is_tight = quota.name in {quota for quota, _ in refused} | growing or any(fullness(f) >= 1 for f in figures)
+        leftovers = tuple(read_leftovers(recent, quota)) if is_tight else ()
+        return replace(state, enforced=None if enforced == quota.hard else enforced, leftovers=leftovers)
 
-    counts = [*map(recent.now.count, recent.now.quotas), *recent.shared_at(recent.at)]
-    states = [state_of(count) for count in counts if name in (None, count.quota.name) and count.quota.hard]
+    states = [state_of(count) for count in recent.counts if name in (None, count.quota.name) and count.quota.hard]
     if holds:
-        states = [state for state in states if state.holders or any(state.name == one.quota for one in refusals)]
-    first = refusals[0].quota if refusals else None
+        asked = {one.quota for one in refusals}
+        states = [state for state in states if state.holders or state.name in {quota for quota, _ in refused} | asked]
+    first = blocked[0].quota if blocked else refusals[0].quota if refusals else None
     states.sort(key=lambda state: (state.name == first, urgency(state.figure)), reverse=True)
     keys = {shown(key): key for key in holdings}
     explained = [_looked_into(recent, state, keys, findings) for state in states[:_EXPLAINED_QUOTAS]]

@@ -1,5 +1,7 @@
 """What was refused, each judged by the count at its own moment."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,68 +10,126 @@ from ledger.books.moment import NamespaceAt
 from ledger.books.recent import RecentHistory
 from ledger.books.usage import Figure, figures_of
 from ledger.explain.answers import Judgement, Refused
+from ledger.explain.blocked import Blockages
+from ledger.explain.demand import Workloads
 from ledger.explain.origins import actor_of, origin_of
-from ledger.journal.observations import Entry, read_part
-from ledger.judge.causes import WRONGFUL_DENIAL
+from ledger.journal.observations import REFUSAL, Entry, read_part
+from ledger.judge.causes import FREE_REQUEST, WRONGFUL_DENIAL
 from ledger.quota.kinds import key_of, shown
+from ledger.quota.objects import PODS, REPLICA_SETS, Object, dig
+from ledger.quota.pods import all_containers
 from ledger.quota.quantity import ZERO
-from ledger.quota.refusals import OTHER, Refusal, parse_refusal
-from ledger.store.denials import DenialGroup
+from ledger.quota.refusals import MUST_SPECIFY, OTHER, Refusal, parse_refusal
+from ledger.quota.workloads import template_of
+from ledger.sources.live.events import times_refused
+from ledger.store.denials import DenialGroup, events_of
 
+_CONTAINERS = re.compile(r" for: ([a-z0-9,-]+)")
 _MOST_JUDGED = 8
 _BEFORE_THE_RECORD = "it was before the record begins"
 
 
 def read_refusals(
-    recent: RecentHistory, since: int, findings: list[Finding], wanted: Callable[[DenialGroup], bool]
+    blockages: Blockages, since: int, findings: list[Finding], wanted: Callable[[DenialGroup], bool]
 ) -> tuple[list[Refused], int]:
     """The latest few of the wanted kinds of refusal, most pressing first, and how many requests the rest make."""
-    groups = list(filter(wanted, recent.denials(since)))
+    every = blockages.workloads.recent.denials(since)
+    groups, alike = list(filter(wanted, every)), Counter[tuple[str, ...]]()
+    for group in every:
+        alike[group.quota, group.reason, group.resource, group.operation] += group.times
     groups.sort(key=lambda group: (group.reason == OTHER, -group.at, tuple(group)))
-    refusals = [_refused(recent, group, recent.last_denied(group), findings) for group in groups[:_MOST_JUDGED]]
-    refusals.sort(
-        key=lambda one: (one.reason == OTHER, bool(one.fits_now or one.admitted_at), one.judgement != "wrongful")
-    )
+    refusals = [
+        replace(_refused(blockages, g, findings), alike=alike[g.quota, g.reason, g.resource, g.operation])
+        for g in groups[:_MOST_JUDGED]
+    ]
+    refusals.sort(key=lambda one: (one.reason == OTHER, not is_unresolved(one), one.judgement != "wrongful"))
     return refusals, sum(group.times for group in groups[_MOST_JUDGED:])
 
 
-def subject_of(recent: RecentHistory, group: DenialGroup) -> str:
-    return recent.key_of(group.workload) or f"{group.resource}/{group.name}"
+def subject_of(workloads: Workloads, group: DenialGroup) -> str:
+    return workloads.asker(group) or f"{group.resource}/{group.name}"
 
 
-def _refused(recent: RecentHistory, group: DenialGroup, entry: Entry, findings: list[Finding]) -> Refused:
+def is_unresolved(one: Refused) -> bool:
+    """Whether whoever asked may still be without it, and would be refused again."""
+    return one.standing == "blocked" or not (one.standing or one.fits_now or one.admitted_at)
+
+
+def _refused(blockages: Blockages, group: DenialGroup, findings: list[Finding]) -> Refused:
+    recent, asker = blockages.workloads.recent, blockages.workloads.asker(group)
+    entry, subject = recent.last_denied(group), subject_of(blockages.workloads, group)
     message = read_part(entry.detail).get("message", "")
     refusal = parse_refusal(message) or Refusal(OTHER, None, {}, {}, {})
-    subject = subject_of(recent, group)
-    figures: list[Figure] = []
-    judgement = finding = fits_now = None
-    if refusal.requested:
-        figures = _figures(recent, recent.earlier(entry.at), refusal)
-        if entry.at < (recent.books.coverage.beginning or entry.at):
-            figures = [replace(figure, reason=_BEFORE_THE_RECORD) for figure in figures]
-        finding = _finding_of(entry, subject, refusal, findings)
-        judgement = _judge(refusal, figures, finding)
-        fits_now = _fits(refusal, _figures(recent, recent.now, refusal))
-    return Refused(
-        shown(recent.workload_of(subject) if group.workload else subject),
+    events = events_of(recent.stored, group) if entry.type == REFUSAL else []
+    one = Refused(
+        shown(recent.workload_of(subject) if asker else subject),
         group.resource,
         group.operation,
         group.reason,
         refusal.quota,
         message,
-        group.times,
+        group.times - len(events) + times_refused(events),
         group.since,
         entry.at,
         entry.position,
         actor_of(entry),
-        origin_of(recent, entry, subject if group.workload else None),
+        origin_of(recent, entry, asker or None),
         refusal.requested,
-        tuple(figures),
-        judgement,
-        finding if judgement == "wrongful" else None,
-        fits_now,
-        None if group.workload or group.operation != "create" else _created_after(recent, subject, entry.at),
+        (),
+        None,
+        None,
+        None,
+        None if asker or group.operation != "create" else _created_after(recent, subject, entry.at),
+        shown(asker) if asker else None,
+        blockages.standing(group),
     )
+    if group.resource == PODS:
+        one = _with_pod(one, entry, template_of(dig(blockages.workloads.objects.get(asker), "spec") or {}))
+    return _judged(recent, one, entry, refusal, asker, findings) if refusal.requested else one
+
+
+def _with_pod(one: Refused, entry: Entry, template: Object) -> Refused:
+    """A log shows a pod as it was before any webhook. An Event shows none, so its template stands in."""
+    pod = {"spec": read_part(entry.spec)} if entry.spec else template
+    own = {container.get("name") for container in all_containers(pod)}
+    named = {name for names in _CONTAINERS.findall(one.message) for name in names.split(",")}
+    return replace(
+        one,
+        priority_class=dig(pod, "spec", "priorityClassName"),
+        injected=tuple(sorted(named - own)) if own and one.reason == MUST_SPECIFY else (),
+        webhooks=tuple(read_part(entry.detail).get("mutatedBy") or ()),
+    )
+
+
+def _judged(
+    recent: RecentHistory, one: Refused, entry: Entry, refusal: Refusal, asker: str, findings: list[Finding]
+) -> Refused:
+    then = recent.earlier(entry.at)
+    figures = _figures(recent, then, refusal)
+    if entry.at < (recent.books.coverage.beginning or entry.at):
+        figures = [replace(figure, reason=_BEFORE_THE_RECORD) for figure in figures]
+    finding = _finding_of(entry, {asker, entry.key}, refusal, findings)
+    judgement = _judge(refusal, figures, finding)
+    named = recent.live.get(entry.key) if not asker else None
+    being_deleted = bool(named and dig(recent.objects([named]).get(entry.key), "metadata", "deletionTimestamp"))
+    was_there = named and any((charge.key, charge.uid) == (named.key, named.uid) for charge in then.charges)
+    return replace(
+        one,
+        figures=tuple(figures),
+        judgement=judgement,
+        finding=finding.id if finding and judgement == "wrongful" else None,
+        fits_now=_fits(recent, refusal),
+        during_rollout=_has_other_release(recent, then, asker),
+        already_existed=bool(was_there) and one.operation == "create" and not being_deleted,
+        being_deleted=being_deleted,
+    )
+
+
+def _has_other_release(recent: RecentHistory, then: NamespaceAt, asker: str) -> bool:
+    if not asker.startswith(REPLICA_SETS) or not (deployment := recent.owner_of(asker)):
+        return False
+    owners = map(recent.key_of, {pod.terms.owner for pod in then.of(PODS) if PODS in pod.cost_at(then.at)})
+    return any(owner and owner != asker and recent.owner_of(owner) == deployment for owner in owners)
 
 
 def _created_after(recent: RecentHistory, subject: str, at: int) -> int | None:
@@ -89,31 +149,41 @@ def _figures(recent: RecentHistory, moment: NamespaceAt, refusal: Refusal) -> li
     )
 
 
-def _finding_of(entry: Entry, subject: str, refusal: Refusal, findings: list[Finding]) -> str | None:
+def _finding_of(entry: Entry, subjects: set[str], refusal: Refusal, findings: list[Finding]) -> Finding | None:
     for finding in findings:
         if finding.kind == WRONGFUL_DENIAL and finding.quota == refusal.quota:
             # A finding cites only its first requests.
-            uncited = finding.count > len(finding.evidence) and subject in map(key_of, finding.subjects)
+            uncited = finding.count > len(finding.evidence) and not subjects.isdisjoint(map(key_of, finding.subjects))
             if entry.position in finding.evidence or (
                 uncited and finding.since <= entry.at <= (finding.until or entry.at)
             ):
-                return finding.id
+                return finding
     return None
 
 
-def _judge(refusal: Refusal, figures: list[Figure], finding: str | None) -> Judgement:
+def _judge(refusal: Refusal, figures: list[Figure], finding: Finding | None) -> Judgement:
+    if finding and finding.cause == FREE_REQUEST:
+        return "wrongful"
     sure = [figure for figure in figures if figure.complete]
-    if any(refusal.limited.get(f.resource, f.hard) < refusal.requested[f.resource] for f in sure):
+    # The status may lag behind a limit that was raised, or behind one that was lowered.
+    limits = {f.resource: refusal.limited[f.resource] for f in sure}
+    if all(f.used + refusal.requested[f.resource] <= f.hard for f in sure if limits[f.resource] < f.hard):
+        limits = {f.resource: max(f.hard, limits[f.resource]) for f in sure}
+    if any(limits[f.resource] < refusal.requested[f.resource] for f in sure):
         return "too-large"
-    if any(refusal.limited.get(f.resource, f.hard) < f.used + refusal.requested[f.resource] for f in sure):
+    if any(limits[f.resource] < f.used + refusal.requested[f.resource] for f in sure):
         return "full"
     if len(sure) < len(refusal.requested):
         return "unknown"
     return "wrongful" if finding else "fitted"
 
 
-def _fits(refusal: Refusal, figures: list[Figure]) -> bool | None:
-    sure = [figure for figure in figures if figure.complete]
-    if any(f.hard < max(f.used, f.reported or ZERO) + refusal.requested[f.resource] for f in sure):
-        return False
+def _fits(recent: RecentHistory, refusal: Refusal) -> bool | None:
+    sure = [figure for figure in _figures(recent, recent.now, refusal) if figure.complete]
+    quota = next((count.quota for count in recent.counts if count.quota.name == refusal.quota), None)
+    enforced = (quota and recent.enforced(quota)) or {}
+    for figure in sure:
+        hard = min(figure.hard, enforced.get(figure.resource, figure.hard))
+        if hard < max(figure.used, figure.reported or ZERO) + refusal.requested[figure.resource]:
+            return False
     return True if len(sure) == len(refusal.requested) else None

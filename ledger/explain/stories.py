@@ -9,7 +9,7 @@ from ledger.books.recent import RecentHistory
 from ledger.explain.answers import Event, Posting, QuotaState, Refused
 from ledger.explain.moves import EventBuilder, Move, first_seen_edit, limit_moves, moves_of
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
-from ledger.explain.phrases import is_own
+from ledger.explain.words.phrases import is_own
 from ledger.journal.observations import Entry, read_part
 from ledger.quota.kinds import key_of, shown
 from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS, controller_of

@@ -40,7 +40,7 @@ class Lag(NamedTuple):
 
 
 class Denial(NamedTuple):
-    """A request that was answered with 403. `workload` is its object's controller."""
+    """A request that was answered with 403, or that a quota made fail. `workload` is its object's controller."""
 
     at: int
     position: int

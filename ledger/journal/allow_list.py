@@ -14,7 +14,7 @@ from ledger.quota import objects
 from ledger.quota.costs import EXTENDED_CLAIM_ANNOTATION, STORAGE_CLASS_ANNOTATION
 from ledger.quota.objects import Object
 from ledger.quota.patches import MERGE_KEYS
-from ledger.quota.workloads import template_of
+from ledger.quota.workloads import REVISION_ANNOTATION, template_of
 
 _AMOUNTS = dict[str, str | int | float | None]
 _LABELS = dict[str, str | None]
@@ -33,6 +33,7 @@ METADATA = {
     "annotations": {
         STORAGE_CLASS_ANNOTATION: str,
         EXTENDED_CLAIM_ANNOTATION: str,
+        REVISION_ANNOTATION: str,
         "storageclass.kubernetes.io/is-default-class": str,
         "storageclass.beta.kubernetes.io/is-default-class": str,
     },
@@ -105,6 +106,7 @@ _JOB = {
     "parallelism": int,
     "completions": int,
     "suspend": bool,
+    "ttlSecondsAfterFinished": int,
     "template": {"metadata": {"labels": _LABELS}, "spec": _POD},
 }
 _WORKLOAD = _JOB | {

@@ -134,7 +134,8 @@ CAUSES = {
         ),
         Cause(
             RECOUNT_RACE,
-            "the controller's last recount raced with writes in flight and left them out, which stands until the next",
+            "the controller's last recount raced with creates or deletes in flight and left them out, and stands "
+            "until the next",
             "counted from a list that was a moment out of date",
             "No version fixes this. The controller recounts by itself within five minutes.",
             detects=detectors.raced_with_writes,

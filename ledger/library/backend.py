@@ -3,6 +3,8 @@
 from ledger.admission.webhook.reviewer import Reviewer, changes_nothing
 from ledger.admission.webhook.reviews import Answer, Review, Write, read_review, respond, write_in
 from ledger.books.statistics import Statistics, read_statistics
+from ledger.explain.answers import Blocked
+from ledger.explain.blocked import blocked_in_cluster
 from ledger.journal.clusters import SANDBOX, find_clusters
 from ledger.library.arguments import Files, given_quotas
 from ledger.library.connected import Connected
@@ -30,9 +32,10 @@ class Backend(Connected):
         with self._database().reading() as connection:
             return [cluster.name for cluster in find_clusters(connection)]
 
-    def statistics(self) -> list[Statistics]:
+    def statistics(self) -> list[tuple[Statistics, list[tuple[str, Blocked]]]]:
+        """Each cluster's numbers, and its blocked workloads with their namespaces."""
         with self._reading(Result(), None, given=self._given) as clusters:
-            return list(map(read_statistics, clusters))
+            return [(read_statistics(books), list(blocked_in_cluster(books))) for books in clusters]
 
     def post_recorder(self, cluster: str, timing: Timing, settle: int | None) -> PostRecorder:
         return PostRecorder(Recorder(self._database(), cluster, self._rules, settle), timing)

@@ -109,7 +109,8 @@ class Connected:
             for one in clusters:
                 result.horizons[one.name] = one.horizon
                 result.warn(*_warnings(one, at))
-            yield [ClusterBooks.through(connection, one, given, look.remedy if look else None) for one in clusters]
+            remedy = look.remedy if look else None
+            yield [ClusterBooks.through(connection, one, given, remedy, self._rules) for one in clusters]
 
     def _now_and_then(self, describe: Callable[..., str]) -> Callable[..., None]:
         """A callback for work that may turn out to be long."""

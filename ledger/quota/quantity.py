@@ -1,10 +1,10 @@
 """Exact quantities, read and spelt as Kubernetes does."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Literal
 
 from ledger.errors import LedgerError, excerpt
@@ -56,6 +56,10 @@ class Quantity:
 
     def __str__(self) -> str:
         return _spell(self.nanos, self.notation)
+
+    def spelt_like(self, other: "Quantity") -> "Quantity":
+        """In the other's notation, unless its own is shorter."""
+        return min(Quantity(self.nanos, other.notation), self, key=lambda one: len(str(one)))
 
     def rounded_up(self, step: int) -> "Quantity":
         """Rounded away from zero to a multiple of `step` nano-units."""
@@ -128,6 +132,10 @@ def add(first: Amounts, second: Amounts) -> Amounts:
     for name, amount in second.items():
         total[name] = total[name] + amount if name in total else amount
     return total
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    return reduce(add, parts, {})
 
 
 def largest(first: Amounts, second: Amounts) -> Amounts:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ledger.quota.objects import DAEMON_SETS, DEPLOYMENTS, Object, dig
 
+REVISION_ANNOTATION = "deployment.kubernetes.io/revision"
+
 _HELM_REVISION = re.compile(r"sh\.helm\.release\.v1\.(?P<release>[a-z0-9.-]+)\.v(?P<revision>[0-9]{1,9})")
 _JOB_ENDINGS = {"Complete": True, "SuccessCriteriaMet": True, "Failed": False, "FailureTarget": False}
 
@@ -15,6 +17,10 @@ class Pace(NamedTuple):
 
     surge: int
     unavailable: int
+
+    def old_pods_kept(self, replicas: int, new: int) -> int:
+        """The fewest old pods that it may keep, once so many new ones are ready."""
+        return max(0, replicas - self.unavailable - new)
 
 
 def template_of(spec: Object) -> Object:
@@ -42,6 +48,12 @@ def pace_of(resource: str, spec: Object, replicas: int) -> Pace | None:
 def _scaled(value: int | str | None, default: int | str, replicas: int, *, up: bool) -> int:
     value = default if value is None else value
     return value if isinstance(value, int) else (int(value.removesuffix("%")) * replicas + 99 * up) // 100
+
+
+def revision_of(replica_set: Object) -> int:
+    """Its Deployment's present one has the highest, even after a rollback. 0 where it is not on record."""
+    text = dig(replica_set, "metadata", "annotations", REVISION_ANNOTATION) or ""
+    return int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
 
 
 def pods_of_job(spec: Object, succeeded: int = 0) -> int:

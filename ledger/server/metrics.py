@@ -63,7 +63,12 @@ class _Books(Collector):
         )
         ages = _gauge("horizon_age_seconds", "How far the cluster's record is behind the clock.", "cluster")
         refusals = CounterMetricFamily(f"{_PREFIX}_refusals", "Recorded refusals.", labels=[*place, "reason"])
-        for one in self._backend.statistics():
+        missing = _gauge("blocked_pods", "The pods that a workload lacks because of a quota.", *place, "workload")
+        for one, blocked in self._backend.statistics():
+            for namespace, each in blocked:
+                missing.add_metric(
+                    [one.cluster, namespace, each.quota or "", each.subject], each.desired - each.existing
+                )
             for namespace, figure in one.figures:
                 for name, family in figures.items():
                     if (value := getattr(figure, name)) is not None:
@@ -73,7 +78,7 @@ class _Books(Collector):
                     counter.add_metric([one.cluster, *labels], count)
             if one.horizon is not None:
                 ages.add_metric([one.cluster], (now() - one.horizon) / SECOND)
-        yield from (*figures.values(), findings, unconfirmed, refusals, ages)
+        yield from (*figures.values(), findings, unconfirmed, refusals, missing, ages)
 
 
 def _gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:

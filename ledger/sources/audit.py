@@ -14,7 +14,7 @@ from ledger.errors import LedgerError
 from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_patch
 from ledger.journal.observations import LONGEST_NAME, WRITE, Body, Observation, decode_body, place, set_object
 from ledger.quota.objects import EVENTS, QUOTAS, Object, dig, qualified
-from ledger.quota.refusals import CONFLICT, MUST_SPECIFY, parse_refusal
+from ledger.quota.refusals import CONFLICT, EXCEEDED, MUST_SPECIFY, parse_refusal
 from ledger.sources import responses
 from ledger.times import from_datetime
 
@@ -213,7 +213,7 @@ def _read_refusal(event: Event, result: _Result, write: Observation, detail: Obj
     if refusal is None or (refusal.reason == CONFLICT and write.resource == QUOTAS and write.name == refusal.quota):
         return
     detail["message"] = message
-    if refusal.reason == MUST_SPECIFY and (webhooks := sorted(set(_mutating_webhooks(event)))):
+    if refusal.reason in (EXCEEDED, MUST_SPECIFY) and (webhooks := sorted(set(_mutating_webhooks(event)))):
         detail["mutatedBy"] = webhooks
 
 

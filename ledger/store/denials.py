@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import case, func, select
+from sqlalchemy import ColumnElement, Table, case, func, select
 
 from ledger.fold.state import Denial
-from ledger.journal.observations import Entry
+from ledger.journal.observations import REFUSAL, Entry
 from ledger.journal.schema import select_columns
 from ledger.store.namespace import NamespaceStore, here
 from ledger.store.store import Store, own
@@ -47,9 +47,26 @@ def group_denials(stored: NamespaceStore, since: int, until: int) -> list[Denial
 
 def latest_of(stored: NamespaceStore, group: DenialGroup) -> Entry:
     table = stored.tables.denials
-    same = (table.c[column] == getattr(group, column) for column in ("at", *_ALIKE, *["name"] * (not group.workload)))
-    position = stored.run(select(func.max(table.c.position)).where(here(table), *same)).scalar()
+    position = stored.run(select(func.max(table.c.position)).where(*_within(table, group, group.at))).scalar()
     return stored.entries_at([position])[position]
+
+
+def first_of(stored: NamespaceStore, group: DenialGroup, since: int) -> int:
+    """When it was first refused from a moment on, which is not after its latest refusal."""
+    table = stored.tables.denials
+    return int(stored.run(select(func.min(table.c.at)).where(*_within(table, group, since))).scalar())
+
+
+def events_of(stored: NamespaceStore, group: DenialGroup) -> list[Entry]:
+    """Those of its refusals that are known from a controller's Events."""
+    table = stored.tables.denials
+    query = select(table.c.position).where(*_within(table, group, group.since), table.c.type == REFUSAL)
+    return list(stored.entries_at(stored.run(query).scalars().all()).values())
+
+
+def _within(table: Table, group: DenialGroup, since: int) -> list[ColumnElement[bool]]:
+    same = (table.c[column] == getattr(group, column) for column in (*_ALIKE, *["name"] * (not group.workload)))
+    return [here(table), table.c.at.between(since, group.at), *same]
 
 
 def count_denials(store: Store) -> dict[tuple[str, ...], int]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ledger.books.findings import Finding
 from ledger.books.usage import Figure
-from ledger.explain.answers import Event, Explanation, Holder, QuotaState, Refused
-from ledger.explain.phrases import clock, on_behalf, who
+from ledger.explain.answers import Blocked, Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
+from ledger.explain.words.phrases import clock, on_behalf, who
 from ledger.terminal.output import in_plain_words
 from ledger.times import format_duration, format_time
 from ledger.wording import counted
@@ -21,6 +21,7 @@ WIDTH = 100
 HEIGHT = 39
 
 _COMMAND = re.compile(r"`([^`]+)`[.]? ?")
+_AND = re.compile(r" && (?=(?:[^']*'[^']*')*[^']*$)")  # Outside quotes.
 _REST = " -o json has all the rows."
 _MOST_OF_OBJECT = 4
 _JUDGEMENTS = {
@@ -30,11 +31,14 @@ _JUDGEMENTS = {
     "fitted": "fitted, by the ledger's count",
     "unknown": "can't tell: the count then is incomplete",
 }
+# What holds now says more than that the count at the time is unknown.
+_STANDINGS = {"blocked": "still blocked", "waiting": "has room now", "satisfied": "lacks nothing now", "gone": "gone"}
 _REASONS = {
     "limit-range": "outside a LimitRange",
     "must-specify": "lacks a request or a limit",
     "status-unknown": "the quota was not counted yet",
     "no-matching-quota": "its scope has no quota",
+    "quota-conflict": "409: its writes collided",
     "other": "not by a quota",
 }
 
@@ -61,24 +65,27 @@ def lines_of(facts: Explanation) -> list[str]:
     moment = f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z; times are UTC."
     bottom = ["", *(line for text in (*facts.caveats, moment) for line in _wrap(text.replace("`", ""), WIDTH))]
     sections = [section for section in _sections(facts) if section.rows]
-    tables = _fitted(sections, HEIGHT - len(top) - len(bottom))
+    tables = _fitted(sections, HEIGHT - sum(1 + (len(line) - 1) // WIDTH if line else 1 for line in top) - len(bottom))
     is_cut = any(count < len(section.rows) for section, (count, _) in zip(sections, tables, strict=True))
     bottom[-1] += _REST * (is_cut and len(bottom[-1] + _REST) <= WIDTH)
     return [*top, *(line for _, lines in tables for line in lines), *bottom]
 
 
 def _fitted(sections: list[Section], room: int) -> list[tuple[int, list[str]]]:
-    """How many rows of each are shown, and their lines. The one with most to spare gives way, down to one row."""
+    """How many rows of each are shown, and their lines. The one with most to spare gives way, down to one row.
+
+    After that, whole tables go, from the last.
+    """
 
     @cache
     def table(index: int, count: int) -> list[str]:
-        return list(_table(sections[index], count))
+        return list(_table(sections[index], count)) if count else []
 
     counts = [min(len(section.rows), section.most) for section in sections]
-    while sum(counts) + 2 * len(counts) > room or sum(map(len, starmap(table, enumerate(counts)))) > room:
-        if not (longer := [index for index, count in enumerate(counts) if count > 1]):
-            break
-        counts[max(longer, key=lambda index: counts[index] - sections[index].least)] -= 1
+    while any(counts) and (sum(counts) > room or sum(map(len, starmap(table, enumerate(counts)))) > room):
+        longer = [index for index, count in enumerate(counts) if count > 1]
+        last = max(index for index, count in enumerate(counts) if count)
+        counts[max(longer, key=lambda index: counts[index] - sections[index].least, default=last)] -= 1
     return [(count, table(index, count)) for index, count in enumerate(counts)]
 
 
@@ -95,11 +102,14 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
 
 
 def wrapped(text: str, bullet: str = "") -> list[str]:
-    """A command gets a line of its own and is never broken, so that it can be copied."""
+    """A command gets a line of its own, and is broken only where a shell reads on, so that it can be pasted."""
     indent, lines = " " * len(bullet), []
     for index, part in enumerate(_COMMAND.split(text)):
         if index % 2:
-            lines.append(f"{indent}    {part}")
+            for line in (f"{indent}    {step}" for step in _AND.split(part)):
+                start, flag, body = line.partition(" -p '{")
+                is_long = len(line) > WIDTH and flag and "'" not in start
+                lines += [f"{start} \\", f"{indent}       {flag}{body}"] if is_long else [line]
         else:
             lines += _wrap(part, WIDTH, indent if lines else bullet, indent)
     return lines
@@ -136,6 +146,8 @@ def _sections(facts: Explanation) -> Iterator[Section]:
     is_story = not facts.subject.startswith("namespace/")
     has_holders = facts.subject.startswith(("namespace/", "quota/", "globalresourcequota/"))
     least = 4 if has_holders else 2
+    blocked = [_blocked(facts, one) for one in facts.blocked]
+    yield Section(("BLOCKED", "PODS", "QUOTA", "SINCE", "NEEDS"), list(enumerate(blocked)), least)
     refusals = [_refusal(facts, one) for one in facts.refusals]
     yield Section(("REFUSED", "LAST", "QUOTA", "VERDICT", "ASKED BY"), list(enumerate(refusals)), least)
 
@@ -191,8 +203,22 @@ def _by_urgency(state: QuotaState) -> list[Figure]:
     )
 
 
+def _blocked(facts: Explanation, one: Blocked) -> list[str]:
+    needs = ", ".join(f"{name} {amount}" for name, amount in one.needs.items())
+    since = clock(one.since, facts.at) if one.since else ""
+    return [one.subject, f"{one.existing} of {one.desired}", one.quota or "", since, needs]
+
+
 def _refusal(facts: Explanation, one: Refused) -> list[str]:
     verdict = _JUDGEMENTS[one.judgement] if one.judgement else _REASONS[one.reason]
+    if one.already_existed and not one.finding:
+        verdict = "it already existed"
+    elif one.judgement == "unknown" and one.standing:
+        verdict = _STANDINGS[one.standing]
+    elif one.judgement == "unknown" and one.fits_now is False:
+        verdict = "no room for it now"
+    elif one.judgement in ("full", "too-large") and one.standing in ("satisfied", "gone"):
+        verdict = f"no room then; {_STANDINGS[one.standing]}"
     subject = one.subject + f" x{one.count}" * (one.count > 1)
     actor = one.origin.actor if one.origin else one.actor
     return [subject, clock(one.at, facts.at), one.quota or "", verdict, who(actor) if actor else ""]

@@ -1,9 +1,38 @@
 """The small pieces that sentences and tables share."""
 
+import shlex
+from typing import NamedTuple
+
 from ledger.books.usage import Figure
-from ledger.explain.answers import Actor, Origin, QuotaState, Refused
+from ledger.explain.answers import Actor, Explanation, Origin, QuotaState, Refused
+from ledger.journal.allow_list import to_text
 from ledger.quota.kinds import shown
+from ledger.quota.objects import Object
 from ledger.times import DAY, format_time
+
+
+class Point(NamedTuple):
+    """One thing worth saying, with what to do about it."""
+
+    sentence: str
+    advice: tuple[str, ...] = ()
+
+
+def kubectl(facts: Explanation, *words: str) -> str:
+    return command("kubectl", "-n", facts.namespace, *words)
+
+
+def command(*words: str) -> str:
+    return f"`{plain(shlex.join(words))}`"
+
+
+def plain(text: str) -> str:
+    """In advice a backtick would start or end a command."""
+    return text.replace("`", "?")
+
+
+def patch(facts: Explanation, subject: str, spec: Object) -> str:
+    return kubectl(facts, "patch", subject, "-p", to_text({"spec": spec}))
 
 
 def clock(at: int, now: int) -> str:

@@ -1,0 +1,192 @@
+"""Which workloads lack something now because of a quota, and what it would take for each to finish."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+from ledger.books.cluster import ClusterBooks
+from ledger.books.counts import QuotaCount
+from ledger.books.recent import RecentHistory
+from ledger.errors import LedgerError
+from ledger.explain.answers import Blocked, Rollout, Standing
+from ledger.explain.appetite import Appetite, Estimator
+from ledger.explain.demand import Demand, Workloads, created_at
+from ledger.quota.costs import is_tracked
+from ledger.quota.kinds import shown
+from ledger.quota.objects import CLAIMS, JOBS, LIMIT_RANGES, PODS, QUOTAS, REPLICA_SETS, STATEFUL_SETS
+from ledger.quota.quantity import ZERO, Amounts, add, largest
+from ledger.quota.refusals import EXCEEDED, LIMIT_RANGE, MUST_SPECIFY, OTHER, STATUS_UNKNOWN, UNCOVERED
+from ledger.quota.workloads import Pace
+from ledger.store.denials import DenialGroup, first_of
+from ledger.store.namespaces import read_signs
+from ledger.times import HOUR
+
+
+class _Obstacle(NamedTuple):
+    quota: str | None
+    reason: str
+    next: str
+    requested: Amounts
+
+
+def blocked_in_cluster(books: ClusterBooks) -> Iterator[tuple[str, Blocked]]:
+    """By namespace. A blocked controller tries again every 17 minutes at most, so only those with refusals are read."""
+    for name, signs in sorted(read_signs(books.store, books.cluster.present - HOUR, books.cluster.present).items()):
+        if signs.refusal:
+            yield from ((name, one) for one in Blockages(RecentHistory(books, name, None)).by_workload.values())
+
+
+class Blockages:
+    def __init__(self, recent: RecentHistory) -> None:
+        self.workloads = Workloads(recent)
+        self._recent, self._estimator = recent, Estimator(recent)
+        self._undecided: set[str] = set()
+
+    @cached_property
+    def by_workload(self) -> dict[str, Blocked]:
+        """Those that a limit stops for good come first, and then those that lack most."""
+        found: dict[str, Blocked] = {}
+        for demand in self.workloads.lacking():
+            try:
+                one = self._blocked(demand)
+            except LedgerError:  # Its template can't be costed, or the cluster's own rules are not at hand.
+                self._undecided.add(demand.workload)
+                continue
+            if one:
+                found[demand.workload] = self._merged(found[demand.workload], one) if demand.workload in found else one
+        return dict(sorted(found.items(), key=lambda pair: _urgency(pair[1])))
+
+    def standing(self, group: DenialGroup) -> Standing | None:
+        """How the workload behind a refusal stands now, if that can be told."""
+        asker = self.workloads.asker(group)
+        is_followed = group.resource in (PODS, REPLICA_SETS, JOBS) or (
+            group.resource == CLAIMS and asker.startswith(STATEFUL_SETS)
+        )
+        workload = self.workloads.topmost(asker) if is_followed and group.operation == "create" else None
+        if workload is None or asker.partition("/")[0] == PODS:
+            return None
+        if workload in self.by_workload:
+            return "blocked"
+        if self.workloads.is_gone(workload):
+            return "gone"
+        if (demands := self.workloads.demands(workload)) is None or workload in self._undecided:
+            return None
+        return "waiting" if any(demand.missing for demand in demands) else "satisfied"
+
+    def _blocked(self, demand: Demand) -> Blocked | None:
+        refusals, changed = self.workloads.refusals(demand.controller), self.workloads.last_change(demand)
+        standing = [group for group in refusals if group.at >= changed]
+        latest = standing[0] if standing else None
+        if not self._recent.counts and not latest:
+            return None
+        if latest and latest.reason in (OTHER, LIMIT_RANGE) and self._still_holds(latest):
+            self._undecided.add(demand.workload)
+            return None
+        refused = self._recent.last_denied(latest) if latest and latest.reason == EXCEEDED else None
+        appetite = self._estimator.appetite(demand, refused)
+        growth = self._growth(appetite, demand.pace)
+        short = self._short(growth)
+        obstacle = self._rule_in_the_way(latest, appetite) or self._limit_in_the_way(appetite, is_refused=bool(latest))
+        if obstacle is None and short and refusals:
+            obstacle = _Obstacle(next(iter(short)), EXCEEDED, appetite.next[0][0], {})
+        is_counted = not any(growth.get(c.quota.name, {}).keys() & c.total.shortfalls for c in self._recent.counts)
+        if obstacle is None:
+            if short or not is_counted:
+                self._undecided.add(demand.workload)
+            return None
+        return Blocked(
+            shown(demand.workload),
+            demand.desired,
+            len(demand.pods),
+            obstacle.quota,
+            min((first_of(self._recent.stored, group, changed) for group in standing), default=None),
+            reduce(largest, short.values(), {}),
+            obstacle.reason,
+            shown(demand.controller),
+            obstacle.next,
+            obstacle.requested,
+            growth,
+            appetite.exact and is_counted,
+            self._rollout(appetite, demand.pace, is_short=bool(short)) if demand.pace else None,
+            appetite.injected,
+        )
+
+    def _rule_in_the_way(self, latest: DenialGroup | None, appetite: Appetite) -> _Obstacle | None:
+        if latest and latest.reason in (MUST_SPECIFY, UNCOVERED, STATUS_UNKNOWN) and self._still_holds(latest):
+            return _Obstacle(latest.quota or None, latest.reason, appetite.next[0][0], {})
+        return None
+
+    def _still_holds(self, refusal: DenialGroup) -> bool:
+        """Whether the quotas and LimitRanges are as they were then."""
+        count = next((count for count in self._recent.counts if count.quota.name == refusal.quota), None)
+        if refusal.quota and count is None:
+            return False
+        if count and refusal.reason == STATUS_UNKNOWN:
+            return any(is_tracked(name) and name not in count.reported for name in count.quota.hard)
+        # A listing shows no more than when they were made.
+        rules = self._recent.now.of(QUOTAS, LIMIT_RANGES)
+        beginning, objects = self._recent.books.coverage.beginning or 0, self._recent.objects(rules)
+        changed = (one.since if one.since > beginning else created_at(objects.get(one.key)) for one in rules)
+        return all(at <= refusal.at for at in changed)
+
+    def _limit_in_the_way(self, appetite: Appetite, *, is_refused: bool) -> _Obstacle | None:
+        """By the ledger's count, or once it has been refused, by Kubernetes' own."""
+        for count in self._recent.counts if appetite.demand.asking else ():
+            room = self._room(count, as_enforced=is_refused)
+            for name, held in appetite.next:
+                asked = {resource: amount for resource, amount in count.quota.share(held).items() if resource in room}
+                if over := {
+                    resource: amount for resource, amount in asked.items() if amount and room[resource] < amount
+                }:
+                    return _Obstacle(count.quota.name, EXCEEDED, name, dict(sorted(over.items())))
+                room = add(room, {resource: amount * -1 for resource, amount in asked.items()})
+        return None
+
+    def _room(self, count: QuotaCount, *, as_enforced: bool) -> Amounts:
+        hard, total = count.quota.hard, count.total
+        room = {name: hard[name] - total.used[name] for name in hard if name not in total.shortfalls}
+        enforced = (self._recent.enforced(count.quota) or {}) if as_enforced else {}
+        theirs = {name: enforced[name] - used for name, used in count.reported.items() if name in enforced}
+        return {name: min(one[name] for one in (room, theirs) if name in one) for name in room | theirs}
+
+    def _growth(self, appetite: Appetite, pace: Pace | None) -> dict[str, Amounts]:
+        return {c.quota.name: growth for c in self._recent.counts if (growth := appetite.growth(c.quota, pace))}
+
+    def _short(self, growth: dict[str, Amounts]) -> dict[str, Amounts]:
+        """By quota, each limit that is too low, as it would have to be."""
+        short: dict[str, Amounts] = {}
+        for count in self._recent.counts:
+            for name, more in sorted(growth.get(count.quota.name, {}).items()):
+                needed, hard = more + count.total.used.get(name, ZERO), count.quota.hard.get(name)
+                if hard is not None and name not in count.total.shortfalls and hard < needed:
+                    short.setdefault(count.quota.name, {})[name] = needed.spelt_like(hard)
+        return short
+
+    def _rollout(self, appetite: Appetite, pace: Pace, *, is_short: bool) -> Rollout:
+        if not is_short or self._short(self._growth(appetite, None)):
+            return Rollout(*pace, False, None)
+
+        def gets_through(unavailable: int) -> bool:
+            return not self._short(self._growth(appetite, pace._replace(unavailable=unavailable)))
+
+        return Rollout(*pace, True, bisect_left(range(appetite.demand.desired), True, key=gets_through))
+
+    def _merged(self, first: Blocked, other: Blocked) -> Blocked:
+        """A CronJob may have several Jobs that wait."""
+        quotas = first.growth | other.growth
+        growth = {name: add(first.growth.get(name, {}), other.growth.get(name, {})) for name in quotas}
+        return replace(
+            first,
+            desired=first.desired + other.desired,
+            existing=first.existing + other.existing,
+            since=min(filter(None, (first.since, other.since)), default=None),
+            needs=reduce(largest, self._short(growth).values(), {}),
+            growth=growth,
+            exact=first.exact and other.exact,
+        )
+
+
+def _urgency(one: Blocked) -> tuple[bool, int, str]:
+    return one.reason == EXCEEDED and not one.needs, one.existing - one.desired, one.subject

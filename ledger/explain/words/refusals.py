@@ -1,0 +1,207 @@
+"""What was refused, whether rightly, and what would get it through."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from ledger.books.findings import Finding, why_it_fitted
+from ledger.books.usage import Figure
+from ledger.explain.answers import Explanation, QuotaState, Refused
+from ledger.explain.words.findings import advice_for, cause_of
+from ledger.explain.words.phrases import Point, clock, is_own, kubectl, plain
+from ledger.explain.words.room import Room, make_room, shortages
+from ledger.judge import causes
+from ledger.quota import refusals
+from ledger.wording import counted, listed
+
+_SCOPE = re.compile(r"\{(\w+) (\w+) \[([a-z0-9. -]*)\]\}")
+
+
+def about_refusal(facts: Explanation, one: Refused) -> Point:
+    point = _BY_REASON.get(one.reason, _by_another)(facts, one)
+    finding = finding_of(facts, one)
+    repair = [advice_for(facts, finding)] if finding else []
+    if over := _why_it_is_over(facts, one):
+        sentence = f"{point.sentence} {over}" if one.standing else point.sentence
+        if one.standing and one.judgement and not finding:
+            sentence = f"Quota {one.quota} refused {_what(facts, one)}. {over}"
+        return Point(sentence, (_nothing_to_do(facts, one), *repair))
+    if one.standing == "waiting":
+        waits = f"Let the controller of {one.subject} retry: there is room for it now."
+        return Point(point.sentence, (f"{waits} {nudge(facts, one.controller or one.subject)}", *repair))
+    return Point(point.sentence, (*point.advice, *repair) if one.fits_now else (*repair, *point.advice))
+
+
+def finding_of(facts: Explanation, one: Refused) -> Finding | None:
+    return next((finding for finding in facts.findings if finding.id == one.finding), None)
+
+
+def nudge(facts: Explanation, controller: str) -> str:
+    """Any write to a workload puts it on its controller's queue at once."""
+    steps = (kubectl(facts, "annotate", controller, mark).strip("`") for mark in ("ledger/retry=1", "ledger/retry-"))
+    return f"A controller's pause between tries grows to 17 minutes. To end it: `{' && '.join(steps)}`"
+
+
+def lacks_room(facts: Explanation, one: Refused) -> QuotaState | None:
+    """The quota that refused it, if by the ledger's count that still has no room, and room is what it takes."""
+    finding = finding_of(facts, one)
+    if one.admitted_at or one.already_existed or one.standing or (finding and finding.cause == causes.FREE_REQUEST):
+        return None
+    return next((state for state in facts.quotas if state.name == one.quota and shortages(state, one.requested)), None)
+
+
+def _why_it_is_over(facts: Explanation, one: Refused) -> str | None:
+    if one.admitted_at is not None:
+        return f"It was admitted at {clock(one.admitted_at, facts.at)}."
+    if one.standing == "gone":
+        return f"Since then {one.subject} has been deleted."
+    if one.standing == "satisfied":
+        during = "That was during its rollout, which has finished: it" if one.during_rollout else "It"
+        return f"{during} lacks nothing now."
+    return None
+
+
+def _nothing_to_do(facts: Explanation, one: Refused) -> str:
+    if one.admitted_at is not None:
+        return f"Nothing about {one.subject}: it was admitted at {clock(one.admitted_at, facts.at)}."
+    return f"Nothing about {one.subject}: it {'is gone' if one.standing == 'gone' else 'has all that it asks for'}."
+
+
+def _what(facts: Explanation, one: Refused) -> str:
+    what = one.subject if is_own(one) else f"{one.resource.partition('.')[0]} of {one.subject}"
+    what = f"an update of {what}" if one.operation == "update" else what
+    return what + f"{f' {one.count} times, last' * (one.count > 1)} at {clock(one.at, facts.at)}"
+
+
+def _words(one: Refused) -> str:
+    return one.message.partition(" is forbidden: ")[2]
+
+
+def _by_another(facts: Explanation, one: Refused) -> Point:
+    return Point(f"Kubernetes refused {_what(facts, one)}: {_words(one) or 'no quota or LimitRange did that'}.")
+
+
+def _by_limit_range(facts: Explanation, one: Refused) -> Point:
+    advice = f"Keep {one.subject} within the bounds: {kubectl(facts, 'describe', 'limitrange')}"
+    return Point(f"A LimitRange refused {_what(facts, one)}: {_words(one)}.", (advice,))
+
+
+def _for_lack_of_sizes(facts: Explanation, one: Refused) -> Point:
+    sentence = f"Quota {one.quota} refused {_what(facts, one)}: it {_words(one).partition(f'{one.quota}: ')[2]}."
+    defaults = "give the namespace a LimitRange with defaults."
+    if not one.injected:
+        return Point(sentence, (f"Name these in every container of {one.subject}, or {defaults}",))
+    names, is_one = listed(one.injected), len(one.injected) == 1
+    webhook = plain(f"webhook {' or '.join(one.webhooks)}") if one.webhooks else "a webhook"
+    added = f"{'Container' if is_one else 'Containers'} {names} {'is' if is_one else 'are'} not in {one.subject}"
+    advice = f"Set the requests and limits of {names} in the settings of {webhook if one.webhooks else 'that webhook'}"
+    return Point(f"{sentence} {added}: {webhook} added {'it' if is_one else 'them'}.", (f"{advice}, or {defaults}",))
+
+
+def _for_lack_of_status(facts: Explanation, one: Refused) -> Point:
+    sentence = f"Quota {one.quota} refused {_what(facts, one)}, because Kubernetes had not counted that quota yet."
+    return Point(sentence, (f"Retry. If that lasts, the controller is stalled. {causes.STALLED}",))
+
+
+def _for_lack_of_quota(facts: Explanation, one: Refused) -> Point:
+    refused, scopes = f"Kubernetes refused {_what(facts, one)}: the cluster admits", _SCOPE.findall(one.message)
+    if not scopes:
+        names = plain(one.message.rpartition(": ")[2])
+        return Point(f"{refused} {names} only under a quota on that.", (f"Create a quota here that limits {names}.",))
+    terms, which = [], []
+    for scope, operator, values in scopes:
+        own = [one.priority_class] if scope == "PriorityClass" and one.priority_class else values.split()
+        terms.append({"scopeName": scope, "operator": "In" if own else operator} | ({"values": own} if own else {}))
+        which.append(f"priority class {' or '.join(own)}" if scope == "PriorityClass" and own else f"scope {scope}")
+    other = "use another priority class" if scopes[0][0] == "PriorityClass" else "keep out of that scope"
+    selector = plain(json.dumps({"matchExpressions": terms}))
+    advice = (
+        f"Have {one.subject} {other}, or create a quota here with a limit on pods and this scopeSelector: {selector}"
+    )
+    return Point(f"{refused} {listed(which)} only under a quota that selects it, and none here did.", (advice,))
+
+
+def _by_collision(facts: Explanation, one: Refused) -> Point:
+    requests = counted(max(one.alike, one.count), f"{one.resource.partition('.')[0].removesuffix('s')} {one.operation}")
+    sentence = (
+        f"{requests} failed with 409, last for {one.subject} at {clock(one.at, facts.at)}, because writes to the "
+        f"status of quota {one.quota} kept colliding (kubernetes#67761). The quota had room."
+    )
+    return Point(sentence, ("Have the client retry on 409, or create fewer at once. A higher limit does not help.",))
+
+
+def _for_lack_of_room(facts: Explanation, one: Refused) -> Point:
+    refused, finding = f"Quota {one.quota} refused {_what(facts, one)}", finding_of(facts, one)
+    if one.already_existed and not finding:
+        return Point(
+            f"{refused}, but it already existed. Kubernetes checks the quota before the name, so more room would only "
+            "turn that 403 into a 409.",
+            (f"Have the client get or apply {one.subject}, and not create it again.",),
+        )
+    room = _room_for(facts, one)
+    notes = [room.why]
+    if finding and finding.cause == causes.FREE_REQUEST and one.being_deleted:
+        notes = [f"{one.subject} is being deleted, and can't go until such an update removes its finalizer."]
+    elif one.webhooks and one.judgement in ("full", "too-large"):
+        notes.append(f"That is its size after webhook {listed(one.webhooks)} had changed it.")
+    return Point(" ".join(filter(None, (f"{refused}, {_judged(facts, one, finding)}.", *notes))), room.advice)
+
+
+def _room_for(facts: Explanation, one: Refused) -> Room:
+    if one.fits_now:
+        retry = f"Retry {one.subject}" if is_own(one) else f"Let the controller of {one.subject} retry"
+        return Room("", (f"{retry}: quota {one.quota} has room for it now.",))
+    if state := lacks_room(facts, one):
+        room = make_room(facts, state, one.requested, f"To fit {'' if is_own(one) else 'one more for '}{one.subject}")
+        return room._replace(advice=(*_ask_for_less(state, one), *room.advice))
+    is_lagging = any(state.name == one.quota and state.enforced is not None for state in facts.quotas)
+    if one.judgement == "fitted" and not is_lagging:
+        why = "Kubernetes also counts requests in flight, and releases with a delay"
+        return Room("", (f"Retry {one.subject} shortly: {why}.",))
+    return Room("", ())
+
+
+def _ask_for_less(state: QuotaState, one: Refused) -> Iterator[str]:
+    short = (figure for figure, _ in shortages(state, one.requested).values())
+    if names := [figure.resource for figure in short if figure.hard and figure.hard < one.requested[figure.resource]]:
+        yield f"Have {one.subject} ask for less {listed(names)}, if it can: it asks for more than the whole limit."
+
+
+def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:
+    if one.judgement == "unknown":
+        if state := lacks_room(facts, one):
+            full = next(iter(shortages(state, one.requested).values()))[0]
+            asked = f"{full.resource} {one.requested[full.resource]}"
+            return f"and has no room for it now: it asked for {asked}, and {full.used} of {full.hard} is in use"
+        reasons = (figure.reason for figure in one.figures if figure.reason)
+        reason = next(reasons, "that quota's limits at the time are not on record")
+        return f"and the ledger can't tell whether that was right: {reason}"
+    if finding and finding.cause == causes.FREE_REQUEST:
+        return f"though {why_it_fitted(finding.cause)} for {listed(list(one.requested))}: {cause_of(facts, finding)}"
+    figure, refusal = one.figures[0], refusals.parse_refusal(one.message)
+    enforced = refusal.limited[figure.resource] if refusal else figure.hard
+    asked = f"it asked for {figure.resource} {one.requested[figure.resource]}"
+    if one.judgement == "too-large":
+        return f"and rightly: {asked}, and the whole limit was {enforced}"
+    if one.judgement == "full":
+        return f"and was really full: {asked} with {figure.used} of {enforced} in use"
+    amounts = f"{asked} with {figure.used} of {figure.hard} in use{_theirs(figure)}"
+    if finding:
+        return f"though there was room ({amounts}): {cause_of(facts, finding)}"
+    if enforced < figure.hard:
+        return f"though it fitted ({amounts}): Kubernetes still enforced the earlier limit of {enforced}"
+    return f"though by the ledger's count it fitted ({amounts}); no lasting miscount accounts for that"
+
+
+def _theirs(figure: Figure) -> str:
+    return f", but Kubernetes counted {figure.reported}" * (figure.reported not in (None, figure.used))
+
+
+_BY_REASON: dict[str, Callable[[Explanation, Refused], Point]] = {
+    refusals.EXCEEDED: _for_lack_of_room,
+    refusals.MUST_SPECIFY: _for_lack_of_sizes,
+    refusals.STATUS_UNKNOWN: _for_lack_of_status,
+    refusals.UNCOVERED: _for_lack_of_quota,
+    refusals.CONFLICT: _by_collision,
+    refusals.LIMIT_RANGE: _by_limit_range,
+}
