@@ -18,6 +18,15 @@ groups:
           summary: Kubernetes gave a wrong verdict in namespace {{ $labels.namespace }} ({{ $labels.kind }}).
           description: Run `ledger findings --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
 
+      - alert: QuotaBlocksWorkload
+        # Without the quota's name, so that the wait doesn't start again when another quota takes over.
+        expr: max by (cluster, namespace, workload) (quota_ledger_blocked_pods) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A quota keeps {{ $value }} pods from {{ $labels.workload }} in namespace {{ $labels.namespace }}.
+          description: Run `ledger explain --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+
       - alert: QuotaNearlyFull
         expr: |
           max by (cluster, namespace, quota, resource) (

@@ -13,11 +13,11 @@ from ledger.admission.namespace import Namespace
 from ledger.admission.plans import Plan, plan_for
 from ledger.admission.trial import Trial
 from ledger.admission.verdict import AdmissionRequest, CountedQuota, Verdict
+from ledger.admission.workloads import MOST_PODS
 from ledger.errors import LedgerError
 from ledger.quota.objects import NAMESPACES, QUOTAS, WORKLOADS, dig
 from ledger.quota.refusals import EXCEEDED
 
-MOST_PODS = 20_000
 MOST_NODES = 5_000
 
 Outlook = Literal["fits", "unchanged", "slow", "stuck", "refused"]

@@ -78,7 +78,7 @@ class Plan:
         if not self.workload.is_rolling():
             return self.trial(quotas)
         gone = with_claims(ControllerStep(tuple(self.workload.running())), self.namespace)
-        made = (step._replace(released=()) for step in self.steps)
+        made = (step._replace(released=(), stopgaps=None) for step in self.steps)
         return run_trial(self.state, self.namespace, quotas, self.request, [gone, *made])
 
     def carry_out(self) -> None:

@@ -64,6 +64,10 @@ class _Runner:
         for key in step.released:
             held = self.namespace.holdings[key]
             self._move([quota.change(held, None) for quota in self.quotas], 1)
+        if step.stopgaps:
+            stopgap, count = step.stopgaps
+            self.take(ControllerStep(made=(stopgap,), ordinals=range(count)))
+            self._move([quota.change(self._prepare(stopgap)[1], None) for quota in self.quotas], max(0, -count))
         if not step.made or not step.ordinals:
             return
         is_new = any(template[:2] not in self._prepared for template in step.made)

@@ -1,6 +1,6 @@
 """The steps that a workload's controller would take: which pods it ends and makes, and in what order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from ledger.quota.pods import is_finished
 from ledger.quota.workloads import Pace, claim_from, claims_of, ordinals_of, pace_of, pods_of_job, strategy_of
 
 KEPT_REVISIONS = 10
+MOST_PODS = 20_000
 
 
 class Template(NamedTuple):
@@ -41,11 +42,15 @@ class Template(NamedTuple):
 
 
 class ControllerStep(NamedTuple):
-    """First the `released` objects go. Then all that is `made` is written once for each ordinal."""
+    """First the `released` objects go. Then all that is `made` is written once for each ordinal.
+
+    In between, so many `stopgaps` are made, or with a negative number go: pods that don't outlast the rollout.
+    """
 
     released: tuple[Key, ...] = ()
     made: tuple[Template, ...] = ()
     ordinals: range = range(1)
+    stopgaps: tuple[Template, int] | None = None
 
     def names(self, ordinal: int, pod: str) -> Iterator[str]:
         """Of what is made, as far as they are known. `pod` is the manifest's name, where no step made the pod."""
@@ -135,26 +140,35 @@ class Workload:
         return self._one_by_one(pod, replicas, pace) if self.patient else self._in_waves(pod, replicas, pace)
 
     def _one_by_one(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
-        old = self.running()
+        old = yield from self._scale_old_pods(pace.old_pods_kept(replicas, 0))
         for new in range(replicas):
             ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
-            yield ControllerStep(tuple(old[:ending]), (pod,))
+            yield _ending(old[:ending])._replace(made=(pod,))
             old = old[ending:]
-        yield ControllerStep(tuple(old))
+        yield _ending(old)
 
     def _in_waves(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
         """The controller ignores a terminating pod, so each wave starts while the one that it replaces is held."""
-        extra, old, new = pace.surge, self.running(), 0
+        old, new = (yield from self._scale_old_pods(replicas)), 0
         while old or new < replicas:
             ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
             ended, old = old[:ending], old[ending:]
-            starting = max(0, min(replicas, replicas + extra - len(old)) - new)
+            starting = max(0, min(replicas, replicas + pace.surge - len(old)) - new)
             # A DaemonSet that may not surge waits for each node's pod to go.
-            waits = self.kind == "DaemonSet" and not extra
-            gone = tuple(key for key in ended if waits or self._has_no_grace(key))
-            yield ControllerStep(gone, (pod,), range(starting))
-            yield ControllerStep(tuple(sorted(set(ended) - set(gone))))
+            waits = self.kind == "DaemonSet" and not pace.surge
+            yield _ending([one for one in ended if waits or self._has_no_grace(one)])._replace(
+                made=(pod,), ordinals=range(starting)
+            )
+            yield _ending([one for one in ended if not (waits or self._has_no_grace(one))])
             new += starting
+
+    def _scale_old_pods(self, wanted: int) -> Generator[ControllerStep, None, list[Key | Template]]:
+        """A Deployment that is given more replicas along with a new template first makes them from the old one."""
+        running = self.running()
+        more = min(wanted, MOST_PODS) - len(running) if self.kind == "Deployment" else 0
+        stopgap = Template(PODS, f"{self.name}-old-", self.namespace.get(running[-1]) or {}, generated=True)
+        yield ControllerStep(stopgaps=(stopgap, more) if more > 0 else None)
+        return [*[stopgap] * more, *running]
 
     def _stateful_steps(self, replicas: int) -> Iterator[ControllerStep]:
         """It scales first. Then it replaces one pod at a time, each under its own name and so after the old is gone."""
@@ -196,8 +210,9 @@ class Workload:
     def _job_spec(self) -> Object:
         return dig(self.spec, "jobTemplate", "spec") or self.spec
 
-    def _has_no_grace(self, key: Key) -> bool:
-        return bool(dig(self.namespace.get(key), "spec", "terminationGracePeriodSeconds") == 0)
+    def _has_no_grace(self, pod: Key | Template) -> bool:
+        obj = pod.object if isinstance(pod, Template) else self.namespace.get(pod)
+        return bool(dig(obj, "spec", "terminationGracePeriodSeconds") == 0)
 
     def _pod(self, spec: Object, kind: str, name: str) -> Template:
         metadata = (spec["template"].get("metadata") or {}) | owned_by(kind, name)
@@ -207,6 +222,12 @@ class Workload:
         taken = self.namespace.ordinals(resource, f"{self.name}-")
         name = f"{self.name}-{max(taken, default=0) + 1}"
         return Template(resource, name, {"metadata": owned_by(self.kind, self.name), "spec": spec})
+
+
+def _ending(pods: list[Key | Template]) -> ControllerStep:
+    stopgaps = [pod for pod in pods if isinstance(pod, Template)]
+    released = tuple(pod for pod in pods if not isinstance(pod, Template))
+    return ControllerStep(released, stopgaps=(stopgaps[0], -len(stopgaps)) if stopgaps else None)
 
 
 def with_claims(step: ControllerStep, namespace: Namespace) -> ControllerStep:

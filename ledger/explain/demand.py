@@ -34,7 +34,7 @@ from ledger.quota.workloads import (
     template_of,
 )
 from ledger.store.denials import DenialGroup
-from ledger.times import BEGINNING, FOREVER, SECOND, parse_timestamp
+from ledger.times import BEGINNING, FOREVER, parse_timestamp
 
 
 @dataclass(frozen=True)
@@ -242,14 +242,14 @@ class Workloads:
 
     def _awaits(self, key: str, resource: str) -> bool:
         """Whether it was refused a ReplicaSet or a Job, and has neither made one nor been changed since."""
-        refused = next((group.at for group in self.refusals(key) if group.resource == resource), None)
-        if refused is None:
+        refusal = next((group for group in self.refusals(key) if group.resource == resource), None)
+        if refusal is None or self._edited_at(key) > refusal.at:
             return False
-        made = self.recent.stored.charges(refused, begun_by=self.recent.at, resources=[resource], owned=True)
-        own = [charge for charge in made if self.recent.key_of(charge.terms.owner) == key]
-        born = (created_at(self.objects[one.key]) if one.key in self.objects else one.since for one in own)
-        # A creationTimestamp is floored to its second.
-        return self._edited_at(key) <= refused and all(at < refused - refused % SECOND for at in born)
+        made = self.recent.stored.charges(refusal.at, begun_by=self.recent.at, resources=[resource], owned=True)
+        own = {charge.key: charge for charge in made if self.recent.key_of(charge.terms.owner) == key}
+        born = (created_at(self.objects[one]) if one in self.objects else own[one].since for one in own)
+        # A creationTimestamp is floored, so within one second only the name tells.
+        return self.recent.last_denied(refusal).key not in own and all(at <= refusal.at for at in born)
 
     def _edited_at(self, key: str) -> int:
         return next((entry.received or entry.at for entry, _ in edits(self.recent, key, self.recent.at)), BEGINNING)

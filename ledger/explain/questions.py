@@ -91,7 +91,8 @@ def explanations(
 
 def _is_on_record(recent: RecentHistory) -> bool:
     """One look at a namespace that doesn't exist still records that it looked."""
-    if recent.live or (recent.books.remedy and not recent.now.completeness.of_kind(NAMESPACES, recent.at)):
+    were_listed = recent.books.coverage.stretches(recent.namespace, NAMESPACES).around(recent.at)
+    if recent.live or (recent.books.remedy and were_listed):
         return bool(recent.live)
     return bool(recent.stored.find_entries(BEGINNING, recent.at, most=1))
 

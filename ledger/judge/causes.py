@@ -53,8 +53,9 @@ RECOUNT = (
     """kubectl -n $namespace patch quota $quota -p '{"spec":{"hard":{"ledger/recount":null}}}'`"""
 )
 STALLED = (
-    "Check that kube-controller-manager runs, and read its log for what stalls its quota controller. A CRD with a "
-    "broken conversion webhook does that, and must be repaired: a restart alone does not help then."
+    "Check that kube-controller-manager runs. A CRD with a broken conversion webhook stalls it too, and must be "
+    "repaired: a restart alone does not help. Look among these for one whose objects can't be listed: "
+    "`kubectl get crd -o jsonpath='{.items[?(@.spec.conversion.webhook)].metadata.name}'`"
 )
 
 # The first detector that accepts a clue names its cause.

@@ -59,7 +59,7 @@ class Admitting(Connected):
                 state = read_state(books, at, self._rules)
                 if within is None or not state.shared_quotas():
                     if isinstance(self._look, LiveLook):
-                        _refuse_absent_namespaces(state, manifests, namespace)
+                        _refuse_absent_namespaces(self._look, state, manifests, namespace)
                     rows += check_all(state, manifests, namespace, helm_release, slow_passes=slow_passes)
                     break
         return rows
@@ -105,12 +105,17 @@ def _read(paths: Files, namespace: str | None, *, names_only: bool = False) -> "
     return read_manifests(files(paths), names_only=names_only)
 
 
-def _refuse_absent_namespaces(state: "ClusterState", manifests: "list[Manifest]", flag: str | None) -> None:
-    """A mistyped namespace has no quota, so that everything would seem to fit."""
+def _refuse_absent_namespaces(
+    look: LiveLook, state: "ClusterState", manifests: "list[Manifest]", flag: str | None
+) -> None:
+    """A mistyped namespace has no quota, so that everything would seem to fit.
+
+    Rights that hold in one namespace alone are bound there, so they show that it exists even where it can't be listed.
+    """
     made = {manifest.name for manifest in manifests if manifest.resource == NAMESPACES}
     for manifest in manifests:
         place = state.locate(manifest, flag)[1]
-        if place.name and place.name not in made and not place.holdings:
+        if place.name and place.name not in made and not place.holdings and look.has_rights_everywhere():
             raise LedgerError(f"a live look shows no namespace {excerpt(place.name)}, and no manifest creates it")
 
 

@@ -28,6 +28,12 @@ class LiveLook:
 
         return Api(self.kubeconfig, self.context).namespace
 
+    def has_rights_everywhere(self) -> bool:
+        from ledger.sources.live.api import Api
+        from ledger.sources.live.survey import may_list_quotas
+
+        return may_list_quotas(Api(self.kubeconfig, self.context), None)
+
     def take(
         self, cluster: str | None, namespace: str | None, tell: Tell, warn: Tell, *, confirm: bool
     ) -> AbstractContextManager[Database]:

@@ -10,7 +10,18 @@ from typing import NamedTuple
 
 from ledger.quota.objects import resource_of
 from tests.support import eventually
-from tests.support.objects import claim, container, limit_range, manifest, pod, quota, service, within, workload
+from tests.support.objects import (
+    claim,
+    container,
+    limit_range,
+    manifest,
+    new_release,
+    pod,
+    quota,
+    service,
+    within,
+    workload,
+)
 
 SEED = int(os.environ.get("LEDGER_TEST_SEED", "1"))
 CASES = 90
@@ -175,4 +186,6 @@ def test_a_live_check_finds_a_real_deployments_pods(control_plane, ledger):
         return ledger("check", "-f", "-", *flags, stdin=json.dumps(wanted)).json[0]
 
     assert check(workload(replicas=3, strategy={"type": "Recreate"}))["allowed"]
-    assert "Quota q needs 1 more cpu. Counted as a rolling update of 2 pods" in check(workload(replicas=2))["hint"]
+    assert check(workload(replicas=2))["outlook"] == "unchanged"
+    hint = check(new_release(workload(replicas=2)))["hint"]
+    assert "Quota q needs 1 more cpu. Counted as a rolling update of 2 pods" in hint

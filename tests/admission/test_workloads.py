@@ -1,15 +1,15 @@
 import pytest
 
-from tests.support.objects import claim, limit_range, pod, quota, workload
+from tests.support.objects import claim, limit_range, manifest, new_release, pod, quota, workload
 
 
 def rolling(surge, unavailable):
     return {"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}
 
 
-def needs_exactly(sandbox, manifest, amount, name="cpu"):
+def needs_exactly(sandbox, wanted, amount, name="cpu"):
     """Admitted under a quota of this amount, and refused under one less."""
-    answers = [sandbox.verdict("check", quota({name: hard}), manifest)["allowed"] for hard in (amount, amount - 1)]
+    answers = [sandbox.verdict("check", quota({name: hard}), wanted)["allowed"] for hard in (amount, amount - 1)]
     return answers == [True, False]
 
 
@@ -48,6 +48,7 @@ def test_a_workload_that_makes_no_pods_is_free(sandbox):
         (workload(replicas=4), workload(replicas=4, cpu=3, **rolling(1, 0)), 4 * 3 + 2),
         (workload(replicas=4, cpu=3), workload(replicas=4, **rolling(1, 0)), 4 * 3 + 2),
         (workload(replicas=4), workload(**rolling(1, 0)), 6),
+        (workload(replicas=1, cpu=3), workload(replicas=4, **rolling(1, 0)), 4 * 3 + 2),
         (workload(replicas=4), workload(replicas=4, cpu=2, strategy={"type": "Recreate"}), 8),
         (workload("StatefulSet", replicas=3), workload("StatefulSet", replicas=4, cpu=2), 8),
         (
@@ -68,7 +69,7 @@ def test_a_workload_that_makes_no_pods_is_free(sandbox):
 )
 def test_an_update_is_checked_at_its_peak(sandbox, old, new, peak):
     sandbox.apply(old)
-    assert needs_exactly(sandbox, new, peak)
+    assert needs_exactly(sandbox, new if new["kind"] == "Job" else new_release(new), peak)
 
 
 def test_a_refusal_is_that_of_the_first_pod_that_does_not_fit(sandbox):
@@ -97,7 +98,7 @@ def test_only_the_claims_that_are_missing_are_made(sandbox):
 
 def test_the_objects_between_a_workload_and_its_pods_count_too(sandbox):
     sandbox.apply(workload())
-    assert needs_exactly(sandbox, workload(), 2, "count/replicasets.apps")
+    assert needs_exactly(sandbox, new_release(workload()), 2, "count/replicasets.apps")
     assert needs_exactly(sandbox, workload("CronJob"), 1, "count/jobs.batch")
     assert needs_exactly(sandbox, workload(name="other"), 2, "count/deployments.apps")
 
@@ -107,13 +108,49 @@ def test_a_workload_beyond_the_limit_is_an_error(sandbox):
     assert result.exit_code == 2 and "at most 20,000 pods" in result.stderr
 
 
-def test_the_hint_says_when_only_the_peak_of_a_rollout_is_too_high(sandbox):
+@pytest.mark.parametrize(
+    ("new", "outlook", "hint"),
+    [
+        (workload(replicas=4), "unchanged", ""),
+        (workload(replicas=3), "fits", ""),
+        (new_release(workload(replicas=4)), "slow", "get through slowly"),
+        (new_release(workload(replicas=4, **rolling(1, 0))), "stuck", "deadlock"),
+        (workload(replicas=4, cpu=2), "refused", "0 of 4 replicas would fit at that peak."),
+    ],
+)
+def test_the_outlook_in_a_namespace_that_is_full(sandbox, new, outlook, hint):
     sandbox.apply(quota({"cpu": 4}), workload(replicas=4))
+    row, lenient = sandbox.verdict("check", new), sandbox.verdict("check", new, flags=["--fail-on", "stuck"])
+    assert (row["outlook"], lenient["outlook"]) == (outlook, outlook) and hint in (row["hint"] or "")
+    assert (row["allowed"], lenient["allowed"]) == (
+        outlook in ("unchanged", "fits"),
+        outlook not in ("stuck", "refused"),
+    )
 
-    unchanged, larger = (sandbox.verdict("check", workload(replicas=4, cpu=cpu))["hint"] for cpu in (1, 2))
 
-    assert "Only that peak is too high" in unchanged and "even where the template is unchanged" in unchanged
-    assert "Only that peak" not in larger and "0 of 4 replicas would fit at that peak." in larger
+def autoscaler(least, most):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": least, "maxReplicas": most}
+    return manifest("HorizontalPodAutoscaler", "web", spec, "autoscaling/v2")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_autoscalers_minimum_must_fit_and_its_maximum_gets_a_hint(sandbox, order):
+    sandbox.apply(quota({"pods": 10}))
+    assert sandbox.verdict("check", *[workload(), autoscaler(30, 40)][::order])["outlook"] == "refused"
+    row = sandbox.verdict("check", *[workload(), autoscaler(2, 40)][::order])
+    assert row["allowed"] and "may ask for 40 replicas, and only 10 would fit" in row["hint"]
+
+
+def test_each_pods_ephemeral_volumes_and_device_claims_count(sandbox):
+    devices = {"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "gpu", "count": 2}}]}}
+    sandbox.apply(manifest("ResourceClaimTemplate", "two-gpus", {"spec": devices}, "resource.k8s.io/v1"))
+    trainer = workload(replicas=3)
+    trainer["spec"]["template"]["spec"] |= {
+        "volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim(size="5")["spec"]}}}],
+        "resourceClaims": [{"name": "gpus", "resourceClaimTemplateName": "two-gpus"}],
+    }
+    assert needs_exactly(sandbox, trainer, 3 * 5, "requests.storage")
+    assert needs_exactly(sandbox, trainer, 3 * 2, "gpu.deviceclass.resource.k8s.io/devices")
 
 
 def test_each_workload_with_a_generated_name_has_pods_of_its_own(sandbox):

@@ -13,11 +13,11 @@ TOLD = {
         ["Retry pod/long-running", "1.33", "kubectl -n batch edit quota terminating"],
     ),
     "checkout": (["pod/api-1 5 times", "500m of 2 in use", "Kubernetes counted 2", "pod/api-0"], ["stop the client"]),
-    "ml": (["refused pod/eval", "1 of 4 in use", "resized in place", "pod/trainer"], ["annotate quota compute"]),
+    "ml": (["refused pod/eval", "1 of 4 in use", "resized in place", "pod/trainer"], ["patch quota compute"]),
     "web": (["pod/frontend be resized outside limitrange/sizes", "refused pod/too-big"], ["1.32"]),
     "search": (["refused pod/indexer-1", "grace period", "pod/indexer-0"], ["--grace-period=0"]),
     "ci": (["refused pod/next-runner", "did not release", "pod/runner"], ["kube-controller-manager"]),
-    "reports": (["really full", "lowered from 4 to 2", "by admin"], ["free requests.cpu 1100m", "to 3100m"]),
+    "reports": (["really full", "lowered from 4 to 2", "by admin"], ["raise requests.cpu to 3100m"]),
 }
 
 

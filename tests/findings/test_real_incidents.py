@@ -14,11 +14,11 @@ from ledger.times import format_time, now
 from tests.support import eventually
 from tests.support.cli import run_ledger
 from tests.support.control_plane import NEWEST, NODE, OLDEST, ControlPlane
-from tests.support.objects import claim, manifest, pod, quota, service, workload
+from tests.support.objects import claim, pod, service, workload
+from tests.support.scenes import Space
 
 SETTLE = 5
 GRACE = 8
-MERGE = "application/merge-patch+json"
 KINDS = "namespaces,resourcequotas,limitranges,pods,services,persistentvolumeclaims,deployments.apps,replicasets.apps"
 INCIDENTS = {}
 
@@ -42,44 +42,9 @@ def incident(*findings, amounts=None, version=NEWEST, when_cut=None):
     return register
 
 
-class Space:
-    def __init__(self, plane, name):
-        self.plane, self.name = plane, name
-        plane.must("POST", "/api/v1/namespaces", manifest("Namespace", name))
-
-    def path(self, tail):
-        api = "apis/apps/v1" if tail.startswith(("deployments", "replicasets")) else "api/v1"
-        return f"/{api}/namespaces/{self.name}/{tail}"
-
-    def create(self, obj, expect=201):
-        code, answer = self.plane.call("POST", self.path(obj["kind"].lower() + "s"), obj, user="team-a-ci")
-        assert expect in (None, code), f"{self.name}: {code} {answer}"
-        return code
-
-    def patch(self, tail, body, content_type=MERGE):
-        self.plane.must("PATCH", self.path(tail), body, content_type=content_type)
-
-    def delete(self, tail):
-        self.plane.must("DELETE", self.path(tail), user="team-a-ci")
-
-    def get(self, tail):
-        return self.plane.must("GET", self.path(tail))
-
-    def limit(self, hard, name="q", **spec):
-        self.create(quota(hard, name, **spec))
-        eventually(lambda: self.get(f"resourcequotas/{name}")["status"].get("used", {}).keys() == hard.keys())
-        self.let_admission_catch_up()
-
-    def let_admission_catch_up(self):
-        """Admission reads quotas from a cache, which nothing outside the API server can see."""
-        time.sleep(1)
-
-    def falsify(self, used):
-        self.patch("resourcequotas/q/status", {"status": {"used": used}})
-        self.let_admission_catch_up()
-
-    def wait_for_refusal(self):
-        eventually(lambda: any("exceeded quota" in event["message"] for event in self.get("events")["items"]))
+def falsify(space, used):
+    space.patch("resourcequotas/q/status", {"status": {"used": used}})
+    space.let_admission_catch_up()
 
 
 def node_ports(name, count):
@@ -196,7 +161,7 @@ def falsified_up(space):
     space.create(pod("first", {"memory": "512Mi"}))
     yield
     space.create(pod("second", {"memory": "512Mi"}))
-    space.falsify({"requests.memory": "4Gi"})
+    falsify(space, {"requests.memory": "4Gi"})
     space.create(pod("third", {"memory": "1Gi"}), 403)
 
 
@@ -205,7 +170,7 @@ def falsified_down(space):
     space.limit({"requests.storage": "10Gi"})
     space.create(claim("first", "8Gi"))
     yield
-    space.falsify({"requests.storage": "1Gi"})
+    falsify(space, {"requests.storage": "1Gi"})
     space.create(claim("second", "5Gi"))
 
 
@@ -219,7 +184,7 @@ def falsified_on_top(space):
     space.create(pod("api", {"cpu": "250m"}))
     yield
     space.create(pod("api", {"cpu": "250m"}), 409)
-    space.falsify({"requests.cpu": "1700m"})
+    falsify(space, {"requests.cpu": "1700m"})
 
 
 @incident("q stale-charge double-grace", amounts={"double-grace": {"requests.memory": "768Mi"}})

@@ -27,6 +27,7 @@ def follow(advice, plane, db):
 def test_the_advice_of_an_unconfirmed_finding(control_plane, tmp_path, at_fault):
     namespace, db = Namespace(control_plane, {"pods": "5"}), tmp_path / "ledger.db"
     namespace.add_pod("web")
+    time.sleep(1.5)  # Any sooner, a recount that leaves the pod out may have raced with its create.
     if at_fault == "the log":
         control_plane.must("DELETE", f"{namespace.path}/pods/web")
     else:

@@ -7,6 +7,7 @@ tests:
       - {series: quota_ledger_database_up, values: 1x60}
       - {series: 'quota_ledger_horizon_age_seconds{cluster="prod"}', values: 140x60}
       - {series: 'quota_ledger_horizon_age_seconds{cluster="sandbox"}', values: 9000x60}
+      - {series: 'quota_ledger_blocked_pods{workload="deployment/brief"}', values: _x10 1 stale}
       - {series: 'quota_ledger_used{quota="banned"}', values: 0x60}
       - {series: 'quota_ledger_hard{quota="banned"}', values: 0x60}
       - {series: 'quota_ledger_complete{quota="banned"}', values: 1x60}
@@ -15,6 +16,16 @@ tests:
       - {series: 'quota_ledger_admission_reviews_total{answer="refused"}', values: 0+2x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[50m])', eval_time: 50m, exp_samples: []}
+
+  - name: a workload that is blocked for three minutes
+    interval: 1m
+    input_series:
+      - {series: 'quota_ledger_blocked_pods{namespace="web", workload="deployment/front"}', values: 26x3}
+    promql_expr_test:
+      - expr: count by (alertname, workload) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="QuotaBlocksWorkload", workload="deployment/front"}', value: 1}]
 
   - name: everything at once, where an incomplete figure is never called full
     interval: 1m

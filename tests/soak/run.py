@@ -22,9 +22,9 @@ from ledger.times import SECOND, format_time, now, parse_time
 from tests.live.cluster import watching
 from tests.server.servers import Server
 from tests.soak.commands import Team
-from tests.soak.kubelet import StandInKubelet
 from tests.support import eventually
 from tests.support.control_plane import MANAGED_POLICY, POLICY, ControlPlane, posting_to
+from tests.support.kubelet import StandInKubelet
 
 _RESYNC_SECONDS = 3
 _COMMANDS_BETWEEN_RESTS = 40

@@ -1,5 +1,7 @@
 """Small Kubernetes manifests, so that a test shows only what matters to it."""
 
+import json
+
 
 def container(name="app", requests=None, limits=None, **fields):
     resources = {side: amounts for side, amounts in (("requests", requests), ("limits", limits)) if amounts}
@@ -53,3 +55,8 @@ def workload(kind="Deployment", name="web", cpu="1", grace=30, **spec):
 
 def within(namespace, obj):
     return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
+
+
+def new_release(obj):
+    """A workload with another image."""
+    return json.loads(json.dumps(obj).replace("app:1", "app:2"))

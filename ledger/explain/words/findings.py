@@ -74,11 +74,12 @@ def advice_for(facts: Explanation, finding: Finding) -> str:
         if finding.until is None:
             return f"{pod} is still outside the range. {finding.advice}"
         return f"Nothing about {pod}: that ended at {clock(finding.until, facts.at)}."
-    miscount = next(iter(_miscounts(facts, finding)), None)
-    if miscount is None or miscount.until is None or not miscount.confirmed:
-        return (miscount or finding).advice
-    ended = f"The miscount of quota {finding.quota} ended at {clock(miscount.until, facts.at)}, but it can recur."
-    return f"{ended} {miscount.advice}"
+    miscount = next(iter(_miscounts(facts, finding)), finding)
+    advice = finding.advice if facts.subject == f"finding/{finding.id}" else miscount.advice
+    if miscount.until is None or not miscount.confirmed:
+        return advice
+    what = f"The miscount of quota {finding.quota}" if miscount.kind.endswith("-charge") else "That"
+    return f"{what} ended at {clock(miscount.until, facts.at)}, but it can recur. {advice}"
 
 
 def _miscounts(facts: Explanation, finding: Finding) -> list[Finding]:

@@ -78,7 +78,7 @@ def _recorded(look: Survey, cluster: str | None, rules: Rules | None) -> Iterato
     with Database.in_memory() as database:
         recorder = Recorder(database, cluster_for_writing(database, cluster), rules, settle=0)
         with recorder.batch("watch", "one look") as batch:
-            look.record(batch)
+            look.with_events_by_now().record(batch)
         yield database
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
 
 from ledger.errors import LedgerError, excerpt
 from ledger.quota.objects import PODS, QUOTAS
@@ -30,9 +32,9 @@ def choose_scope(api: Api, namespace: str | None, note: Note) -> str | None:
     """The namespace to read: the one asked for, else all of them (None), else the context's."""
     if namespace is not None and not NAMESPACE_NAME.fullmatch(namespace):
         raise LedgerError(f"{excerpt(namespace)} is not the name of a namespace")
-    if _may_list_quotas(api, namespace):
+    if may_list_quotas(api, namespace):
         return namespace
-    if namespace is None and _may_list_quotas(api, api.namespace):
+    if namespace is None and may_list_quotas(api, api.namespace):
         note(f"these credentials may not list all namespaces, so only namespace {api.namespace} is read")
         return api.namespace
     if namespace is None:
@@ -42,7 +44,7 @@ def choose_scope(api: Api, namespace: str | None, note: Note) -> str | None:
     raise LedgerError(f"these credentials may not list resourcequotas in namespace {namespace}")
 
 
-def _may_list_quotas(api: Api, namespace: str | None) -> bool:
+def may_list_quotas(api: Api, namespace: str | None) -> bool:
     endpoint = locate(api, Target(QUOTAS, namespace))
     assert endpoint is not None
     try:
@@ -67,6 +69,16 @@ class Survey:
         observations = [item for listing in self.listings for item in listing.items]
         observations += [claim for listing in self.listings for claim in listing.claims()]
         batch.record(observations, spans_of({listing.target: (self.at, self.at) for listing in self.listings}))
+
+    def with_events_by_now(self) -> "Survey":
+        """An Event that was listed has happened, though its time is rounded up, and by another clock."""
+
+        def by_now(listing: Listing) -> Listing:
+            return listing._replace(items=[structs.replace(one, at=min(one.at, self.at)) for one in listing.items])
+
+        return replace(
+            self, listings=[by_now(one) if one.target.resource == FAILED_CREATES else one for one in self.listings]
+        )
 
     def warnings(self) -> Iterable[str]:
         for target, error in sorted(self.failures.items(), key=str):

@@ -1,0 +1,105 @@
+"""One story for each cause that needs more than a change which the status didn't follow, and its nearest miss."""
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.recordings import ask, succeed
+from tests.support.stories import Story, changed, pod
+
+ADMISSION = "system:apiserver"
+
+
+def counted(*names, used="0", **spec):
+    story = Story(names, **spec)
+    story.report(1, dict.fromkeys(names, used))
+    return story
+
+
+def admit(story, at, name, used, cpu="1"):
+    story.report(at - 0.005, used, ADMISSION)
+    return story.create(at, "pods", name, pod(cpu))
+
+
+def refuse(story, at, verb, resource, name, amounts, **more):
+    message = f'{resource} "{name}" is forbidden: exceeded quota: q, {amounts}'
+    story.request(at, verb, resource, name, 403, result={"status": "Failure", "message": message}, **more)
+
+
+def causes(story):
+    return sorted((kind, cause) for kind, cause, _, _ in story.findings())
+
+
+def test_new_quota_is_an_object_that_came_before_the_status_and_that_the_first_count_missed():
+    story = Story(["pods"])
+    story.create(0.5, "pods", "early", pod())
+    story.report(0.6, {"pods": "0"})
+    assert causes(story) == [("missed-charge", "new-quota")]
+
+
+@pytest.mark.parametrize(("pods", "found"), [(4, []), (5, [("over-admission", "new-quota")])])
+def test_new_quota_overfills_though_the_first_count_is_right(pods, found):
+    story = Story(["pods"])
+    for number in range(pods):
+        story.create(1 + number, "pods", f"p{number}", pod())
+    story.report(20, {"pods": str(pods)})
+    assert causes(story) == found
+
+
+@pytest.mark.parametrize("conflict", [True, False])
+def test_erased_denial_needs_a_conflict_on_another_quota(conflict):
+    story = counted("requests.cpu")
+    admit(story, 5, "first", {"requests.cpu": "4"}, cpu="4")
+    if conflict:
+        story.request(9.995, "update", "resourcequotas/status", "other", 409, user=ADMISSION, took=0.002)
+    story.create(10, "pods", "extra", pod())
+    erased = [("missed-charge", "erased-denial"), ("over-admission", "erased-denial")]
+    assert causes(story) == (erased if conflict else [("missed-charge", "unknown?")])
+
+
+@pytest.mark.parametrize(("recount", "cause"), [(10.2, "recount-race"), (13, "unknown?")])
+def test_recount_race_needs_the_write_within_half_a_second(recount, cause):
+    story = counted("pods")
+    admit(story, 10, "late", {"pods": "1"})
+    story.report(recount, {"pods": "0"})
+    assert causes(story) == [("missed-charge", cause)]
+
+
+@pytest.mark.parametrize(("copied", "found"), [(None, [("wrongful-denial", "stale-limit")]), (12, [])])
+def test_stale_limit_is_a_finding_once_the_status_has_lagged_for_the_settling_time(copied, found):
+    story = counted("requests.cpu")
+    admit(story, 5, "first", {"requests.cpu": "4"}, cpu="4")
+    raised = changed(story.quota, "spec", hard={"requests.cpu": "8"})
+    story.quota = story.write(10, "update", "resourcequotas", raised)
+    amounts = "requested: requests.cpu=1, used: requests.cpu=4, limited: requests.cpu=4"
+    refuse(story, 11, "create", "pods", "second", amounts, requestObject=pod())
+    if copied:
+        story.report(copied, {"requests.cpu": "4"})
+    assert causes(story) == found
+
+
+@pytest.mark.parametrize(("size", "found"), [("4", [("wrongful-denial", "free-request")]), ("8", [])])
+def test_free_request_is_an_update_that_raises_nothing(size, found):
+    story = counted("requests.storage")
+    story.report(4.995, {"requests.storage": "4"}, ADMISSION)
+    claim = story.create(5, "persistentvolumeclaims", "data", {"spec": {"resources": {"requests": {"storage": "4"}}}})
+    update = changed(claim, "spec", resources={"requests": {"storage": size}})
+    amounts = "requested: requests.storage=4, used: requests.storage=4, limited: requests.storage=4"
+    refuse(story, 99.9, "update", "persistentvolumeclaims", "data", amounts, requestObject=update)
+    assert causes(story) == found
+
+
+@pytest.mark.parametrize(("version", "cause"), [("1.25.3", "priority-scope"), ("1.30.3", "unknown?")])
+def test_priority_scope_is_a_recount_to_zero_by_an_old_controller(version, cause):
+    story = counted("pods", scopes=["PriorityClass"])
+    story.report(4.995, {"pods": "1"}, ADMISSION)
+    story.create(5, "pods", "urgent", pod(priorityClassName="high"))
+    story.report(20, {"pods": "0"}, agent=f"kube-controller-manager/v{version} (linux/amd64)")
+    assert causes(story) == [("missed-charge", cause)]
+
+
+@pytest.mark.parametrize("name", ["new-quota-race", "new-quota-race-late"])
+def test_a_namespace_that_was_made_with_its_quota(tmp_path, name):
+    succeed(tmp_path / "l.db", "import", ROOT / "tests" / "inputs" / f"{name}.log")
+    (finding,) = ask(tmp_path / "l.db", "findings")
+    assert (finding["kind"], finding["cause"], finding["confirmed"]) == ("missed-charge", "new-quota", True)
+    assert finding["subjects"] == ["serviceaccounts/default"]
