@@ -21,9 +21,9 @@ LOOK_BACK = DAY
 
 
 class RecentHistory:
-    """Objects, and owners too, go by their keys."""
+    """Objects, and owners too, go by their keys. Several can share one `whole` cluster at the same moment."""
 
-    def __init__(self, books: ClusterBooks, namespace: str, at: int | None) -> None:
+    def __init__(self, books: ClusterBooks, namespace: str, at: int | None, whole: ClusterAt | None = None) -> None:
         self.books, self.cluster, self.namespace = books, books.cluster, namespace
         self.now = NamespaceAt(books, namespace, at)
         self.stored, self.at = self.now.stored, self.now.at
@@ -32,7 +32,9 @@ class RecentHistory:
         self.resources = {charge.resource for charge in self.now.charges}
         self.writes = cache(self.stored.writes)
         self.denials = cache(lambda since: group_denials(self.stored, since, self.at))
-        self.shared_at = cache(lambda at: ClusterAt(books, at).shared_counts(namespace))
+        self.shared_at = cache(
+            lambda at: (whole if whole and at == self.at else ClusterAt(books, at)).shared_counts(namespace)
+        )
 
     @cached_property
     def counts(self) -> list[QuotaCount]:

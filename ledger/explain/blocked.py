@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ledger.books.cluster import ClusterBooks
 from ledger.books.counts import QuotaCount
 from ledger.books.recent import RecentHistory
+from ledger.books.shared import ClusterAt
 from ledger.errors import LedgerError
 from ledger.explain.answers import Blocked, Rollout, Standing
 from ledger.explain.appetite import Appetite, Estimator
@@ -33,9 +34,10 @@ class _Obstacle(NamedTuple):
 
 def blocked_in_cluster(books: ClusterBooks) -> Iterator[tuple[str, Blocked]]:
     """By namespace. A blocked controller tries again every 17 minutes at most, so only those with refusals are read."""
+    whole = ClusterAt(books)
     for name, signs in sorted(read_signs(books.store, books.cluster.present - HOUR, books.cluster.present).items()):
         if signs.refusal:
-            yield from ((name, one) for one in Blockages(RecentHistory(books, name, None)).by_workload.values())
+            yield from ((name, one) for one in Blockages(RecentHistory(books, name, None, whole)).by_workload.values())
 
 
 class Blockages:
