@@ -84,7 +84,7 @@ def on_kubernetes(ours: Trial, theirs: Trial) -> Iterator[str]:
 def on_rollout(plan: Plan, course: str | None) -> Iterator[str]:
     if plan.workload is None or not plan.workload.is_rolling():
         return
-    pods = counted(len(plan.workload.running()), "pod")
+    pods = counted(len(plan.workload.outdated()), "pod")
     yield f"Counted as a rolling update of {pods} at its peak, terminating ones included."
     if course == "slow":
         yield "Only that peak is too high: it would get through slowly, as its controller retries."

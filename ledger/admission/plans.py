@@ -77,7 +77,7 @@ class Plan:
         assert self.workload is not None
         if not self.workload.is_rolling():
             return self.trial(quotas)
-        gone = with_claims(ControllerStep(tuple(self.workload.running())), self.namespace)
+        gone = with_claims(ControllerStep((*self.workload.outdated(), *self.workload.terminating())), self.namespace)
         made = (step._replace(released=(), stopgaps=None) for step in self.steps)
         return run_trial(self.state, self.namespace, quotas, self.request, [gone, *made])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ledger.admission.namespace import Key, Namespace
+from ledger.journal.template_digest import DIGEST
 from ledger.quota.kinds import WORKLOAD_KINDS
 from ledger.quota.objects import (
     CLAIMS,
@@ -18,7 +19,17 @@ from ledger.quota.objects import (
     dig,
 )
 from ledger.quota.pods import is_finished
-from ledger.quota.workloads import Pace, claim_from, claims_of, ordinals_of, pace_of, pods_of_job, strategy_of
+from ledger.quota.workloads import (
+    Pace,
+    claim_from,
+    claims_of,
+    is_due_for_update,
+    ordinals_of,
+    pace_of,
+    pods_of_job,
+    revision_of,
+    updated_ordinals,
+)
 
 KEPT_REVISIONS = 10
 MOST_PODS = 20_000
@@ -94,7 +105,23 @@ class Workload:
 
     def is_rolling(self) -> bool:
         rolls = pace_of(self.resource, self.spec, 1) is not None
-        return rolls and self.replaced and not self.spec.get("paused") and bool(self.running())
+        return rolls and not self.spec.get("paused") and bool(self.outdated())
+
+    def outdated(self) -> list[Key]:
+        """The running pods that have to give way. In a rollback, or during a rollout, some are right already."""
+        if revision := self._revision():
+            right = set(self.namespace.dependants(revision))
+            return [key for key in self.running() if key not in right]
+        return self.running() if self.replaced else []
+
+    def terminating(self) -> list[Key]:
+        return [key for key in self._owned(PODS) if dig(self.namespace.get(key), "metadata", "deletionTimestamp")]
+
+    def _revision(self) -> Key | None:
+        """A Deployment's ReplicaSet with this very template. A restart makes another, so it is the latest."""
+        digest = self.spec.get(DIGEST) if self.kind == "Deployment" else None
+        alike = (key for key in self._owned(REPLICA_SETS) if dig(self.namespace.get(key), "spec", DIGEST) == digest)
+        return max(alike, key=lambda key: revision_of(self.namespace.get(key) or {}), default=None) if digest else None
 
     def steps(self, replicas: int) -> Iterator[ControllerStep]:
         return (with_claims(step, self.namespace) for step in self._steps(replicas))
@@ -116,19 +143,20 @@ class Workload:
         revisions = self._owned(REPLICA_SETS)
         if self.spec.get("paused") and not revisions and not self.running():
             return
-        if revisions and (not self.replaced or self.spec.get("paused")):
-            yield from self._scale(self._pod(self.spec, "ReplicaSet", revisions[-1][1]), replicas)
-            return
-        revision = self._child(REPLICA_SETS, {"replicas": replicas, "template": self.spec["template"]})
-        pod = self._pod(self.spec, "ReplicaSet", revision.name)
-        yield ControllerStep(made=(revision,))
+        present = self._revision() or (revisions[-1] if revisions and not self.replaced else None)
+        if revisions and self.spec.get("paused"):
+            present = revisions[-1]
+        kept = {name: self.spec[name] for name in ("template", DIGEST) if name in self.spec}
+        revision = self._child(REPLICA_SETS, {"replicas": replicas} | kept)
+        pod = self._pod(self.spec, "ReplicaSet", present[1] if present else revision.name)
+        yield ControllerStep(made=() if present else (revision,))
         if self.is_rolling():
             yield from self._roll(pod, replicas)
-        elif self.spec.get("paused"):
+        elif self.spec.get("paused") or not (outdated := self.outdated()):
             yield from self._scale(pod, replicas)
         else:
-            yield ControllerStep(tuple(self.running()), (pod,), range(replicas))
-        yield ControllerStep(tuple(revisions[:-KEPT_REVISIONS]))
+            yield ControllerStep(tuple(outdated), (pod,), range(len(self.running()) - len(outdated), replicas))
+        yield ControllerStep(() if present else tuple(revisions[:-KEPT_REVISIONS]))
 
     def _scale(self, pod: Template, replicas: int) -> Iterator[ControllerStep]:
         running = self.running()
@@ -137,19 +165,21 @@ class Workload:
     def _roll(self, pod: Template, replicas: int) -> Iterator[ControllerStep]:
         pace = pace_of(self.resource, self.spec, replicas)
         assert pace is not None
-        return self._one_by_one(pod, replicas, pace) if self.patient else self._in_waves(pod, replicas, pace)
+        new = len(self.running()) - len(self.outdated())
+        return (self._one_by_one if self.patient else self._in_waves)(pod, replicas, pace, new)
 
-    def _one_by_one(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
+    def _one_by_one(self, pod: Template, replicas: int, pace: Pace, made: int) -> Iterator[ControllerStep]:
+        yield ControllerStep(tuple(self.terminating()))
         old = yield from self._scale_old_pods(pace.old_pods_kept(replicas, 0))
-        for new in range(replicas):
+        for new in range(made, replicas):
             ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
             yield _ending(old[:ending])._replace(made=(pod,))
             old = old[ending:]
         yield _ending(old)
 
-    def _in_waves(self, pod: Template, replicas: int, pace: Pace) -> Iterator[ControllerStep]:
+    def _in_waves(self, pod: Template, replicas: int, pace: Pace, new: int) -> Iterator[ControllerStep]:
         """The controller ignores a terminating pod, so each wave starts while the one that it replaces is held."""
-        old, new = (yield from self._scale_old_pods(replicas)), 0
+        old = yield from self._scale_old_pods(replicas)
         while old or new < replicas:
             ending = max(0, len(old) - pace.old_pods_kept(replicas, new))
             ended, old = old[:ending], old[ending:]
@@ -164,8 +194,8 @@ class Workload:
 
     def _scale_old_pods(self, wanted: int) -> Generator[ControllerStep, None, list[Key | Template]]:
         """A Deployment that is given more replicas along with a new template first makes them from the old one."""
-        running = self.running()
-        more = min(wanted, MOST_PODS) - len(running) if self.kind == "Deployment" else 0
+        running = self.outdated()
+        more = min(wanted, MOST_PODS) - len(running) if self.kind == "Deployment" and not self._revision() else 0
         stopgap = Template(PODS, f"{self.name}-old-", self.namespace.get(running[-1]) or {}, generated=True)
         yield ControllerStep(stopgaps=(stopgap, more) if more > 0 else None)
         return [*[stopgap] * more, *running]
@@ -188,10 +218,13 @@ class Workload:
             yield ControllerStep(stale, tuple(made), range(ordinal, first := ordinal + 1))
         yield ControllerStep(made=(*claims, pod), ordinals=range(first, ordinals.stop))
         yield ControllerStep(tuple((PODS, pod.name_of(ordinal)) for ordinal in running if ordinal not in ordinals))
-        if self.replaced and strategy_of(self.spec).get("type") != "OnDelete":
-            updated = ordinals[dig(strategy_of(self.spec), "rollingUpdate", "partition") or 0 :]
-            for ordinal in sorted((each for each in running if each in updated), reverse=True):
-                yield ControllerStep(((PODS, pod.name_of(ordinal)),), (pod,), range(ordinal, ordinal + 1))
+        stored = self.namespace.get((self.resource, self.name)) or {}
+        for ordinal in sorted(
+            (each for each in running if each in updated_ordinals(self.spec, ordinals)), reverse=True
+        ):
+            key = (PODS, pod.name_of(ordinal))
+            if self.replaced or is_due_for_update(self.namespace.get(key) or {}, stored):
+                yield ControllerStep((key,), (pod,), range(ordinal, ordinal + 1))
 
     def _scheduled_steps(self, replicas: int) -> Iterator[ControllerStep]:
         """Its next run, which overlaps the present one unless that is forbidden."""

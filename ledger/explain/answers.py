@@ -1,6 +1,6 @@
 """An explanation as data. Objects go by kubectl's names, such as `deployment/web`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ledger.books.findings import Finding
@@ -11,7 +11,8 @@ from ledger.times import Moment
 # What the ledger's own count says of a refusal, at the refusal's own moment.
 Judgement = Literal["full", "too-large", "wrongful", "fitted", "unknown"]
 # How a workload that was refused stands now. One that is `waiting` has room, and its controller has yet to use it.
-Standing = Literal["blocked", "waiting", "satisfied", "gone"]
+# One that is `rolling` asks for no pod until others get ready or end. A `stopped` one is suspended, or scaled to zero.
+Standing = Literal["blocked", "waiting", "rolling", "satisfied", "stopped", "failed", "gone"]
 
 
 class Actor(NamedTuple):
@@ -62,6 +63,7 @@ class Refused:
 
     `controller` is the workload that asked, such as a ReplicaSet. `alike` counts all that the quota refused for this
     reason. `injected` are containers that the message names and the request didn't have, and `webhooks` changed it.
+    The message names one quota, and `elsewhere` has what the request would take of each other.
     """
 
     subject: str
@@ -91,6 +93,7 @@ class Refused:
     priority_class: str | None = None
     injected: tuple[str, ...] = ()
     webhooks: tuple[str, ...] = ()
+    elsewhere: dict[str, Amounts] = field(default_factory=dict)
 
 
 class Rollout(NamedTuple):
@@ -100,6 +103,7 @@ class Rollout(NamedTuple):
     max_unavailable: int
     deadlocked: bool
     unavailable_needed: int | None
+    paused: bool
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,7 @@ class Leftover:
     """Objects that hold quota and do no more work, oldest first. `amounts` is what they hold together.
 
     `keeper` is the CronJob or the Helm release that keeps them. `kept_by` says what else does: a field of that CronJob,
-    the phase of the pods, or the finished pods or the finalizers that claims wait for.
+    the phase of the pods, the release's latest revision, or the finished pods or the finalizers that claims wait for.
     """
 
     kind: Literal["finished-pods", "finished-jobs", "old-replica-sets", "helm-history", "held-claims", "stuck-claims"]

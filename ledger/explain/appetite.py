@@ -12,6 +12,7 @@ from ledger.books.recent import RecentHistory
 from ledger.explain.demand import Demand
 from ledger.fold.charges import Charge
 from ledger.journal.observations import Entry, read_part
+from ledger.quota.costs import is_count
 from ledger.quota.holdings import Holding, holding
 from ledger.quota.kinds import shown
 from ledger.quota.objects import (
@@ -80,27 +81,34 @@ class Estimator:
     def appetite(self, demand: Demand, refused: Entry | None) -> Appetite:
         """`refused` is its controller's latest request, if that still stands."""
         sibling = self._sibling(demand)
-        pod = self._held_by(sibling[0])[0] if sibling else self._cost(PODS, demand.template)
-        claims = claims_made_for(demand.template, self._device_templates)
-        own, exact = [pod, *(self._cost(claim.resource, claim.object) for claim in claims)], True
+        pod = self._held_by(sibling[0])[0] if sibling else self.cost(PODS, demand.template)
+        claims = list(claims_made_for(demand.template, self._device_templates))
+        own, exact = [pod, *(self.cost(claim.resource, claim.object) for claim in claims)], True
         if refused and refused.resource == PODS and (refusal := parse_refusal(read_part(refused.detail)["message"])):
             own[0] = pod._replace(amounts=pod.amounts | refusal.requested)
             exact = own[0] == pod or sibling is not None
-        first = [(each, self._cost(each.resource, each.object)) for each in demand.prerequisites]
-        leaving = [(held, -1) for charge in demand.leaving for held in self._held_by(charge)]
+        first = [(each, self.cost(each.resource, each.object)) for each in demand.prerequisites]
+        leaving = [(held, -1) for charge in (*demand.leaving, *demand.starved) for held in self._held_by(charge)]
         named = [(each.resource, each.name, held) for each, held in first if each.is_next] + [(PODS, "", own[0])]
+        if demand.starved:
+            named = [
+                (CLAIMS, demand.starved[0].name + c.name, held)
+                for c, held in zip(claims, own[1:], strict=True)
+                if c.resource == CLAIMS
+            ]
+        finished = pod._replace(amounts={name: amount for name, amount in pod.amounts.items() if is_count(name)})
         return Appetite(
             demand,
             [(shown(f"{resource}/{name}").removesuffix("/(unnamed)"), held) for resource, name, held in named],
             own,
-            [(held, each.times) for each, held in first] + leaving,
+            [(held, each.times) for each, held in first] + leaving + [(finished, demand.later)],
             list(map(self._held_by, demand.old)),
             tuple(sorted(_sizes(sibling[1]).keys() - _sizes(demand.template).keys())) if sibling else (),
             exact,
         )
 
     def _sibling(self, demand: Demand) -> tuple[Charge, Object] | None:
-        pods = self._recent.objects(demand.pods)
+        pods = self._recent.objects([*demand.pods, *demand.starved])
         # These two keep pods of an earlier template.
         if demand.controller.startswith((STATEFUL_SETS, DAEMON_SETS)):
             pods = {key: pod for key, pod in pods.items() if _is_sized_like(pod, demand.template)}
@@ -111,10 +119,12 @@ class Estimator:
         claims = (claim for kind in (CLAIMS, RESOURCE_CLAIMS) for claim in self._recent.owned_by(pod.key, kind))
         return [charge.holding_at(self._recent.at).read() for charge in (pod, *claims)]
 
-    def _cost(self, resource: str, obj: Object) -> Holding:
+    def cost(self, resource: str, obj: Object) -> Holding:
+        return holding(resource, self.with_defaults(resource, obj), self._recent.at, self._cluster.rules)
+
+    def with_defaults(self, resource: str, obj: Object) -> Object:
         ranges = {one.name: read_part(one.terms.spec) for one in self._recent.now.of(LIMIT_RANGES)}
-        made = for_create(resource, "", obj, ranges, self._cluster.classes())
-        return holding(resource, made, self._recent.at, self._cluster.rules)
+        return for_create(resource, "", obj, ranges, self._cluster.classes())
 
     @cached_property
     def _cluster(self) -> ClusterState:

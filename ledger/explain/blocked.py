@@ -1,11 +1,13 @@
 """Which workloads lack something now because of a quota, and what it would take for each to finish."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
+from ledger.admission.verdict import unspecified
 from ledger.books.cluster import ClusterBooks
 from ledger.books.counts import QuotaCount
 from ledger.books.recent import RecentHistory
@@ -14,15 +16,17 @@ from ledger.errors import LedgerError
 from ledger.explain.answers import Blocked, Rollout, Standing
 from ledger.explain.appetite import Appetite, Estimator
 from ledger.explain.demand import Demand, Workloads, created_at
+from ledger.journal.observations import read_part
 from ledger.quota.costs import is_tracked
+from ledger.quota.holdings import Holding
 from ledger.quota.kinds import shown
-from ledger.quota.objects import CLAIMS, JOBS, LIMIT_RANGES, PODS, QUOTAS, REPLICA_SETS, STATEFUL_SETS
+from ledger.quota.objects import CLAIMS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS
 from ledger.quota.quantity import ZERO, Amounts, add, largest
 from ledger.quota.refusals import EXCEEDED, LIMIT_RANGE, MUST_SPECIFY, OTHER, STATUS_UNKNOWN, UNCOVERED
 from ledger.quota.workloads import Pace
 from ledger.store.denials import DenialGroup, first_of
 from ledger.store.namespaces import read_signs
-from ledger.times import HOUR
+from ledger.times import HOUR, SECOND
 
 
 class _Obstacle(NamedTuple):
@@ -43,7 +47,7 @@ def blocked_in_cluster(books: ClusterBooks) -> Iterator[tuple[str, Blocked]]:
 class Blockages:
     def __init__(self, recent: RecentHistory) -> None:
         self.workloads = Workloads(recent)
-        self._recent, self._estimator = recent, Estimator(recent)
+        self._recent, self.estimator = recent, Estimator(recent)
         self._undecided: set[str] = set()
 
     @cached_property
@@ -63,9 +67,7 @@ class Blockages:
     def standing(self, group: DenialGroup) -> Standing | None:
         """How the workload behind a refusal stands now, if that can be told."""
         asker = self.workloads.asker(group)
-        is_followed = group.resource in (PODS, REPLICA_SETS, JOBS) or (
-            group.resource == CLAIMS and asker.startswith(STATEFUL_SETS)
-        )
+        is_followed = group.resource in (PODS, CLAIMS, REPLICA_SETS, JOBS)
         workload = self.workloads.topmost(asker) if is_followed and group.operation == "create" else None
         if workload is None or asker.partition("/")[0] == PODS:
             return None
@@ -73,9 +75,13 @@ class Blockages:
             return "blocked"
         if self.workloads.is_gone(workload):
             return "gone"
+        if self.workloads.has_failed(asker):
+            return "failed"
         if (demands := self.workloads.demands(workload)) is None or workload in self._undecided:
             return None
-        return "waiting" if any(demand.missing for demand in demands) else "satisfied"
+        if lacking := [demand for demand in demands if demand.missing]:
+            return "waiting" if any(demand.asking for demand in lacking) else "rolling"
+        return "stopped" if self.workloads.is_stopped(workload) else "satisfied"
 
     def _blocked(self, demand: Demand) -> Blocked | None:
         refusals, changed = self.workloads.refusals(demand.controller), self.workloads.last_change(demand)
@@ -83,11 +89,11 @@ class Blockages:
         latest = standing[0] if standing else None
         if not self._recent.counts and not latest:
             return None
-        if latest and latest.reason in (OTHER, LIMIT_RANGE) and self._still_holds(latest):
+        if latest and latest.reason in (OTHER, LIMIT_RANGE):
             self._undecided.add(demand.workload)
             return None
         refused = self._recent.last_denied(latest) if latest and latest.reason == EXCEEDED else None
-        appetite = self._estimator.appetite(demand, refused)
+        appetite = self.estimator.appetite(demand, refused)
         growth = self._growth(appetite, demand.pace)
         short = self._short(growth)
         obstacle = self._rule_in_the_way(latest, appetite) or self._limit_in_the_way(appetite, is_refused=bool(latest))
@@ -116,22 +122,23 @@ class Blockages:
         )
 
     def _rule_in_the_way(self, latest: DenialGroup | None, appetite: Appetite) -> _Obstacle | None:
-        if latest and latest.reason in (MUST_SPECIFY, UNCOVERED, STATUS_UNKNOWN) and self._still_holds(latest):
-            return _Obstacle(latest.quota or None, latest.reason, appetite.next[0][0], {})
-        return None
+        """The last refusal's reason, if that was no lack of room, and still holds."""
+        if latest is None:
+            return None
+        count = next((count for count in self._recent.counts if count.quota.name == latest.quota), None)
+        if count and latest.reason == STATUS_UNKNOWN:
+            holds = any(is_tracked(name) and name not in count.reported for name in count.quota.hard)
+        elif count and latest.reason == MUST_SPECIFY:
+            words = set(re.split("[ ,;]", read_part(self._recent.last_denied(latest).detail)["message"]))
+            unsized = self.estimator.with_defaults(PODS, {"spec": {"containers": [{"name": "any"}]}})
+            holds = bool(unspecified({name: hard for name, hard in count.quota.hard.items() if name in words}, unsized))
+        else:
+            holds = latest.reason == UNCOVERED and not self._has_new_quota(appetite.pod[0], latest.at)
+        return _Obstacle(latest.quota or None, latest.reason, appetite.next[0][0], {}) if holds else None
 
-    def _still_holds(self, refusal: DenialGroup) -> bool:
-        """Whether the quotas and LimitRanges are as they were then."""
-        count = next((count for count in self._recent.counts if count.quota.name == refusal.quota), None)
-        if refusal.quota and count is None:
-            return False
-        if count and refusal.reason == STATUS_UNKNOWN:
-            return any(is_tracked(name) and name not in count.reported for name in count.quota.hard)
-        # A listing shows no more than when they were made.
-        rules = self._recent.now.of(QUOTAS, LIMIT_RANGES)
-        beginning, objects = self._recent.books.coverage.beginning or 0, self._recent.objects(rules)
-        changed = (one.since if one.since > beginning else created_at(objects.get(one.key)) for one in rules)
-        return all(at <= refusal.at for at in changed)
+    def _has_new_quota(self, pod: Holding, since: int) -> bool:
+        quotas = [charge for charge in self._recent.now.quotas if charge.quota.share(pod)]
+        return any(created_at(quota) + SECOND > since for quota in self._recent.objects(quotas).values())
 
     def _limit_in_the_way(self, appetite: Appetite, *, is_refused: bool) -> _Obstacle | None:
         """By the ledger's count, or once it has been refused, by Kubernetes' own."""
@@ -167,13 +174,14 @@ class Blockages:
         return short
 
     def _rollout(self, appetite: Appetite, pace: Pace, *, is_short: bool) -> Rollout:
-        if not is_short or self._short(self._growth(appetite, None)):
-            return Rollout(*pace, False, None)
+        demand = appetite.demand
+        if not (is_short and demand.workload.startswith(DEPLOYMENTS)) or self._short(self._growth(appetite, None)):
+            return Rollout(*pace, False, None, demand.paused)
 
         def gets_through(unavailable: int) -> bool:
             return not self._short(self._growth(appetite, pace._replace(unavailable=unavailable)))
 
-        return Rollout(*pace, True, bisect_left(range(appetite.demand.desired), True, key=gets_through))
+        return Rollout(*pace, True, bisect_left(range(demand.desired), True, key=gets_through), demand.paused)
 
     def _merged(self, first: Blocked, other: Blocked) -> Blocked:
         """A CronJob may have several Jobs that wait."""

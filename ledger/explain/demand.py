@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import chain
 
 from ledger.books.recent import RecentHistory
-from ledger.explain.origins import edits, scaled_to
+from ledger.explain.origins import acts_for_owners, edits, scaled_to
 from ledger.fold.charges import Charge
 from ledger.journal.observations import LISTED
 from ledger.journal.template_digest import DIGEST
@@ -27,11 +27,13 @@ from ledger.quota.workloads import (
     Pace,
     claims_of,
     has_succeeded,
+    is_due_for_update,
     ordinals_of,
     pace_of,
     pods_of_job,
     revision_of,
     template_of,
+    updated_ordinals,
 )
 from ledger.store.denials import DenialGroup
 from ledger.times import BEGINNING, FOREVER, parse_timestamp
@@ -53,7 +55,8 @@ class Demand:
     """`controller` makes the pods of `workload`, from `template`. `pods` are those that count toward `desired`.
 
     `old` pods give way to them at the `pace` of a rollout, and `leaving` ones are on their way out already. Between
-    the steps of a rollout it is not `asking` for any.
+    the steps of a rollout it is not `asking` for any. `starved` pods exist, but lack their ephemeral volumes. A Job
+    makes so many `later` pods as these finish.
     """
 
     workload: str
@@ -66,6 +69,9 @@ class Demand:
     old: tuple[Charge, ...] = ()
     pace: Pace | None = None
     asking: bool = True
+    starved: tuple[Charge, ...] = ()
+    later: int = 0
+    paused: bool = False
 
     @property
     def missing(self) -> int:
@@ -101,11 +107,21 @@ class Workloads:
 
     def asker(self, group: DenialGroup) -> str:
         """The controller behind a refusal, if any. A StatefulSet's claims have no owner, so they go by their names."""
-        if group.workload or group.resource != CLAIMS or group.operation != "create":
-            return self.recent.key_of(group.workload)
+        owner = self.recent.key_of(group.workload)
+        if group.resource != CLAIMS or group.operation != "create":
+            return owner
+        if owner:
+            return (_resource(owner) == PODS and self.recent.owner_of(owner)) or owner
         stem, dash, ordinal = group.name.rpartition("-")
         sets = (key for key in self.objects if _resource(key) == STATEFUL_SETS and ordinal.isdecimal())
-        return next((key for key in sets if stem + dash in claims_of(_name(key), self._spec(key))), "")
+        named = next((key for key in sets if stem + dash in claims_of(_name(key), self._spec(key))), "")
+        return named if named and acts_for_owners(self.recent.last_denied(group)) else ""
+
+    def has_failed(self, key: str) -> bool:
+        return _resource(key) == JOBS and has_succeeded(self.objects.get(key, {})) is False
+
+    def is_stopped(self, key: str) -> bool:
+        return bool(self._spec(key).get("suspend")) or ("replicas" in self._spec(key) and not self._replicas(key))
 
     def refusals(self, controller: str) -> list[DenialGroup]:
         """Of what it tried to make lately, the latest first."""
@@ -151,8 +167,8 @@ class Workloads:
     def _of_deployment(self, key: str) -> list[Demand] | None:
         spec, revisions = self._spec(key), self._children(key, REPLICA_SETS)
         parts = {one: self._plain(one, self._spec(one).get("replicas") or 0) for one in revisions}
-        if spec.get("paused"):
-            return [replace(part, workload=key) for part in parts.values()] or None
+        if spec.get("paused") and not parts:
+            return None
         knows_revisions = not self.recent.now.completeness.of_kind(REPLICA_SETS, self.recent.at)
         if not parts and not knows_revisions:
             return None if self.refusals(key) else self._of_unrecorded_revisions(key)
@@ -169,7 +185,7 @@ class Workloads:
         old = tuple(chain.from_iterable(part.pods for part in parts.values()))
         leaving = (*new.leaving, *chain.from_iterable(part.leaving for part in parts.values()))
         pace = pace_of(DEPLOYMENTS, spec, replicas) if old else None
-        demand = replace(new, workload=key, desired=replicas, asking=bool(new.missing))
+        demand = replace(new, workload=key, desired=replicas, asking=bool(new.missing), paused=bool(spec.get("paused")))
         return [
             replace(demand, old=old, leaving=leaving, pace=pace) if pace else replace(demand, leaving=leaving + old)
         ]
@@ -197,7 +213,13 @@ class Workloads:
             there = {_ordinal(one.name, stem) for one in self.recent.now.of(CLAIMS)} | pods.keys()
             if lacked := len(ordinals) - sum(ordinal in ordinals for ordinal in there):
                 prerequisites.append(Prerequisite(CLAIMS, f"{stem}{first}", claim, lacked, first not in there))
-        return [Demand(key, key, template_of(spec), len(ordinals), list(pods.values()), (), tuple(prerequisites))]
+        seen, updated = self.recent.objects(list(pods.values())), updated_ordinals(spec, ordinals)
+        due = [
+            n for n, pod in pods.items() if n in updated and is_due_for_update(seen.get(pod.key, {}), self.objects[key])
+        ]
+        old = tuple(map(pods.pop, due))
+        demand = Demand(key, key, template_of(spec), len(ordinals), list(pods.values()), (), tuple(prerequisites), old)
+        return [self._with_starved(replace(demand, pace=Pace(0, 1) if old else None, asking=first is not None))]
 
     def _of_daemon_set(self, key: str) -> list[Demand] | None:
         nodes = dig(self.objects[key], "status", "desiredNumberScheduled")
@@ -218,7 +240,9 @@ class Workloads:
             return None
         pods = self.recent.objects(self.recent.owned_by(key, PODS)).values()
         succeeded = sum(dig(pod, "status", "phase") == "Succeeded" for pod in pods)
-        return [self._plain(key, pods_of_job(spec, max(succeeded, dig(job, "status", "succeeded") or 0)))]
+        succeeded = max(succeeded, dig(job, "status", "succeeded") or 0)
+        demand = self._plain(key, pods_of_job(spec, succeeded))
+        return [replace(demand, later=max(0, (spec.get("completions") or 0) - succeeded - demand.desired))]
 
     def _of_cron_job(self, key: str) -> list[Demand] | None:
         spec, runs = self._spec(key), [self.demands(job) for job in self._children(key, JOBS)]
@@ -229,7 +253,18 @@ class Workloads:
         return demands
 
     def _plain(self, key: str, desired: int) -> Demand:
-        return Demand(key, key, template_of(self._spec(key)), desired, *self._pods(key))
+        return self._with_starved(Demand(key, key, template_of(self._spec(key)), desired, *self._pods(key)))
+
+    def _with_starved(self, demand: Demand) -> Demand:
+        volumes = [one.get("name") for one in dig(demand.template, "spec", "volumes") or () if one.get("ephemeral")]
+        if not volumes or self.recent.now.completeness.of_kind(CLAIMS, self.recent.at):
+            return demand
+        fed = {
+            pod.key for pod in demand.pods if all(f"{CLAIMS}/{pod.name}-{name}" in self.recent.live for name in volumes)
+        }
+        starved = tuple(pod for pod in demand.pods if pod.key not in fed)
+        pods = [pod for pod in demand.pods if pod.key in fed]
+        return replace(demand, pods=pods, starved=starved, asking=demand.asking or bool(starved))
 
     def _pods(self, key: str) -> tuple[list[Charge], tuple[Charge, ...]]:
         """Those that a controller counts, and those that are terminating."""

@@ -68,7 +68,9 @@ def _old_replica_sets(recent: RecentHistory) -> Iterator[Leftover]:
 def _helm_history(recent: RecentHistory) -> Iterator[Leftover]:
     for release, revisions in helm_revisions(secret.name for secret in recent.now.of(SECRETS)).items():
         keys = [f"{SECRETS}/{helm_secret(release, revision)}" for revision in revisions[:-1]]
-        yield Leftover("helm-history", tuple(key for key in keys if key in recent.live), {}, release)
+        yield Leftover(
+            "helm-history", tuple(key for key in keys if key in recent.live), {}, release, (str(revisions[-1]),)
+        )
 
 
 def _deleted_claims(recent: RecentHistory) -> Iterator[Leftover]:

@@ -38,6 +38,10 @@ def is_outsider(actor: Actor) -> bool:
     return actor.username not in ("system:apiserver", _MANAGER, f"{_ACCOUNT}resourcequota-controller")
 
 
+def acts_for_owners(entry: Entry) -> bool:
+    return entry.actor in _FOR_OWNERS
+
+
 def origin_of(recent: RecentHistory, entry: Entry, owner: str | None) -> Origin | None:
     """None where the actor acted for themselves, or the ledger doesn't hold the change that was behind it."""
     through: list[str] = []

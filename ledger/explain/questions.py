@@ -161,7 +161,7 @@ def _of_object(recent: RecentHistory, subject: str, confirmed: bool) -> Iterator
         return
     own = [f for f in every if any(subject in recent.lineage(key_of(other)) for other in f.subjects)]
     # What to free is a question about the whole quota, though only this object's share is shown.
-    named = {refusals[0].quota} if refusals else set()
+    named = {refusals[0].quota, *refusals[0].elsewhere} if refusals else set()
     named |= {quota for one in blocked for quota in (one.quota, *one.growth)}
     refusing = (
         [state for state in read_quotas(recent, refusals, every, blocked) if state.name in named] if named else []

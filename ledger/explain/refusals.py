@@ -9,16 +9,18 @@ from ledger.books.findings import Finding
 from ledger.books.moment import NamespaceAt
 from ledger.books.recent import RecentHistory
 from ledger.books.usage import Figure, figures_of
+from ledger.errors import LedgerError
 from ledger.explain.answers import Judgement, Refused
 from ledger.explain.blocked import Blockages
 from ledger.explain.demand import Workloads
 from ledger.explain.origins import actor_of, origin_of
-from ledger.journal.observations import REFUSAL, Entry, read_part
+from ledger.journal.observations import REFUSAL, Entry, as_object, read_part
 from ledger.judge.causes import FREE_REQUEST, WRONGFUL_DENIAL
+from ledger.quota.costs import costs_by_content
 from ledger.quota.kinds import key_of, shown
 from ledger.quota.objects import PODS, REPLICA_SETS, Object, dig
 from ledger.quota.pods import all_containers
-from ledger.quota.quantity import ZERO
+from ledger.quota.quantity import ZERO, Amounts
 from ledger.quota.refusals import MUST_SPECIFY, OTHER, Refusal, parse_refusal
 from ledger.quota.workloads import template_of
 from ledger.sources.live.events import times_refused
@@ -52,7 +54,7 @@ def subject_of(workloads: Workloads, group: DenialGroup) -> str:
 
 def is_unresolved(one: Refused) -> bool:
     """Whether whoever asked may still be without it, and would be refused again."""
-    return one.standing == "blocked" or not (one.standing or one.fits_now or one.admitted_at)
+    return one.standing in ("blocked", "failed") or not (one.standing or one.fits_now or one.admitted_at)
 
 
 def _refused(blockages: Blockages, group: DenialGroup, findings: list[Finding]) -> Refused:
@@ -85,7 +87,20 @@ def _refused(blockages: Blockages, group: DenialGroup, findings: list[Finding]) 
     )
     if group.resource == PODS:
         one = _with_pod(one, entry, template_of(dig(blockages.workloads.objects.get(asker), "spec") or {}))
+    if refusal.requested and not (one.standing or one.admitted_at) and len(recent.counts) > 1:
+        one = replace(one, elsewhere=_shares_elsewhere(blockages, entry, refusal))
     return _judged(recent, one, entry, refusal, asker, findings) if refusal.requested else one
+
+
+def _shares_elsewhere(blockages: Blockages, entry: Entry, refusal: Refusal) -> dict[str, Amounts]:
+    if entry.operation != "create" or (costs_by_content(entry.resource) and not entry.spec):
+        return {}
+    try:
+        held = blockages.estimator.cost(entry.resource, as_object(entry.metadata, entry.spec, ""))
+    except LedgerError:
+        return {}
+    others = (count.quota for count in blockages.workloads.recent.counts if count.quota.name != refusal.quota)
+    return {quota.name: share for quota in others if (share := {k: v for k, v in quota.share(held).items() if v})}
 
 
 def _with_pod(one: Refused, entry: Entry, template: Object) -> Refused:

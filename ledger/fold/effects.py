@@ -62,5 +62,11 @@ class AllKnown(msgspec.Struct, gc=False):
     resources: tuple[str, ...]
 
 
+class ClocksDiffer(msgspec.Struct, gc=False):
+    """The order of two writes has shown that their API servers' clocks differ, and maybe by more than it shows."""
+
+    at: int
+
+
 EntryEffect = Recharged | StatusSeen | RequestFailed | StatusConflict | PodResized
-Effect = EntryEffect | DoubtChanged | AllKnown
+Effect = EntryEffect | DoubtChanged | AllKnown | ClocksDiffer

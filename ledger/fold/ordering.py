@@ -11,10 +11,14 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from ledger.fold import precedence
+from ledger.fold.effects import ClocksDiffer
 from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.journal.observations import WATCHED, WRITE, Entry
 from ledger.quota.objects import NAMESPACES, QUOTAS
-from ledger.times import CLOCK_SKEW
+from ledger.times import CLOCK_SKEW, SECOND
+
+# Clocks that are kept synchronised differ by less.
+_IN_STEP = SECOND // 100
 
 # An entry's position as it was logged, its object's key, and the entry as it is to be folded.
 Turn = tuple[int, str, Entry]
@@ -52,6 +56,8 @@ class _Queue:
         self._last_held: dict[str, Entry] = {}
         # What a watch's copy adds to a write is put down to that write, which alone names who made it.
         self._originals: dict[int, int] = {}
+        # The positions of those that ended before a write began which must have come first.
+        self._by_another_clock: set[int] = set()
         self._now = 0
 
     def offer(self, key: str, entry: Entry) -> Iterator[Turn]:
@@ -63,6 +69,8 @@ class _Queue:
             if first := next((other for other in self._earlier(key, entry) if self._may_wait(entry, other)), None):
                 self.held[entry.position], self._last_held[key] = (key, entry, first), entry
                 self._behind[first.position].append((key, entry))
+                if entry.type == first.type == WRITE and entry.version and first.received > entry.at + _IN_STEP:
+                    self._by_another_clock.add(entry.position)
                 if entry.type == WATCHED and first.version in (0, entry.version):
                     self._originals.setdefault(entry.position, first.position)
                 continue
@@ -74,6 +82,8 @@ class _Queue:
     def _at_present(self, entry: Entry) -> Entry:
         if entry.at == self._now:
             return entry
+        if entry.position in self._by_another_clock:
+            self.state.effects.append(ClocksDiffer(self._now))
         position = self._originals.pop(entry.position, entry.position)
         self.state.delayed.setdefault(position, entry.at)
         self.state.revised.append((entry.at, self._now))

@@ -147,12 +147,9 @@ _STATUSES: dict[str, Object] = {
     objects.GLOBAL_QUOTAS: {"total": {"hard": _AMOUNTS, "used": _AMOUNTS}},
     objects.NAMESPACES: {"phase": str},
     objects.JOBS: {"succeeded": int, "conditions": [{"type": str, "status": str}]},
+    objects.STATEFUL_SETS: {"observedGeneration": int, "updateRevision": str},
     objects.DAEMON_SETS: {"desiredNumberScheduled": int},
 }
-# Nobody applies the other workloads in order to roll them out.
-_DIGESTED = frozenset(
-    {objects.DEPLOYMENTS, objects.STATEFUL_SETS, objects.DAEMON_SETS, objects.JOBS, objects.CRON_JOBS}
-)
 # These kinds have no `spec`: their top-level fields are stored as one.
 SPEC_AT_TOP = frozenset({objects.PRIORITY_CLASSES, objects.RUNTIME_CLASSES})
 
@@ -214,12 +211,7 @@ def _trim_part(resource: str, part: str, raw: bytes) -> str:
         template = template_of(value)
         _keep_only_claims(value if resource == objects.PODS else template.get("spec") or {})
         # The sandbox records what has been trimmed already.
-        if (
-            template
-            and resource in _DIGESTED
-            and DIGEST not in value
-            and (digest := digest_of(msgspec.json.decode(raw)))
-        ):
+        if template and DIGEST not in value and (digest := digest_of(msgspec.json.decode(raw))):
             value[DIGEST] = digest
     return to_text(value) if value else ""
 

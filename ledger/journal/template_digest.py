@@ -52,7 +52,7 @@ _DEFAULTS: dict[str, Object] = {
 }
 _FREE_TEXT = ("labels", "annotations", "matchLabels", "nodeSelector")
 _JOB_LABELS = (f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name"))
-_ADDED = frozenset({RESTARTED_AT, *_JOB_LABELS})
+_ADDED = frozenset({RESTARTED_AT, "pod-template-hash", *_JOB_LABELS})
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 

@@ -29,28 +29,27 @@ def excess_of(
     # A watch can't tell an update from a write of the status, which is never refused.
     if not over or (entry.type != WRITE and entry.operation != "create"):
         return None
+    lowered = lately(moments.tightenings, account.quota.name, entry.at)
     if account.status is None:
         if not (bypass and bypass.unchecked):
             return None
         cause = NEW_QUOTA
-    elif (lowered := lately(moments.tightenings, account.quota.name, entry.at)) and began(
-        entry
-    ) < lowered.ended + CLOCK_SKEW:
+    elif lowered and began(entry) < lowered.ended + CLOCK_SKEW:
         return None  # It may have been checked against the old limit.
     else:
-        cause = _why_too_low(account, min(over))
+        cause = _why_too_low(account, min(over), one_clock=moments.has_one_clock(entry.at))
     if cause == UNKNOWN and entry.operation != "create":
         return None  # An update may only show what a lost write did long before.
     return DraftFinding(OVER_ADMISSION, cause, entry.at, 0, harms.amounts_of(account, increase, over), [], [])
 
 
-def _why_too_low(account: Account, slot: int) -> str:
+def _why_too_low(account: Account, slot: int, *, one_clock: bool) -> str:
     shares = Counter[str]()
     for suspect in account.episode.suspects if account.episode else ():
         if suspect.kind == MISSED_CHARGE and suspect.amounts[slot]:
             shares[suspect.cause] -= suspect.amounts[slot]
     cause = shares.most_common(1)[0][0] if shares else UNKNOWN
-    return races.likely_cause(account, slot) if shares and cause == UNKNOWN else cause
+    return races.likely_cause(account, slot) if shares and cause == UNKNOWN and one_clock else cause
 
 
 def denial_with_no_miscount(

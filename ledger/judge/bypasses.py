@@ -16,7 +16,8 @@ def is_unchecked(moments: LastMoments, quota: str, write: Entry, at: int, *, adm
     if (first := lately(moments.first_counts, quota, at)) is None:
         return False
     # Admission reads a cache too. But where its writes are not logged, every request looks unchecked.
-    return began(write) <= first.ended + RACE * admission_seen or 0 < write.version < first.version
+    is_early = moments.has_one_clock(at) and began(write) <= first.ended + RACE * admission_seen
+    return is_early or 0 < write.version < first.version
 
 
 def erasing_conflict(moments: LastMoments, write: Entry, at: int, increases: Iterable[tuple[Account, Vector]]) -> int:

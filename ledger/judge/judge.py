@@ -13,7 +13,16 @@ from ledger.coverage.doubts import ALL_KINDS, Concern, Doubt
 from ledger.coverage.spans import period_around
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.fold.cost_context import minor_version_of
-from ledger.fold.effects import DoubtChanged, Effect, PodResized, Recharged, RequestFailed, StatusConflict, StatusSeen
+from ledger.fold.effects import (
+    ClocksDiffer,
+    DoubtChanged,
+    Effect,
+    PodResized,
+    Recharged,
+    RequestFailed,
+    StatusConflict,
+    StatusSeen,
+)
 from ledger.fold.state import FoldState
 from ledger.journal.observations import WRITE, Entry
 from ledger.judge import answers, bypasses, harms, races
@@ -151,6 +160,8 @@ class Judge:
             elif isinstance(effect, StatusConflict):
                 if effect.entry.actor == ADMISSION:
                     self.moments.conflicts[effect.entry.name] = Interval.of(effect.entry)
+            elif isinstance(effect, ClocksDiffer):
+                self.moments.note_other_clock(at)
             elif isinstance(effect, PodResized):
                 self._check_resize(effect.uid, effect.spec, effect.entry)
             elif isinstance(effect, DoubtChanged):
@@ -251,7 +262,9 @@ class Judge:
             races.note_race(account, self.moments, self.time, write)
 
     def _settle_race(self, account: Account, episode: Episode) -> None:
-        self.disputes.withdraw(account, races.settle_race(account, episode))
+        self.disputes.withdraw(
+            account, races.settle_race(account, episode, one_clock=self.moments.has_one_clock(self.time))
+        )
 
     def _weigh(self, account: Account) -> None:
         """Unless the difference has yet to be accounted for, after which its review does this."""

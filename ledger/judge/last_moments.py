@@ -9,7 +9,7 @@ import msgspec
 
 from ledger.fold.charges import HoldingKey
 from ledger.journal.observations import WRITE, Entry
-from ledger.times import SECOND
+from ledger.times import HOUR, SECOND
 
 # The controller counts from caches, and may go by another clock, so a recount can lack the last moments' changes.
 CACHE_LAG = 6 * SECOND
@@ -61,6 +61,14 @@ class LastMoments(msgspec.Struct, omit_defaults=True):
     conflicts: dict[str, Interval] = {}
     # The writes of a status that began to enforce a lower limit.
     tightenings: dict[str, Interval] = {}
+    # Until then, timestamps don't show which requests overlapped.
+    clocks_differ_until: int = 0
+
+    def note_other_clock(self, at: int) -> None:
+        self.clocks_differ_until = at + HOUR
+
+    def has_one_clock(self, at: int) -> bool:
+        return self.clocks_differ_until <= at
 
     def note_write(self, write: RecentWrite) -> None:
         self.writes.append(write)

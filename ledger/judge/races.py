@@ -44,7 +44,7 @@ def likely_cause(account: Account, slot: int) -> str:
     return _cause(account, race, raising) if race and raising else UNKNOWN
 
 
-def settle_race(account: Account, episode: Episode) -> Vector:
+def settle_race(account: Account, episode: Episode, *, one_clock: bool) -> Vector:
     """Put what has lasted down to the race, if that accounts for it. Returns the amounts that it does account for."""
     race, episode.race = episode.race, None
     assert race is not None
@@ -56,7 +56,7 @@ def settle_race(account: Account, episode: Episode) -> Vector:
     total = episode.total(pool)
     # What an earlier recount showed too was no passing state of a cache.
     is_fresh = any(total) and all(one.at >= since and not one.found for one in unknown)
-    left_out = _adding_up(account, race.writes, negated(total)) if is_fresh else None
+    left_out = _adding_up(account, race.writes, negated(total)) if is_fresh and one_clock else None
     # The controller was at work, so it was not stalled. By another clock these may have been part of the race.
     for one in deletes:
         if 0 < one.version < race.recount.version and abs(one.at - race.recount.ended) <= CACHE_LAG:

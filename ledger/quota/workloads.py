@@ -56,6 +56,21 @@ def revision_of(replica_set: Object) -> int:
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
 
 
+def is_due_for_update(pod: Object, stateful_set: Object) -> bool:
+    """Whether a StatefulSet's status, if it is up to date, shows that this pod is of an earlier template."""
+    status, revision = stateful_set.get("status") or {}, dig(pod, "metadata", "labels", "controller-revision-hash")
+    is_observed = status.get("observedGeneration") == dig(stateful_set, "metadata", "generation")
+    return bool(is_observed and revision and status.get("updateRevision") not in (None, revision))
+
+
+def updated_ordinals(spec: Object, ordinals: range) -> range:
+    """Those whose pods a StatefulSet replaces by itself."""
+    strategy = strategy_of(spec)
+    return (
+        range(0) if strategy.get("type") == "OnDelete" else ordinals[dig(strategy, "rollingUpdate", "partition") or 0 :]
+    )
+
+
 def pods_of_job(spec: Object, succeeded: int = 0) -> int:
     """How many it wants at once. A pod that has succeeded is not made again."""
     parallelism: int = 1 if spec.get("parallelism") is None else spec["parallelism"]

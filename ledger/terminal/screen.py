@@ -32,7 +32,15 @@ _JUDGEMENTS = {
     "unknown": "can't tell: the count then is incomplete",
 }
 # What holds now says more than that the count at the time is unknown.
-_STANDINGS = {"blocked": "still blocked", "waiting": "has room now", "satisfied": "lacks nothing now", "gone": "gone"}
+_STANDINGS = {
+    "blocked": "still blocked",
+    "waiting": "has room now",
+    "rolling": "rolling out",
+    "satisfied": "lacks nothing now",
+    "stopped": "stopped",
+    "failed": "failed",
+    "gone": "gone",
+}
 _REASONS = {
     "limit-range": "outside a LimitRange",
     "must-specify": "lacks a request or a limit",

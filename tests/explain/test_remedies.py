@@ -6,6 +6,7 @@ controller are in `test_stalled_controller.py`, and those that need an old versi
 
 import json
 import re
+import subprocess
 import time
 
 import pytest
@@ -14,11 +15,11 @@ from ledger import Ledger
 from ledger.explain.words.refusals import nudge
 from ledger.times import MINUTE, format_time, now
 from tests.support import injector
-from tests.support.cli import run_ledger
+from tests.support.cli import run_ledger, start_ledger
 from tests.support.control_plane import CONTROLLERS, ControlPlane
 from tests.support.kubelet import NAME as NODE
 from tests.support.kubelet import StandInKubelet
-from tests.support.objects import claim, limit_range, manifest, pod, quota, workload
+from tests.support.objects import claim, limit_range, manifest, new_release, pod, quota, workload
 from tests.support.scenes import advice_with, play
 
 SCENES = []
@@ -168,10 +169,13 @@ def refused_daemon(space):
 
 def deadlock(space):
     space.limit({"requests.cpu": "3"})
-    space.create(placed(workload(replicas=3, strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})))
+    space.create(
+        first := placed(workload(replicas=3, strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}))
+    )
     space.until(lambda: is_rolled_out(space, 3))
     release(space, "registry.example/app:2")
     space.wait_for_refusal()
+    return first
 
 
 def see_rollout_through(space, told):
@@ -261,7 +265,7 @@ def job_history(space):
     space.until(lambda: any(name.startswith("sync-") for name in space.names("jobs")) or retry(space, told))
 
 
-@scene
+@also_live
 def old_releases(space):
     space.limit({"count/replicasets.apps": "2"})
     space.create(placed(workload(replicas=1)))
@@ -381,6 +385,7 @@ def injected_gets_defaults(space):
 @scene
 def injected_gets_sizes(space):
     inject_unsized(space)
+    space.patch("resourcequotas/q", {"spec": {"hard": {"requests.cpu": "8"}}})
     told = yield
     advice_with(told, f"of proxy in the settings of webhook {injector.NAME}")
     injector.REQUESTS[space.name] = {"cpu": "10m"}
@@ -409,6 +414,126 @@ def uncovered(space):
     space.until(lambda: space.names("pods") or retry(space, told))
 
 
+@scene
+def paused(space):
+    deadlock(space)
+    space.patch("deployments/web", {"spec": {"paused": True}})
+    told = yield
+    assert blocked(told) == [("deployment/web", 0, 3, {"requests.cpu": "4"})]
+    space.paste(advice_with(told, "resumed"))
+    space.raise_limits(told)
+    see_rollout_through(space, told)
+
+
+@scene
+def rolled_back(space):
+    first = deadlock(space)
+    yield
+    flags = ["--live", "--kubeconfig", space.plane.kubeconfig, "-n", space.name, "-f", "-", "-o", "json"]
+    for wanted, outlook in ((new_release(first), "stuck"), (first, "fits")):
+        checking = start_ledger("check", *flags, stdin=subprocess.PIPE)
+        assert json.loads(checking.communicate(json.dumps(wanted))[0])[0]["outlook"] == outlook
+    space.patch("deployments/web", first)
+    space.until(lambda: is_rolled_out(space, 3))
+
+
+@also_live
+def larger_stateful_pods(space):
+    space.limit({"requests.cpu": "3"})
+    space.create(placed(workload("StatefulSet", "pg", replicas=3)))
+    space.until(lambda: ready(space, "statefulsets/pg") == 3)
+    space.patch("statefulsets/pg", placed(workload("StatefulSet", "pg", cpu="2", replicas=3)))
+    space.until(lambda: any("used: requests.cpu=2" in event["message"] for event in space.get("events")["items"]))
+    told = yield
+    assert blocked(told) == [("statefulset/pg", 0, 3, {"requests.cpu": "6"})]
+    space.raise_limits(told)
+    space.until(lambda: space.used() == {"requests.cpu": "6"} or retry(space, told))
+
+
+@also_live
+def never_ready(space):
+    space.limit({"pods": "3"})
+    space.create(placed(workload(replicas=2, strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})))
+    space.until(lambda: is_rolled_out(space, 2))
+    space.create(pod("in-the-way"))
+    space.patch("deployments/web", {"spec": {"template": {"spec": {"nodeName": "down"}}}})
+    space.wait_for_refusal()
+    space.delete("pods/in-the-way")
+    space.until(lambda: sum(name.startswith("web-") for name in space.names("pods")) == 3)
+    told = yield
+    assert told.advice == ("No quota is in the way of deployment/web now.",)
+
+
+@also_live
+def many_completions(space):
+    space.limit({"count/pods": "2"})
+    space.create(placed(workload("Job", "batch", completions=5)))
+    space.wait_for_refusal()
+    told = yield
+    assert blocked(told) == [("job/batch", 0, 1, {"count/pods": "5"})]
+    space.raise_limits(told)
+    retry(space, told)
+    space.until(lambda: space.get("jobs/batch")["status"].get("completionTime"))
+
+
+@also_live
+def out_of_time(space):
+    space.limit({"pods": "0"})
+    space.create(workload("Job", "batch", activeDeadlineSeconds=2))
+    space.until(lambda: space.get("jobs/batch")["status"].get("conditions"))
+    told = yield
+    assert "job/batch has failed" in told.answer and advice_with(told, "Run job/batch again")
+    space.raise_limits(told)
+    space.create(workload("Job", "again"))
+    space.until(lambda: space.names("pods"))
+
+
+@also_live
+def scratch_volumes(space):
+    space.limit({"requests.storage": "3Gi"})
+    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim(size="2Gi")["spec"]}}}
+    space.create(placed(workload(replicas=3), volumes=[volume]))
+    space.wait_for_refusal()
+    told = yield
+    assert blocked(told) == [("deployment/web", 1, 3, {"requests.storage": "6Gi"})]
+    space.raise_limits(told)
+    space.until(lambda: len(space.names("persistentvolumeclaims")) == 3)
+
+
+@scene
+def two_full_quotas(space):
+    space.limit({"pods": "1"})
+    space.limit({"requests.cpu": "1"}, "z")
+    space.create(pod("first", {"cpu": "1"}))
+    space.let_admission_catch_up()
+    space.create(pod("second", {"cpu": "1"}), 403)
+    space.raise_limits((yield))
+    space.get_admitted(pod("second", {"cpu": "1"}))
+
+
+@scene
+def not_the_stateful_sets_claim(space):
+    space.limit({"requests.storage": "1Gi"})
+    space.create(placed(workload("StatefulSet", "pg", volumeClaimTemplates=[claim()])))
+    space.until(lambda: ready(space, "statefulsets/pg"))
+    space.create(claim("data-pg-7"), 403)
+    told = yield
+    assert "statefulset" not in told.answer
+    space.raise_limits(told)
+    space.get_admitted(claim("data-pg-7"))
+
+
+@scene
+def helm_drops_failures(space):
+    upgrade = fill_with_revisions(space)
+    for version, status in ((1, "deployed"), (2, "failed"), (3, "failed"), (4, "failed")):
+        space.patch(f"secrets/sh.helm.release.v1.site.v{version}", {"metadata": {"labels": {"status": status}}})
+    told = yield
+    space.paste(advice_with(told, "superseded and failed"))
+    assert [name[-2:] for name in space.names("secrets")] == ["in", "v1", "v4"]
+    space.until(lambda: "deployed" in space.shell(upgrade, check=False))
+
+
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     folder = tmp_path_factory.mktemp("remedies")
@@ -428,7 +553,9 @@ def played(tmp_path_factory):
             looks[name] = told[name], books.explain(namespace=name)[0], screen
 
     with (
-        ControlPlane(api_flags=flags, controllers=f"{CONTROLLERS},statefulset,daemonset,cronjob") as plane,
+        ControlPlane(
+            api_flags=flags, controllers=f"{CONTROLLERS},statefulset,daemonset,cronjob,ephemeral-volume"
+        ) as plane,
         StandInKubelet(plane),
         injector.injecting(plane, meshed),
     ):

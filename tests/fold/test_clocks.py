@@ -7,7 +7,7 @@ import pytest
 from ledger.times import DAY, SECOND, format_time, now, parse_time
 from tests.findings.test_episodes import with_one_pod
 from tests.support import hardships
-from tests.support.recordings import INCIDENTS, ask, assert_findings, events_of, lasting, log_of, succeed
+from tests.support.recordings import INCIDENTS, ask, assert_findings, events_of, expected, lasting, log_of, succeed
 from tests.support.stories import pod
 
 
@@ -90,4 +90,15 @@ def test_a_log_of_three_clocks_is_intact_however_it_is_cut(tmp_path):
     lines = hardships.as_lines(sorted((e for log in logs for e in log), key=lambda event: event["stageTimestamp"]))
     for start in range(0, len(lines), 17):
         succeed(tmp_path / "ledger.db", "import", "-", stdin=b"".join(lines[max(start - 1, 0) : start + 17]))
+    succeed(tmp_path / "ledger.db", "verify", "--projections")
+
+
+@pytest.mark.parametrize("recording", ["lost-apply", "field/recount-overfill", "field/erased-denial"])
+@pytest.mark.parametrize("offsets", [[-2, 0, 2], [2, 0, -2], [0, 2, -2], [0.4, -0.4, 0]])
+def test_clocks_that_differ_turn_nothing_into_a_race(tmp_path, recording, offsets):
+    logs = hardships.write_logs(tmp_path, hardships.on_servers(events_of(recording), offsets))
+    succeed(tmp_path / "ledger.db", "import", *logs)
+    found = {one["cause"] for one in ask(tmp_path / "ledger.db", "findings") if one["confirmed"]}
+    assert found <= {"unknown", *(one["cause"] for one in expected(recording)["findings"])}
+    assert recording != "lost-apply" or not found
     succeed(tmp_path / "ledger.db", "verify", "--projections")

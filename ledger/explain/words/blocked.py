@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ledger.explain.answers import Blocked, Explanation, QuotaState, Refused, Rollout
 from ledger.explain.words.findings import advice_for, cause_of
-from ledger.explain.words.phrases import Point, clock, patch, title
+from ledger.explain.words.phrases import Point, clock, kubectl, patch, title
 from ledger.explain.words.refusals import about_refusal, finding_of, nudge
-from ledger.explain.words.room import Room, make_room, shortages
+from ledger.explain.words.room import Room, ask_for_less, make_room, shortages
+from ledger.quota.objects import CLAIMS, PODS
 from ledger.quota.quantity import total
 from ledger.quota.refusals import EXCEEDED
 from ledger.times import MINUTE
@@ -29,7 +30,7 @@ def about_blocked(facts: Explanation) -> Point:
     if others := [other.subject for other in facts.blocked[1:]]:
         sentences.append(f"Also blocked: {listed(others)}.")
     if one.since is None or facts.at - one.since >= MINUTE or not facts.refusals:
-        advice.append(nudge(facts, one.controller))
+        advice.append(nudge(facts, one.controller, CLAIMS if one.next.startswith("pvc/") else PODS))
     return Point(" ".join(filter(None, sentences)), tuple(advice))
 
 
@@ -84,6 +85,8 @@ def _details(one: Blocked) -> Iterator[str]:
         unmet = f", though only {listed(list(one.requested))} is in its way so far"
         is_partial = bool(one.requested and one.needs.keys() - one.requested.keys())
         yield f"To finish, it needs {'at least ' * (not one.exact)}{limits}{unmet * is_partial}."
+    if one.rollout and one.rollout.paused:
+        yield "The rollout is paused, too."
     if one.injected:
         yield f"Each of its pods also carries {listed(one.injected)}, which a webhook added to its template."
 
@@ -92,6 +95,10 @@ def _advice(facts: Explanation, one: Blocked, refused: Refused | None) -> Iterat
     state = next((state for state in facts.quotas if state.name == one.quota), None)
     if refused and (finding := finding_of(facts, refused)):
         yield advice_for(facts, finding)
+    if one.rollout and one.rollout.paused:
+        yield f"It goes no further until it is resumed: {kubectl(facts, 'rollout', 'resume', one.subject)}"
+    if state:
+        yield from ask_for_less(state, one.subject, one.requested)
     if one.rollout and one.rollout.unavailable_needed:
         yield _give_way(facts, one, one.rollout)
     elif not one.needs and state and shortages(state, one.requested):

@@ -34,6 +34,6 @@ def points(facts: Explanation) -> list[Point]:
 
     is_pressing = first and first.judgement and is_unresolved(first)
     found = blocked + overfilled + (refusal + lasting if is_pressing else lasting + refusal) + lagging + lowered
-    if first and first.finding and first.fits_now and not first.standing and len(found) == 1:
+    if first and first.finding and first.fits_now and not (first.standing or first.elsewhere) and len(found) == 1:
         found.append(Point("There is room for it now."))
     return found + [about_finding(facts, f) for f in faults if f.until is not None and len(found) < 2][:1]

@@ -2,69 +2,74 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ledger.books.findings import Finding, why_it_fitted
 from ledger.books.usage import Figure
 from ledger.explain.answers import Explanation, QuotaState, Refused
 from ledger.explain.words.findings import advice_for, cause_of
-from ledger.explain.words.phrases import Point, clock, is_own, kubectl, plain
-from ledger.explain.words.room import Room, make_room, shortages
+from ledger.explain.words.phrases import Point, clock, is_own, kubectl, plain, title
+from ledger.explain.words.room import Room, ask_for_less, make_room, shortages
 from ledger.judge import causes
 from ledger.quota import refusals
+from ledger.quota.objects import CLAIMS, PODS
 from ledger.wording import counted, listed
 
 _SCOPE = re.compile(r"\{(\w+) (\w+) \[([a-z0-9. -]*)\]\}")
+# By a workload's standing: what to say, and what to do.
+_SINCE_THEN = {
+    "waiting": ("There is room for it now.", "Let the controller of {} retry."),
+    "rolling": (
+        "Its rollout now waits for pods to get ready or to end, and not for room.",
+        "No quota is in the way of {} now.",
+    ),
+    "satisfied": ("It lacks nothing now.", "Nothing about {}: it has all that it asks for."),
+    "stopped": ("Since then {} has been suspended or scaled to zero.", "Nothing about {}: it asks for no pods now."),
+    "failed": ("Since then {} has failed.", "Run {} again, once there is room for it."),
+    "gone": ("Since then {} has been deleted.", "Nothing about {}: it is gone."),
+}
 
 
 def about_refusal(facts: Explanation, one: Refused) -> Point:
     point = _BY_REASON.get(one.reason, _by_another)(facts, one)
     finding = finding_of(facts, one)
     repair = [advice_for(facts, finding)] if finding else []
-    if over := _why_it_is_over(facts, one):
-        sentence = f"{point.sentence} {over}" if one.standing else point.sentence
-        if one.standing and one.judgement and not finding:
-            sentence = f"Quota {one.quota} refused {_what(facts, one)}. {over}"
-        return Point(sentence, (_nothing_to_do(facts, one), *repair))
+    if one.admitted_at is not None:
+        admitted = f"Nothing about {one.subject}: it was admitted at {clock(one.admitted_at, facts.at)}."
+        return Point(point.sentence, (admitted, *repair))
+    if one.standing in (None, "blocked"):
+        return Point(point.sentence, (*point.advice, *repair) if one.fits_now else (*repair, *point.advice))
+    # How it stands now matters more than how full the quota was then.
+    then = f"Quota {one.quota} refused {_what(facts, one)}." if one.judgement and not finding else point.sentence
+    now, advice = _SINCE_THEN[one.standing]
+    if one.standing == "satisfied" and one.during_rollout:
+        now = "That was during its rollout, which has finished: it lacks nothing now."
+    steps = [*point.advice * (one.standing == "failed" and not one.fits_now), advice.format(one.subject)]
     if one.standing == "waiting":
-        waits = f"Let the controller of {one.subject} retry: there is room for it now."
-        return Point(point.sentence, (f"{waits} {nudge(facts, one.controller or one.subject)}", *repair))
-    return Point(point.sentence, (*point.advice, *repair) if one.fits_now else (*repair, *point.advice))
+        steps[-1] += f" {nudge(facts, one.controller or one.subject, one.resource)}"
+    return Point(f"{then} {now.format(one.controller if one.standing == 'failed' else one.subject)}", (*steps, *repair))
 
 
 def finding_of(facts: Explanation, one: Refused) -> Finding | None:
     return next((finding for finding in facts.findings if finding.id == one.finding), None)
 
 
-def nudge(facts: Explanation, controller: str) -> str:
-    """Any write to a workload puts it on its controller's queue at once."""
+def nudge(facts: Explanation, controller: str, resource: str = PODS) -> str:
+    """Any write to a workload puts it on its controller's queue at once. A pod's own claims are on another."""
+    pause = "A controller's pause between tries grows to 17 minutes."
+    if resource == CLAIMS and not controller.startswith("statefulset/"):
+        return pause
     steps = (kubectl(facts, "annotate", controller, mark).strip("`") for mark in ("ledger/retry=1", "ledger/retry-"))
-    return f"A controller's pause between tries grows to 17 minutes. To end it: `{' && '.join(steps)}`"
+    return f"{pause} To end it: `{' && '.join(steps)}`"
 
 
 def lacks_room(facts: Explanation, one: Refused) -> QuotaState | None:
     """The quota that refused it, if by the ledger's count that still has no room, and room is what it takes."""
     finding = finding_of(facts, one)
-    if one.admitted_at or one.already_existed or one.standing or (finding and finding.cause == causes.FREE_REQUEST):
+    is_free = finding and finding.cause == causes.FREE_REQUEST
+    if one.admitted_at or one.already_existed or is_free or one.standing not in (None, "failed"):
         return None
     return next((state for state in facts.quotas if state.name == one.quota and shortages(state, one.requested)), None)
-
-
-def _why_it_is_over(facts: Explanation, one: Refused) -> str | None:
-    if one.admitted_at is not None:
-        return f"It was admitted at {clock(one.admitted_at, facts.at)}."
-    if one.standing == "gone":
-        return f"Since then {one.subject} has been deleted."
-    if one.standing == "satisfied":
-        during = "That was during its rollout, which has finished: it" if one.during_rollout else "It"
-        return f"{during} lacks nothing now."
-    return None
-
-
-def _nothing_to_do(facts: Explanation, one: Refused) -> str:
-    if one.admitted_at is not None:
-        return f"Nothing about {one.subject}: it was admitted at {clock(one.admitted_at, facts.at)}."
-    return f"Nothing about {one.subject}: it {'is gone' if one.standing == 'gone' else 'has all that it asks for'}."
 
 
 def _what(facts: Explanation, one: Refused) -> str:
@@ -148,23 +153,25 @@ def _for_lack_of_room(facts: Explanation, one: Refused) -> Point:
 
 
 def _room_for(facts: Explanation, one: Refused) -> Room:
+    purpose, state = f"To fit {'' if is_own(one) else 'one more for '}{one.subject}", lacks_room(facts, one)
+    others = [other for other in facts.quotas if shortages(other, one.elsewhere.get(other.name, {}))]
+    also = [
+        make_room(facts, other, one.elsewhere[other.name], f"{purpose} into {title(other)} too") for other in others
+    ]
+    elsewhere = tuple(step for room in also for step in room.advice)
+    if one.fits_now and elsewhere:
+        return Room(f"It has room for it now, but {title(others[0])} has none.", elsewhere)
     if one.fits_now:
         retry = f"Retry {one.subject}" if is_own(one) else f"Let the controller of {one.subject} retry"
         return Room("", (f"{retry}: quota {one.quota} has room for it now.",))
-    if state := lacks_room(facts, one):
-        room = make_room(facts, state, one.requested, f"To fit {'' if is_own(one) else 'one more for '}{one.subject}")
-        return room._replace(advice=(*_ask_for_less(state, one), *room.advice))
+    if state:
+        room = make_room(facts, state, one.requested, purpose)
+        return Room(room.why, (*ask_for_less(state, one.subject, one.requested), *room.advice, *elsewhere))
     is_lagging = any(state.name == one.quota and state.enforced is not None for state in facts.quotas)
     if one.judgement == "fitted" and not is_lagging:
         why = "Kubernetes also counts requests in flight, and releases with a delay"
         return Room("", (f"Retry {one.subject} shortly: {why}.",))
     return Room("", ())
-
-
-def _ask_for_less(state: QuotaState, one: Refused) -> Iterator[str]:
-    short = (figure for figure, _ in shortages(state, one.requested).values())
-    if names := [figure.resource for figure in short if figure.hard and figure.hard < one.requested[figure.resource]]:
-        yield f"Have {one.subject} ask for less {listed(names)}, if it can: it asks for more than the whole limit."
 
 
 def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:

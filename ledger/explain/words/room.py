@@ -51,6 +51,12 @@ def make_room(facts: Explanation, state: QuotaState, more: Amounts, purpose: str
     return Room(_why_held(facts, state, figure, leftover), (*freeing, f"{opening} {raising}"))
 
 
+def ask_for_less(state: QuotaState, subject: str, requested: Amounts) -> Iterator[str]:
+    short = (figure for figure, _ in shortages(state, requested).values())
+    if names := [figure.resource for figure in short if figure.hard and figure.hard < requested[figure.resource]]:
+        yield f"Have {subject} ask for less {listed(names)}, if it can: it asks for more than the whole limit at once."
+
+
 def _why_held(facts: Explanation, state: QuotaState, figure: Figure, one: Leftover) -> str:
     share = f"{figure.resource} {one.amounts[figure.resource].spelt_like(figure.hard)} of the {figure.used} in use"
     count = len(one.objects)
@@ -91,10 +97,11 @@ def _free(facts: Explanation, one: Leftover, lacking: int) -> Iterator[str]:
     elif one.kind == "old-replica-sets":
         yield f"Delete {_oldest(facts, one, lacking, 'such ReplicaSet', 'which rules out a rollback to them')}"
     elif one.kind == "helm-history":
-        superseded = kubectl(facts, "delete", "secrets", "-l", f"owner=helm,name={one.keeper},status=superseded")
+        earlier = f"owner=helm,name={one.keeper},status!=deployed,version<{one.kept_by[0]}"
         yield (
-            f"Keep fewer revisions: add --history-max {max(2, (count + 1) // 2)} to helm upgrade. Or drop the "
-            f"superseded ones now, which rules out a rollback to them: {superseded}"
+            f"Keep fewer revisions: add --history-max {max(2, (count + 1) // 2)} to the next helm upgrade of release "
+            f"{one.keeper}. Or drop its superseded and failed ones now, which rules out a rollback to them: "
+            + kubectl(facts, "delete", "secrets", "-l", earlier)
         )
     elif one.kind == "held-claims":
         pods = kubectl(facts, "delete", *one.kept_by[:_MOST_DELETED])

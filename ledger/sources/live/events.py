@@ -1,4 +1,4 @@
-"""A watch shows no refusal, but a controller that was refused says so in a FailedCreate Event."""
+"""A watch shows no refusal, but a controller that was refused says so in an Event."""
 
 import re
 from collections import Counter
@@ -18,6 +18,7 @@ _REFUSAL = re.compile(
     r'(?P<resource>[a-z0-9.-]+)(?: "(?P<name>[^"\s]*)")? is forbidden: '
     r"|insufficient quota to |Operation cannot be fulfilled on resourcequotas )"
 )
+_FAILED_CREATES = ("FailedCreate", "ReplicaSetCreateError", "FailedBinding", "FailedResourceClaimCreation")
 _MADE_BY = {"CronJob": JOBS, "Deployment": REPLICA_SETS}
 
 
@@ -36,6 +37,7 @@ class _Series(msgspec.Struct):
 class _Event(msgspec.Struct):
     metadata: _Reference
     involvedObject: _Reference
+    reason: str = _FAILED_CREATES[0]
     message: str = ""
     count: int = 1
     lastTimestamp: str | None = None
@@ -55,7 +57,9 @@ def times_refused(events: Iterable[Observation]) -> int:
 def observe_refusal(raw: bytes) -> Observation | None:
     """None unless a quota or a LimitRange refused. The same Event always gives the same observation."""
     event = msgspec.json.decode(raw, type=_Event)
-    found = _REFUSAL.search(event.message)
+    # A StatefulSet reports a refused claim a second time, as its pod's failure.
+    is_news = event.reason in _FAILED_CREATES and "failed to create PVC" not in event.message
+    found = _REFUSAL.search(event.message) if is_news else None
     if not found or not (refusal := parse_refusal(message := event.message[found.start() :])):
         return None
     series = event.series or _Series()

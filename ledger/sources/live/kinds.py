@@ -91,7 +91,7 @@ def locate(api: Api, target: Target) -> Endpoint | None:
         prefix = _discover(api, resource)
     if prefix is None:
         return None
-    selector = {"fieldSelector": "reason=FailedCreate"} if resource == FAILED_CREATES else {}
+    selector = {"fieldSelector": "type=Warning"} if resource == FAILED_CREATES else {}
     if namespace and resource == objects.NAMESPACES:
         selector = {"fieldSelector": f"metadata.name={namespace}"}
     elif namespace:

@@ -74,7 +74,7 @@ class Survey:
         """An Event that was listed has happened, though its time is rounded up, and by another clock."""
 
         def by_now(listing: Listing) -> Listing:
-            return replace(listing, items=[structs.replace(one, at=min(one.at, self.at)) for one in listing.items])
+            return replace(listing, items=[structs.replace(one, at=min(one.at, self.at - 1)) for one in listing.items])
 
         return replace(
             self, listings=[by_now(one) if one.target.resource == FAILED_CREATES else one for one in self.listings]
