@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import partial
-from operator import add, and_, attrgetter
+from operator import add, attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -25,10 +25,12 @@ from ledger.fold.effects import (
 )
 from ledger.fold.state import FoldState
 from ledger.journal.observations import WRITE, Entry
-from ledger.judge import answers, bypasses, harms, races
+from ledger.judge import bypasses, harms, races
 from ledger.judge.accounts import Account, QuotaStatus, count_changes
+from ledger.judge.admissions import Admissions
 from ledger.judge.breaches import breach_after
-from ledger.judge.causes import OVER_ADMISSION, STALE_LIMIT, UNKNOWN
+from ledger.judge.causes import OVER_ADMISSION, UNKNOWN
+from ledger.judge.certainty import Certainty
 from ledger.judge.comparison import ADMISSION, Comparison
 from ledger.judge.detectors import Bypass
 from ledger.judge.disputes import Disputes
@@ -37,7 +39,7 @@ from ledger.judge.held import Held
 from ledger.judge.last_moments import Interval, RecentWrite, began
 from ledger.judge.marks import Inspector, Mark
 from ledger.judge.witnesses import is_by_hand, is_witnessed
-from ledger.judge.wrong_answers import WrongAnswer, WrongAnswers
+from ledger.judge.wrong_answers import WrongAnswers
 from ledger.quota.costs import costs_by_content
 from ledger.quota.objects import QUOTAS
 from ledger.times import BEGINNING, FOREVER
@@ -66,11 +68,12 @@ class Judge:
         """Start where the fold stands, which is the mark's moment."""
         self.state, self.time = state, state.time
         self.completeness = Completeness(state.coverage, state.namespace, state.anchors, doubts)
-        self.held = Held()
+        self.held, self.certainty = Held(), Certainty(self.completeness, mark.visibility)
         self.comparison = Comparison(
             settle, self.held.lingering, self._sure, self._publish_of_episode, self._weigh, self._settle_race
         )
         self.moments, self.wrong_answers = mark.moments, WrongAnswers(mark.wrong_answers, self._publish)
+        self.admissions = Admissions(self.comparison, self.certainty, self.moments, self.wrong_answers)
         self.disputes = Disputes(state, mark.visibility, mark.disputes, mark.failed_creates)
         self.breaches, self.visibility, self.comparison.failed = mark.breaches, mark.visibility, mark.failed
         self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
@@ -191,7 +194,7 @@ class Judge:
                         comparison.review(account, at)
                     if account.quota.name in self.wrong_answers.open:
                         self.time = self.reviewed_at = at
-                        self._review_answers(account)
+                        self.admissions.review(account, self.time)
                 comparison.due = max(comparison.due, at + 1)
             else:
                 return
@@ -242,7 +245,7 @@ class Judge:
         else:
             self.comparison.postpone(account, self.time, entry.position)
         if name in self.wrong_answers.open:
-            self._review_answers(account)
+            self.admissions.review(account, self.time)
 
     def _note_recount(self, account: Account, before: QuotaStatus | None, entry: Entry) -> None:
         name, status, moments = account.quota.name, account.status, self.moments
@@ -352,37 +355,14 @@ class Judge:
                 self._note_race(account, entry)
             self._weigh(account)
             if request and account.may_be_over() and (over := harms.exceeded(account, delta, counted)):
-                self._take_excess(account, delta, over, request, bypass)
+                self.admissions.take_excess(account, self.time, delta, over, request, bypass)
             if account.quota.name in self.wrong_answers.open:
-                self._review_answers(account)
+                self.admissions.review(account, self.time)
 
     def _bypass(self, account: Account, request: Entry, conflict: int) -> Bypass | None:
         name, seen = account.quota.name, self.visibility.admission_seen
         unchecked = bypasses.is_unchecked(self.moments, name, request, self.time, admission_seen=seen)
         return Bypass(unchecked, conflict) if unchecked or conflict else None
-
-    def _take_excess(
-        self, account: Account, increase: Vector, over: dict[int, int], entry: Entry, bypass: Bypass | None
-    ) -> None:
-        proved = {slot: hard for slot, hard in over.items() if self._proves(account, slot)}
-        if finding := answers.excess_of(account, increase, proved, entry, bypass, self.moments):
-            self._note_answer(account, finding, entry.at + self.comparison.settle, entry)
-        episode, is_told = account.episode, self.wrong_answers.has_excess(account.quota.name)
-        if episode and not is_told and harms.note_admission(account, increase, over, entry):
-            self.comparison.publish_all(account, episode)
-
-    def _proves(self, account: Account, slot: int) -> bool:
-        """Whether a count is known well enough to call an answer wrong. A new quota has no status to compare."""
-        if account.status is not None:
-            return self._sure(account)[slot]
-        return self.complete(account)[slot] and self.visibility.suffice_for(account.shape.resources[slot])
-
-    def _note_answer(self, account: Account, finding: DraftFinding, due: int, entry: Entry) -> None:
-        self.wrong_answers.note(account.quota.name, WrongAnswer(finding, due, self.visibility.minor_version), entry)
-
-    def _review_answers(self, account: Account) -> None:
-        due = self.wrong_answers.review(account, self.time, self.complete(account), self.visibility.minor_version)
-        self.comparison.due = min(self.comparison.due, due)
 
     def _change_quota(self, old: Charge | None, new: Charge | None, entry: Entry | None) -> None:
         previous = self.accounts.pop(old.name, None) if old else None
@@ -401,7 +381,7 @@ class Judge:
             self.accounts[account.quota.name] = account
             if entry and entry.operation == "create" and account.status is None:
                 self.moments.uncounted[account.quota.name] = Interval.of(entry)
-            self._review_answers(account)
+            self.admissions.review(account, self.time)
             self.comparison.retrust(account, self.time)
             if account.status or account.episode:
                 self.comparison.postpone(account, self.time, account.quota.opened_by)
@@ -437,23 +417,7 @@ class Judge:
                 if entry.operation == "create":
                     self.disputes.note_failed_create(one, entry.resource)
                 self._weigh(one)
-        account = self.accounts.get(refused_by)
-        if not (refusal and refusal.requested and account):
-            return
-        finding = answers.denial_with_no_miscount(account, failed, partial(self._proves, account))
-        if not (finding or account.episode):
-            return
-        # Kubernetes names only the first quota that refuses. Another one may really have been full.
-        others = (one for one in accounts if one.status and not (finding and one is account))
-        if any(harms.exceeded(one, increase, one.used) for one in others if (increase := cost(one))):
-            return
-        if finding:
-            # A quota's charge begins anew whenever its limits change.
-            lagged = account.quota.opened_at + self.comparison.settle
-            self._note_answer(account, finding, lagged if finding.cause == STALE_LIMIT else entry.at, entry)
-            self._review_answers(account)
-        elif account.episode and harms.note_denial(account, refusal, entry):
-            self.comparison.publish_all(account, account.episode)
+        self.admissions.take_refusal(self.accounts, self.time, failed, cost)
 
     def _cost_of_request(self, entry: Entry, account: Account) -> Vector | None:
         if entry.operation != "create" or not entry.spec:
@@ -479,26 +443,10 @@ class Judge:
             self.comparison.due = min(self.comparison.due, self.time)
 
     def complete(self, account: Account) -> tuple[bool, ...]:
-        """By the entries alone, so that a dispute doesn't hide its own finding."""
-        if account.complete is None:
-            check, shape, at = self.completeness, account.shape, self.time
-            stands = not check.of_quota(account.quota, at)
-            account.complete = tuple(
-                [stands and not check.of_entries(name, shape.predicate, at) for name in shape.names]
-            )
-        return account.complete
+        return self.certainty.complete(account, self.time)
 
     def _sure(self, account: Account) -> tuple[bool, ...]:
-        if account.sure is None:
-            known = self.visibility.show_status and self.completeness.knows_reported(account.quota)
-            status = account.status if known else None
-            shown = [
-                complete and status is not None and slot not in status.absent
-                for slot, complete in enumerate(self.complete(account))
-            ]
-            account.sure = tuple(map(and_, shown, map(self.visibility.suffice_for, account.shape.resources)))
-            account.bare = tuple([slot for slot, sure in enumerate(account.sure) if shown[slot] and not sure])
-        return account.sure
+        return account.sure if account.sure is not None else self.certainty.sure(account, self.time)
 
     def _publish_of_episode(self, quota: str, key: str, finding: DraftFinding, until: int, at: int) -> None:
         if finding.kind == OVER_ADMISSION:
