@@ -8,11 +8,13 @@ import json
 import re
 import subprocess
 import time
+from string import Template
 
 import pytest
 
 from ledger import Ledger
 from ledger.explain.words.refusals import nudge
+from ledger.judge.causes import RECOUNT
 from ledger.times import MINUTE, format_time, now
 from tests.support import injector
 from tests.support.cli import run_ledger, start_ledger
@@ -63,6 +65,19 @@ def release(space, image):
 def retry(space, told):
     for blocked in told.blocked:
         space.paste(nudge(told, blocked.controller))
+
+
+def requests(space, verb, code, *resources):
+    """How many the audit log has."""
+    lines = space.plane.audit_log.read_text().split("\n")[:-1]
+    events = (json.loads(line) for line in lines if f'"namespace":"{space.name}"' in line and f'"code":{code}' in line)
+    return sum(event["verb"] == verb and event["objectRef"]["resource"] in resources for event in events)
+
+
+def recount_if_charged_twice(space):
+    """A StatefulSet's controller repeats a create when its cache lags. `explain` then advises this."""
+    if requests(space, "create", 409, "pods", "persistentvolumeclaims"):
+        space.paste(Template(RECOUNT).substitute(namespace=space.name, quota="q"))
 
 
 def blocked(told):
@@ -138,7 +153,8 @@ def refused_claim(space):
     assert "delete" not in " ".join(told.advice)
     space.raise_limits(told)
     retry(space, told)
-    space.until(lambda: ready(space, "statefulsets/pg") == 3)
+    space.until(lambda: ready(space, "statefulsets/pg") == 3 or recount_if_charged_twice(space))
+    assert requests(space, "patch", 200, "statefulsets") == 1
 
 
 @also_live
@@ -208,15 +224,11 @@ def long_pause(space):
     space.create(workload(replicas=1))
     space.wait_for_refusal()
     told = yield
-
-    def tries():
-        events = (line for line in space.plane.audit_log.read_text().splitlines() if '"code":403' in line)
-        return sum(f'"namespace":"{space.name}"' in line for line in events)
-
     for _ in range(5):
-        before = tries()
+        time.sleep(1)  # The annotation's value is the time in seconds.
+        before = requests(space, "create", 403, "pods")
         retry(space, told)
-        space.until(lambda before=before: tries() > before)
+        space.until(lambda before=before: requests(space, "create", 403, "pods") > before)
 
 
 @also_live

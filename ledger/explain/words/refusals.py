@@ -59,8 +59,9 @@ def nudge(facts: Explanation, controller: str, resource: str = PODS) -> str:
     pause = "A controller's pause between tries grows to 17 minutes."
     if resource == CLAIMS and not controller.startswith("statefulset/"):
         return pause
-    steps = (kubectl(facts, "annotate", controller, mark).strip("`") for mark in ("ledger/retry=1", "ledger/retry-"))
-    return f"{pause} To end it: `{' && '.join(steps)}`"
+    # The annotation stays: a second write can make a busy controller create a pod twice, and both are charged.
+    annotate = kubectl(facts, "annotate", "--overwrite", controller).removesuffix("`")
+    return f"{pause} To end it: {annotate} ledger/retry=$(date +%s)`"
 
 
 def lacks_room(facts: Explanation, one: Refused) -> QuotaState | None:
