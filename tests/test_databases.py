@@ -1,6 +1,7 @@
 """What a command says when --db is no ledger that it can use."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -9,8 +10,9 @@ from alembic.migration import MigrationContext
 
 import ledger.store.reservations
 import ledger.store.tables  # noqa: F401 (both add their tables to the metadata)
+from ledger import Ledger
 from ledger.journal.database import Database
-from ledger.journal.schema import VERSION_TABLE, metadata
+from ledger.journal.schema import REVISION, VERSION_TABLE, metadata
 from tests.support import free_port
 from tests.support.cli import run_ledger
 from tests.support.recordings import ask, log_of, succeed
@@ -95,6 +97,15 @@ def test_the_migrations_make_the_tables_that_the_code_uses(database_url):
             == []
         )
     assert ask(database_url, "usage") == ask(database_url, "log") == ask(database_url, "findings") == []
+
+
+def test_threads_create_their_own_ledgers_at_once(tmp_path):
+    def create(path):
+        with Ledger(path, create=True), closing(sqlite3.connect(path)) as connection:
+            return connection.execute(f"SELECT * FROM {VERSION_TABLE}").fetchall()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(create, [tmp_path / f"{n}.db" for n in range(8)])) == [[(REVISION,)]] * 8
 
 
 def test_a_writer_names_its_cluster_only_where_that_is_clear(tmp_path):

@@ -1,5 +1,6 @@
 """Making a new ledger, and bringing an older one up to date."""
 
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from ledger.journal.database import Database
 
 _MIGRATION_LOCK = int.from_bytes(b"q-ledger") >> 1
+# Alembic keeps its connection in a global, so two threads would migrate each other's databases.
+_ALEMBIC_IN_USE = threading.Lock()
 
 
 def prepare(database: "Database", *, create: bool, upgrade: bool) -> None:
@@ -87,4 +90,5 @@ def _run_alembic(connection: Connection) -> None:
     scripts = package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(scripts).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with _ALEMBIC_IN_USE:
+        command.upgrade(config, "head")
