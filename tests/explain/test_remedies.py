@@ -22,7 +22,7 @@ from tests.support.control_plane import CONTROLLERS, ControlPlane
 from tests.support.kubelet import NAME as NODE
 from tests.support.kubelet import StandInKubelet
 from tests.support.objects import claim, limit_range, manifest, new_release, pod, quota, workload
-from tests.support.scenes import advice_with, play
+from tests.support.scenes import advice_with, explained, play
 
 SCENES = []
 # For these a listing shows as much as the log does.
@@ -78,6 +78,14 @@ def recount_if_charged_twice(space):
     """A StatefulSet's controller repeats a create when its cache lags. `explain` then advises this."""
     if requests(space, "create", 409, "pods", "persistentvolumeclaims"):
         space.paste(Template(RECOUNT).substitute(namespace=space.name, quota="q"))
+
+
+def ask_again(space):
+    """Kubernetes may miscount the pods that rush in after a quota's edit. Recount and retry as then advised."""
+    told = explained(space.plane, [space.name], space.plane.dir / f"{space.name}.db")[space.name]
+    for advice in told.advice:
+        if "ledger/retry" in advice or ("force a recount" in advice and " ended at " not in advice):
+            space.paste(advice)
 
 
 def blocked(told):
@@ -138,9 +146,13 @@ def scaled_out(space):
     ]
     space.raise_limits(told)
     retry(space, told)
-    space.until(lambda: (ready(space, "deployments/web"), ready(space, "deployments/api")) == (6, 2))
-    for name in ("q", "objects"):
-        space.until(lambda name=name: space.used(name) == space.get(f"resourcequotas/{name}")["spec"]["hard"])
+
+    def fits_exactly():
+        return (ready(space, "deployments/web"), ready(space, "deployments/api")) == (6, 2) and all(
+            space.used(name) == space.get(f"resourcequotas/{name}")["spec"]["hard"] for name in ("q", "objects")
+        )
+
+    space.until(lambda: fits_exactly() or ask_again(space))
 
 
 @also_live
