@@ -22,6 +22,7 @@ from ledger.terminal.imports import show_summary
 )
 @click.option("-A", "--all-namespaces", is_flag=True, help="A snapshot covers every namespace, even those it omits.")
 @options.duration("--join", help="Leave no gap to an input less than this far away: 5m unless given, 0 for none.")
+@options.keep_heartbeats
 @options.rules
 @options.duration(
     "--settle", help="For a new cluster, how long a miscount must last to be a finding: 10s unless given."

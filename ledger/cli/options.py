@@ -57,6 +57,9 @@ global_quota = click.option(
     multiple=True,
     help="Also count the GlobalResourceQuotas in this file. May be repeated.",
 )
+keep_heartbeats = click.option(
+    "--keep-heartbeats", is_flag=True, help="Also store lease renewals and node status, which change no count."
+)
 since = time("--since", help="The period's start, which is included; by default that of the record.")
 until = time("--until", help="The period's end, which is not included; by default just past that of the record.")
 

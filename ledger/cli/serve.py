@@ -19,6 +19,7 @@ from ledger.logs import structured_logs
 @options.duration("--delay", default="2m", help="The longest that the API server takes to deliver an event.")
 @options.duration("--silence", default="5m", help="A longer time with no post is a gap, not a quiet cluster.")
 @options.duration("--settle", help="How long a difference must last to be a finding, in a new cluster.  [default: 10s]")
+@options.keep_heartbeats
 @click.option("--webhook", type=click.Choice(["enforce", "warn"]), help="Turn on the admission webhook.")
 @click.option("--anonymous-webhook", is_flag=True, help="Take admission reviews with no token or certificate.")
 @options.duration("--reservation", default="1m", help="How long an admitted write holds its share while unseen.")

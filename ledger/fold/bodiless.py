@@ -13,7 +13,7 @@ from ledger.journal.allow_list import keeps_spec, to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.quota.costs import costs_by_content
 from ledger.quota.deletion import after_delete, is_removed
-from ledger.quota.objects import NAMESPACES, PODS, Object, dig
+from ledger.quota.objects import LEASES, NAMESPACES, PODS, Object, dig
 from ledger.quota.patches import apply_patch
 from ledger.times import CLOCK_SKEW, FOREVER, SECOND
 
@@ -247,6 +247,8 @@ def _doubt_outcome(state: FoldState, key: str, old: Version, new: Version, entry
     if entry.operation == "delete":
         # An answer with no details means that finalizers hold the object, unless the details were cut off.
         held = not _has_content(resource) and resource not in _NO_DETAILS and not detail.get("truncated")
+        # The update that releases a lease would be skipped as a heartbeat.
+        held = held and resource != LEASES
         aspects = set() if held else {EVERYTHING}
         new.deleting = True
     elif deleting and entry.subresource in ("", "finalize") and named_fields(entry, "metadata") & _MAY_RELEASE:

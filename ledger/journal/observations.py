@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ledger.journal.allow_list import IDENTITY, METADATA, SPEC_AT_TOP, as_type, to_text, trim_spec, trim_status
+from ledger.journal.sizes import check_object
 from ledger.quota.objects import DEFINITIONS, DEVICE_CLASSES, NAMESPACES, Object
 from ledger.times import parse_timestamp
 
@@ -86,7 +87,12 @@ class Body(msgspec.Struct, gc=False):
     overhead: msgspec.Raw = msgspec.Raw()
 
 
-decode_body = msgspec.json.Decoder(Body, strict=False).decode
+_decode_body = msgspec.json.Decoder(Body, strict=False).decode
+
+
+def decode_body(raw: bytes | msgspec.Raw) -> Body:
+    check_object(raw)
+    return _decode_body(raw)
 
 
 def set_object(observation: Observation, body: Body) -> None:

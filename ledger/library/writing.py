@@ -35,6 +35,7 @@ class Writing(Connected):
         settle: Duration = None,
         kinds: Sequence[str] = (),
         all_namespaces: bool = False,
+        keep_heartbeats: bool = False,
         finished: Callable[["ImportSummary"], None] | None = None,
     ) -> "Rows[ImportSummary]":
         """A bad input doesn't raise: it is in its summary's `problems`, and the good records are kept.
@@ -55,6 +56,7 @@ class Writing(Connected):
             settle=duration(settle),
             kinds=kinds,
             all_namespaces=all_namespaces,
+            keep_heartbeats=keep_heartbeats,
             progress=self._now_and_then(lambda name, count, at: f"{name}: {count:,} read, up to {format_time(at)}"),
             finished=finished,
         )

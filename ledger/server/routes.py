@@ -74,7 +74,7 @@ class Routes:
             self.sink.note_unread(cluster)
             raise
         try:
-            post = await run_in_threadpool(read_post, body)
+            post = await run_in_threadpool(read_post, body, self.sink.keep_heartbeats)
         except LedgerError as error:
             if b'"auditID"' in body:
                 self.sink.note_unread(cluster)

@@ -35,6 +35,7 @@ class Settings:
     delay: int
     silence: int
     settle: int | None
+    keep_heartbeats: bool
     rules: Rules | None
     webhook: str | None
     anonymous_webhook: bool
@@ -46,7 +47,7 @@ def serve(settings: Settings) -> None:
     address = Address.resolve(settings.host, settings.port)
     access, tls = _security(settings, address)
     with address.bind() as bound, Backend(settings.db, settings.rules, settings.global_quotas) as backend:
-        sink = Sink(backend, Timing(settings.delay, settings.silence), settings.settle)
+        sink = Sink(backend, Timing(settings.delay, settings.silence), settings.settle, settings.keep_heartbeats)
         webhook = None
         if settings.webhook:
             webhook = Webhook(backend, settings.reservation, enforce=settings.webhook == "enforce")

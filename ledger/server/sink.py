@@ -39,8 +39,8 @@ class _Queue:
 class Sink:
     """For the event loop's thread."""
 
-    def __init__(self, backend: Backend, timing: Timing, settle: int | None) -> None:
-        self._backend, self._timing, self._settle = backend, timing, settle
+    def __init__(self, backend: Backend, timing: Timing, settle: int | None, keep_heartbeats: bool) -> None:
+        self._backend, self._timing, self._settle, self.keep_heartbeats = backend, timing, settle, keep_heartbeats
         self._queues: dict[str, _Queue] = {}
         self._since = self._awake = now()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 from urllib.parse import parse_qs
 
 import msgspec
@@ -13,6 +13,7 @@ import msgspec
 from ledger.errors import LedgerError
 from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_patch
 from ledger.journal.observations import LONGEST_NAME, WRITE, Body, Observation, decode_body, place, set_object
+from ledger.journal.sizes import LARGEST_OBJECT, TooLarge, check_object
 from ledger.quota.objects import EVENTS, QUOTAS, Object, dig, qualified
 from ledger.quota.refusals import CONFLICT, EXCEEDED, MUST_SPECIFY, parse_refusal
 from ledger.sources import responses
@@ -21,6 +22,7 @@ from ledger.times import from_datetime
 TRUNCATED = "audit.k8s.io/truncated"
 _MUTATION = "mutation.webhook.admission.k8s.io/"
 EARLY_STAGES = "stages with no result"
+_HEARTBEATS = "heartbeats"
 
 _OPERATIONS = {
     "create": "create",
@@ -32,10 +34,12 @@ _OPERATIONS = {
 _SUBRESOURCE_OPERATIONS = {"binding": "update", "eviction": "delete"}
 _CONNECTIONS = frozenset({"exec", "attach", "portforward", "proxy", "log", "token"})
 _REVIEW_GROUPS = frozenset({"authorization.k8s.io", "authentication.k8s.io"})
+# By group, resource and subresource. A node is in no namespace, and a quota counts only that a lease exists.
+_RENEWED = frozenset({("coordination.k8s.io", "leases", ""), ("", "nodes", "status")})
 _DRY_RUN = re.compile(r"[?&]dryRun=[^&]")
 
 
-class Ignored(NamedTuple):
+class Ignored(msgspec.Struct, frozen=True, gc=False):
     """An event that is no evidence, though its time still shows that the log was running."""
 
     at: int
@@ -94,11 +98,25 @@ class Event(msgspec.Struct, gc=False):
     annotations: dict[str, Any] | None = None
 
 
+class _Bodies(msgspec.Struct):
+    requestObject: msgspec.Raw = msgspec.Raw()
+    responseObject: msgspec.Raw = msgspec.Raw()
+
+
 _Options: Any = as_type(DELETE_OPTIONS)
-decode_event = msgspec.json.Decoder(Event, strict=False).decode
+_decode_event = msgspec.json.Decoder(Event, strict=False).decode
 
 
-def observe_event(event: Event) -> Observation | Ignored:
+def decode_event(text: bytes) -> Event:
+    if len(text) > LARGEST_OBJECT:
+        request, response = msgspec.structs.astuple(msgspec.json.decode(text, type=_Bodies))
+        if len(text) - len(request) - len(response) > LARGEST_OBJECT:
+            raise TooLarge("the event, apart from its bodies,")
+        check_object(response)
+    return _decode_event(text)
+
+
+def observe_event(event: Event, keep_heartbeats: bool = False) -> Observation | Ignored:
     """Raises msgspec.DecodeError or LedgerError where the event is malformed."""
     at = from_datetime(event.stageTimestamp)
     if at < 0:  # Such as Go's zero time, which would make a log vouch for all of history.
@@ -107,6 +125,8 @@ def observe_event(event: Event) -> Observation | Ignored:
         return Ignored(at, reason)
     if event.responseStatus is None or not event.responseStatus.code:
         raise LedgerError("the event has no responseStatus.code")
+    if not keep_heartbeats and _is_heartbeat(event, event.responseStatus.code):
+        return Ignored(at, _HEARTBEATS)
     write = _as_write(event, event.responseStatus.code, at)
     detail = _read_bodies(event, event.responseStatus, write)
     if dig(detail, "options", "dryRun"):
@@ -128,6 +148,18 @@ def _why_ignored(event: Event) -> str | None:
     if qualified(target.resource, target.apiGroup) in EVENTS:
         return "Events, which no quota counts"
     return "dry runs" if "dryRun" in event.requestURI and _DRY_RUN.search(event.requestURI) else None
+
+
+def _is_heartbeat(event: Event, code: int) -> bool:
+    """Not an update that makes a lease, is refused, or may remove a deleted one's last finalizer."""
+    target, body = event.objectRef, event.responseObject
+    assert target is not None
+    return (
+        (target.apiGroup, target.resource, target.subresource) in _RENEWED
+        and event.verb in ("update", "patch")
+        and code not in (201, 403)
+        and not (isinstance(body, Body) and body.metadata and body.metadata.get("deletionTimestamp"))
+    )
 
 
 def _as_write(event: Event, code: int, at: int) -> Observation:
@@ -229,6 +261,8 @@ def _read_request(event: Event, write: Observation, detail: Object) -> None:
     raw = event.requestObject
     if bytes(memoryview(raw)[:1]) not in (b"{", b"["):
         return
+    if len(raw) > LARGEST_OBJECT:
+        raise TooLarge("the request")
     if write.subresource == "binding":
         binding = msgspec.convert(msgspec.json.decode(raw), _Binding)
         write.name = write.name or binding.metadata.name

@@ -85,7 +85,7 @@ class Timeline:
     def is_full(self) -> bool:
         return len(self.pending) >= self._full_at
 
-    def saw(self, at: int, *, ended: bool = True) -> None:
+    def saw(self, at: int, ended: bool = True) -> None:
         if self._losses:
             self._place_losses(at - 1 if self._previous is None else self._previous, at)
         self._previous = at

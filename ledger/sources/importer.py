@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -67,6 +68,7 @@ def import_inputs(
     settle: int | None = None,
     kinds: Iterable[str] = (),
     all_namespaces: bool = False,
+    keep_heartbeats: bool = False,
     progress: ReadingProgress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
 ) -> list[ImportSummary]:
@@ -75,22 +77,39 @@ def import_inputs(
     A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
     cluster, raises LedgerError. A database given by its location is created only once there is something to record.
     """
-    options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces)
-    summaries = []
+    options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces, keep_heartbeats)
+    inputs, summaries = list(_inputs(paths)), {}
     with ExitStack() as stack:
         importer = _Importer(database, stack, cluster, join, rules, settle, progress)
-        for path, is_named in _inputs(paths):
-            summaries.append(importer.import_file(path, options, is_named))
+        for index in _oldest_first(inputs):
+            summaries[index] = importer.import_file(inputs[index], options)
             if finished:
-                finished(summaries[-1])
-    return summaries
+                finished(summaries[index])
+    return [summaries[index] for index in range(len(inputs))]
 
 
-def _inputs(paths: Paths) -> Iterator[tuple[str, bool]]:
-    """Each file, and whether the user named it. Snapshots in a folder come after its logs."""
+class _Input(NamedTuple):
+    """`start` is the time of a log's first event, and FOREVER for anything else."""
+
+    start: int
+    path: str
+    is_named: bool
+
+
+def _inputs(paths: Paths) -> Iterator[_Input]:
+    """Snapshots in a folder come after its logs."""
     for path in map(str, [paths] if isinstance(paths, str | Path) else paths):
         files = files_in(path) if path != STDIN and os.path.isdir(path) else []
-        yield from [(file, False) for file in sorted(files, key=_start_of)] or [(path, True)]
+        yield from sorted(_Input(_start_of(file), file, False) for file in files)
+        if not files:
+            yield _Input(_start_of(path) if path != STDIN and os.path.isfile(path) else FOREVER, path, True)
+
+
+def _oldest_first(inputs: list[_Input]) -> list[int]:
+    """The logs change places, since a late one has all that follows it counted again. For two, that costs little."""
+    logs = [index for index, one in enumerate(inputs) if one.start < FOREVER]
+    moved = dict(zip(logs, sorted(logs, key=lambda index: inputs[index].start), strict=True)) if len(logs) > 2 else {}
+    return [moved.get(index, index) for index in range(len(inputs))]
 
 
 def _start_of(path: str) -> int:
@@ -130,7 +149,8 @@ class _Importer:
     progress: ReadingProgress | None
     recorders: dict[str, Recorder] = field(default_factory=dict)
 
-    def import_file(self, path: str, options: InputOptions, is_named: bool) -> ImportSummary:
+    def import_file(self, given: _Input, options: InputOptions) -> ImportSummary:
+        path, is_named = given.path, given.is_named
         # A file's name need not be UTF-8, but the batch's origin must be.
         name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
         try:

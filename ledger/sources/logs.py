@@ -19,8 +19,9 @@ _COSTED_BY_CONTENT = frozenset(
 
 
 class LogReader:
-    def __init__(self, name: str, report: ReadSummary, first_size: int) -> None:
+    def __init__(self, name: str, report: ReadSummary, first_size: int, keep_heartbeats: bool) -> None:
         self._name, self._report, self._first_size = name, report, first_size
+        self._keep_heartbeats, self.events = keep_heartbeats, 0
         self.timelines: dict[str | None, Timeline] = {}
         self._losses_of_any_cluster: dict[Loss, str] = {}
         self._truncated = 0
@@ -29,7 +30,7 @@ class LogReader:
     def take_event(self, text: bytes) -> bool:
         """The fast path, for a native event that is whole."""
         try:
-            seen = observe_event(decode_event(text))
+            seen = observe_event(decode_event(text), self._keep_heartbeats)
         except MALFORMED:
             return False
         self._add(self.timelines.get(None) or self._timeline(Unwrapped(text)), seen)
@@ -37,7 +38,7 @@ class LogReader:
 
     def read_event(self, line: int, text: bytes) -> None:
         try:
-            seen = observe_event(decode_event(text))
+            seen = observe_event(decode_event(text), self._keep_heartbeats)
         except MALFORMED as error:
             self.read_broken(line, text, describe(error))
         else:
@@ -50,7 +51,7 @@ class LogReader:
         timeline = self._timeline(unwrapped)
         timeline.weigh(unwrapped)
         try:
-            seen = observe_event(decode_event(unwrapped.event))
+            seen = observe_event(decode_event(unwrapped.event), self._keep_heartbeats)
         except MALFORMED as error:
             rest = salvage(unwrapped.event, unwrapped.at)
             if isinstance(rest, Loss):
@@ -102,10 +103,12 @@ class LogReader:
         return timeline
 
     def _add(self, timeline: Timeline, seen: Observation | Ignored) -> None:
-        timeline.saw(seen.at, ended=not (isinstance(seen, Ignored) and seen.reason == EARLY_STAGES))
+        self.events += 1
         if isinstance(seen, Ignored):
+            timeline.saw(seen.at, seen.reason != EARLY_STAGES)
             self._report.skip(seen.reason)
             return
+        timeline.saw(seen.at)
         timeline.pending.append(seen)
         if not seen.metadata and seen.outcome == "admitted":
             if '"truncated":true' in seen.detail:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.sources.chunks import CHUNK_SIZE, ExportBlock, Message, ParsedChunk, ReadSummary
+from ledger.sources.chunks import CHUNK_SIZE, MOST_PROBLEMS, ExportBlock, Message, ParsedChunk, ReadSummary
 from ledger.sources.envelopes import Unwrap, eks, find_envelope
 from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text
 from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
@@ -19,6 +19,7 @@ from ledger.sources.snapshots import SnapshotReader
 
 COMMIT_SECONDS = 3.0
 MOST_STRANGE_RECORDS = 1000
+MOST_BROKEN_RECORDS = 10_000
 # Bounds a chunk's memory when its records are huge.
 _MOST_BYTES_A_CHUNK = 128 * 1024 * 1024
 _YAML = re.compile(rb"^(?:\xef\xbb\xbf)?(?:- )?(?:apiVersion|kind|items|metadata|insertId|protoPayload):\s", re.M)
@@ -30,12 +31,13 @@ _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class InputOptions(msgspec.Struct, frozen=True):
-    """What to call an input, and what the user said of it if it is a snapshot."""
+    """What to call an input, and what the user said of it."""
 
     name: str
     at: int | None = None
     kinds: tuple[str, ...] = ()
     all_namespaces: bool = False
+    keep_heartbeats: bool = False
     first_chunk: int = CHUNK_SIZE
 
 
@@ -77,7 +79,7 @@ def _json_blocks(stream: BinaryIO) -> Iterator[bytes]:
 class _Reader:
     def __init__(self, options: InputOptions) -> None:
         self._request, self.report = options, ReadSummary()
-        self.log = LogReader(options.name, self.report, options.first_chunk)
+        self.log = LogReader(options.name, self.report, options.first_chunk, options.keep_heartbeats)
         self._snapshot = SnapshotReader(options.name, self.report)
         self._framer = Framer(self._take_line)
         self.is_snapshot = self._is_log = self._is_export = False
@@ -144,6 +146,7 @@ class _Reader:
             self._first_fault = str(cut)
         self._first_fault = self._first_fault or str(cut)
         self.log.lose(self._framer.line, Loss())
+        del self.report.problems[MOST_PROBLEMS - 1 :]  # This one must be shown.
         self.report.complain(f"{self._request.name}:{self._framer.line}: {cut}, so the rest was not read")
 
     def feed(self, block: bytes) -> None:
@@ -211,6 +214,10 @@ class _Reader:
         self._is_log, self.is_snapshot = True, False
 
     def _read_broken(self, line: int, text: bytes, reason: str) -> None:
+        if self.report.problem_count >= max(MOST_BROKEN_RECORDS, self.log.events):
+            raise LedgerError(
+                f"at least half of its first {self.log.events + self.report.problem_count:,} records are unreadable"
+            )
         if self.is_snapshot:
             self._snapshot.read_broken(line, reason)
             return

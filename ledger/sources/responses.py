@@ -3,21 +3,26 @@
 A client chooses the form: the object, its metadata alone, or a Table. A subresource may answer with another kind.
 """
 
+from collections.abc import Iterator
+
 import msgspec
 
 from ledger.journal.allow_list import keeps_spec
-from ledger.journal.observations import WRITE, Body, Observation, parse_version, set_object
+from ledger.journal.observations import WRITE, Body, Observation, decode_body, parse_version, set_object
+from ledger.journal.sizes import LARGEST_OBJECT, TooLarge
 from ledger.quota.objects import Object, resource_of
 
 _PARTIAL = "PartialObjectMetadata"
+# Of one deleted collection: the values in its JSON, its objects, and the bytes that are kept of them.
+_MOST_VALUES, _MOST_ITEMS, _MOST_KEPT = 3_000_000, 100_000, 4 * LARGEST_OBJECT
 
 
 class _Row(msgspec.Struct):
-    object: Body | None = None
+    object: msgspec.Raw = msgspec.Raw(b"null")
 
 
-_decode_items = msgspec.json.Decoder(list[Body] | None, strict=False).decode
-_decode_rows = msgspec.json.Decoder(list[_Row] | None, strict=False).decode
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
+_decode_row = msgspec.json.Decoder(_Row).decode
 _decode_scale = msgspec.json.Decoder(dict[str, int], strict=False).decode
 
 
@@ -32,7 +37,7 @@ def message_of(status: Body) -> str:
 
 def read_object(write: Observation, body: Body, detail: Object) -> None:
     if _is(body, "Table", "meta.k8s.io"):
-        body = next(iter(_in_table(body) or ()), Body())
+        body = next(map(decode_body, _in_table(body) or ()), Body())
     if write.subresource == "scale":
         # A Scale has its object's uid and version, but none of its other metadata.
         identity = body.metadata or {}
@@ -47,13 +52,11 @@ def read_collection(resource: str, body: Body, detail: Object) -> None:
     if _is(body, "Table", "meta.k8s.io"):
         items = _in_table(body)
     elif len(body.items) or (body.kind or "").endswith("List"):
-        items = _decode_items(body.items or b"null") or []
-        for item in items if body.kind == f"{_PARTIAL}List" else ():
-            item.kind = _PARTIAL
+        items = _elements(body.items)
     else:
         return
     if items is not None:
-        detail["items"] = [_item(resource, item) for item in items]
+        detail["items"] = list(_items(resource, items, is_partial=body.kind == f"{_PARTIAL}List"))
 
 
 def _is(body: Body, kind: str, group: str) -> bool:
@@ -65,11 +68,16 @@ def _is_of(body: Body, resource: str) -> bool:
     return body.kind in (None, _PARTIAL) or resource_of("", body.kind) == resource.partition(".")[0]
 
 
-def _in_table(table: Body) -> list[Body] | None:
+def _elements(array: msgspec.Raw) -> list[msgspec.Raw]:
+    if bytes(array).count(b",") > _MOST_VALUES or len(elements := _decode_list(array or b"null") or []) > _MOST_ITEMS:
+        raise TooLarge("its list of objects, once read,", _MOST_KEPT)
+    return elements
+
+
+def _in_table(table: Body) -> list[msgspec.Raw] | None:
     """None where the client asked for the cells alone."""
-    rows = _decode_rows(table.rows or b"null") or []
-    objects = [row.object for row in rows if row.object]
-    return objects if len(objects) == len(rows) else None
+    objects = [_decode_row(row).object for row in _elements(table.rows)]
+    return None if msgspec.Raw(b"null") in objects else objects
 
 
 def _set_object(write: Observation, body: Body) -> None:
@@ -79,8 +87,12 @@ def _set_object(write: Observation, body: Body) -> None:
         write.spec = "{}"
 
 
-def _item(resource: str, body: Body) -> Object:
-    item = Observation(WRITE, 0, resource=resource)
-    _set_object(item, body)
-    parts = {part: msgspec.Raw(text) for part in ("metadata", "spec", "status") if (text := getattr(item, part))}
-    return {"name": item.name, "uid": item.uid, "version": item.version, **parts}
+def _items(resource: str, objects: list[msgspec.Raw], *, is_partial: bool) -> Iterator[Object]:
+    kept = 0
+    for body in map(decode_body, objects):
+        item, body.kind = Observation(WRITE, 0, resource=resource), _PARTIAL if is_partial else body.kind
+        _set_object(item, body)
+        parts = {part: msgspec.Raw(text) for part in ("metadata", "spec", "status") if (text := getattr(item, part))}
+        if (kept := kept + len(item.name) + len(item.uid) + sum(map(len, parts.values()))) > _MOST_KEPT:
+            raise TooLarge("its list of objects, once read,", _MOST_KEPT)
+        yield {"name": item.name, "uid": item.uid, "version": item.version, **parts}

@@ -7,11 +7,13 @@ import msgspec
 from ledger.errors import LedgerError
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import Observation, read_part
+from ledger.journal.sizes import TooLarge
 from ledger.quota.objects import DEFINITIONS, NAMESPACES
 from ledger.sources.audit import TRUNCATED, Ignored, decode_event, observe_event
 from ledger.sources.framing import TOO_DEEP, whole_members
 from ledger.times import format_time
 
+_BAD_TIME = "a time in it is not RFC 3339 with a zone"
 MALFORMED = (msgspec.DecodeError, LedgerError, RecursionError, UnicodeError)
 
 
@@ -30,7 +32,7 @@ def describe(error: Exception) -> str:
         return "it is not UTF-8"
     message = str(error)
     if isinstance(error, LedgerError):
-        return message if message.startswith("the event") else "a time in it is not RFC 3339 with a zone"
+        return message if isinstance(error, TooLarge) or message.startswith("the event") else _BAD_TIME
     if isinstance(error, msgspec.ValidationError):
         return message[:1].lower() + message[1:].replace("`", "").replace(" - at ", " at ")
     return "it is cut short" if "truncated" in message else "it is not valid JSON"

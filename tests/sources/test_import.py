@@ -190,3 +190,13 @@ def test_a_second_process_gives_the_same_ledger(ledger, here, monkeypatch):
     assert ledger("import", "log", "--db", "helped.db") == alone
     assert alone.exit_code == 2
     assert ledger("log", "--db", "helped.db", "-o", "csv") == ledger("log", "--db", "alone.db", "-o", "csv")
+
+
+def test_logs_that_are_named_newest_first_are_recorded_oldest_first(tmp_path):
+    paths = [tmp_path / f"{second}.log" for second in (30, 20, 10)]
+    for path in paths:
+        path.write_text(lines([event(int(path.stem))]))
+    summaries = import_inputs(tmp_path / "l.db", paths)
+    assert [(one.name, one.batches[0].number) for one in summaries] == list(
+        zip(map(str, paths), (3, 2, 1), strict=True)
+    )

@@ -110,16 +110,23 @@ for head, filler, mebibytes, tail in eval(sys.stdin.read()):
     blocks = itertools.chain([head], itertools.repeat(filler * ((1 << 18) // len(filler)), 4 * mebibytes), [tail])
     stream = type("Endless", (io.BytesIO,), {"read": lambda self, size: next(blocks, b"")})()
     *parcels, report = read_input(stream, InputOptions("in"))
-    print([write.name for parcel in parcels for write in parcel.observations], report.problems[0])
+    print([write.name for parcel in parcels for write in parcel.observations], report.problems[-1])
 """
 
 
 def test_each_limit_holds_under_a_cap_on_memory_and_time():
     good, after = lines([event(1)]).encode(), b"\n" + lines([event(3)]).encode()
+    huge = event(2, responseObject=pod("p2") | {"spec": {"containers": ["..."]}})
+    before_spec, after_spec = (good + compact(huge).encode() + after).split(b'"..."')
+    many = event(2, "deletecollection", code=200, responseObject={"items": ["..."]}, objectRef={"resource": "pods"})
+    before_items, after_items = (good + compact(many).encode() + after).split(b'"..."')
     cases = [
         (good + b'{"a":"', b"x", 650, b'"}' + after, "['p1', 'p3'] in:2: ", "limit of 64 MiB"),
         (good, b"\0", 100, after, "['p1', 'p3'] in:2: ", "limit of 64 MiB"),
         (good, b'{"a":', 100, after, "['p1', 'p3'] in:2: ", "nested too deeply"),
+        (good, b"junk\n", 100_000, after, "['p1'] in:", "half of its first 10,001 records are unreadable"),
+        (before_spec, b"{},", 60, b"{}" + after_spec, "['p1', 'p2', 'p3'] in:2: ", "limit of 4 MiB"),
+        (before_items, b"{},", 60, b"{}" + after_items, "['p1', '', 'p3'] in:2: ", "limit of 16 MiB"),
         (b" ", b"no audit log\n", 100_000, b"", "[] in is no audit log", "line 1"),
         (b" ", b'{"a":1}', 100_000, b"", "[] in is no audit log", "line 1"),
         (b" ", b"\0", 100_000, b"", "[] in is no audit log", "limit of 64 MiB"),

@@ -29,7 +29,7 @@ class _EventList(msgspec.Struct):
     kind: Literal["EventList"] = "EventList"
 
 
-def read_post(body: bytes) -> Post | None:
+def read_post(body: bytes, keep_heartbeats: bool = False) -> Post | None:
     """None for an empty list. Raises LedgerError, which quotes nothing of the body, where no event can be read."""
     try:
         items = msgspec.json.decode(body, type=_EventList).items or []
@@ -42,7 +42,7 @@ def read_post(body: bytes) -> Post | None:
     if not items:
         return None
     report = ReadSummary()
-    reader = LogReader("a post's item", report, CHUNK_SIZE)
+    reader = LogReader("a post's item", report, CHUNK_SIZE, keep_heartbeats)
     for number, item in enumerate(items, 1):
         reader.read_event(number, bytes(item))
     chunks = list(reader.finish())
