@@ -19,8 +19,8 @@ BEGIN
 
     -- Projections, which a replay rebuilds from the entries, and the sources' working state.
     FOREACH table_name IN ARRAY ARRAY[
-        'anchors', 'cursors', 'doubts', 'marks', 'matches', 'namespaces', 'reservations', 'stored_batches',
-        'stored_charges', 'stored_denials', 'stored_findings', 'stored_gaps', 'versions', 'voided'
+        'anchors', 'carried', 'cursors', 'doubts', 'marks', 'matches', 'namespaces', 'reservations', 'stored_batches',
+        'stored_charges', 'stored_denials', 'stored_findings', 'stored_gaps', 'summaries', 'versions', 'voided'
     ] LOOP
         EXECUTE format('GRANT INSERT, UPDATE, DELETE ON %I TO ledger_writer', table_name);
     END LOOP;
@@ -30,9 +30,10 @@ $$;
 -- The entries and the log of replays can only grow.
 GRANT INSERT ON journal, parts, replays TO ledger_writer;
 
--- The head of each chain moves, but a cluster can't be renamed or removed.
+-- The head of each chain moves, but a cluster can't be renamed, pruned or removed.
 GRANT INSERT, UPDATE (
-    position, hash, parts, batches, latest_at, horizon, rules, rules_version, settle, rebuilds, projection_version
+    position, hash, parts, batches, latest_at, horizon, rules, rules_version, settle, rebuilds, projection_version,
+    generation
 ) ON clusters TO ledger_writer;
 GRANT USAGE ON SEQUENCE clusters_id_seq TO ledger_writer;
 

@@ -9,7 +9,7 @@ from ledger.journal.clusters import Cluster
 from ledger.journal.replays import LoggedReplay, read_replays
 from ledger.quota.quotas import GivenQuotas
 from ledger.quota.rules import Rules
-from ledger.store.batches import BatchRecord, coverage_of, read_batches
+from ledger.store.batches import BatchRecord, Vouchers, read_batches
 from ledger.store.namespaces import read_figures, read_namespaces
 from ledger.store.records import StoredFigure, figures_from
 from ledger.store.store import Store
@@ -45,7 +45,7 @@ class ClusterBooks:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return coverage_of(self.batches)
+        return Vouchers(self.store).coverage()
 
     def replays(self) -> list[LoggedReplay]:
         return read_replays(self.store.connection, self.cluster)

@@ -16,7 +16,7 @@ from ledger.quota.holdings import Holdings
 from ledger.quota.objects import LIMIT_RANGES, NAMESPACES
 from ledger.quota.quantity import Amounts
 from ledger.quota.quotas import SHARED_KINDS, Labels, Quota
-from ledger.store.batches import BatchRecord, read_batches
+from ledger.store.batches import Vouchers
 from ledger.store.charges import Contents, open_charges, read_contents
 from ledger.store.namespaces import changed_after
 from ledger.store.store import Store
@@ -61,7 +61,7 @@ class LatestState:
         self.labels: dict[str, Labels] = {}
         self._contents: dict[str, Contents] = {}
         self._counted: defaultdict[str, dict[str, _Counted]] = defaultdict(dict)
-        self._batches: dict[int, BatchRecord] = {}
+        self._vouchers: Vouchers | None = None
         self._governing: defaultdict[str, list[Charge]] = defaultdict(list)
         self._members: dict[str, tuple[Quota, list[str]]] = {}
 
@@ -70,8 +70,11 @@ class LatestState:
         changed: list[str] = []
         self.has_read = store.cluster.position != self._position
         if self.has_read:
-            self._batches |= read_batches(store, self._position)
-            self.coverage = _RecentCoverage(b.vouches for b in self._batches.values() if not b.retracted_at)
+            if self._vouchers is None:
+                self._vouchers = Vouchers(store)
+            else:
+                self._vouchers.catch_up(store, self._position)
+            self.coverage = _RecentCoverage(self._vouchers.summary().vouchings)
             changed = changed_after(store, self._position)
             self._read_governing(store, changed)
             self._position = store.cluster.position

@@ -45,7 +45,7 @@ def read_log(
     """
     store, cluster = books.store, books.cluster
     if not scope_changes and all(value is None for value in filters.values()):
-        after = 0 if newest is None else max(cluster.position - newest, 0)
+        after = max(0 if newest is None else cluster.position - newest, cluster.pruned_position)
         yield from (_listed(cluster.name, entry) for entry in store.reader.stream(store.connection, after=after))
         return
     positions = find_positions(store.connection, cluster, **filters)

@@ -8,6 +8,7 @@ from ledger.books.shared import ClusterAt
 from ledger.books.usage import Figure, figures_of
 from ledger.store.denials import count_denials
 from ledger.store.findings import find_findings
+from ledger.store.openings import Opening
 from ledger.store.records import StoredFigure
 from ledger.times import FOREVER
 
@@ -30,7 +31,9 @@ def read_statistics(books: ClusterBooks) -> Statistics:
         Counter[tuple[str, ...]]((f.namespace, f.quota, f.kind, f.cause) for f in lasting if f.confirmed == sure)
         for sure in (True, False)
     )
-    figures, refusals = [*books.figures_now(), *shared], count_denials(books.store)
+    figures, refusals = [*books.figures_now(), *shared], Counter(count_denials(books.store))
+    # A counter that fell would be taken to have started again.
+    refusals.update(dict(opening.of_cluster(books.store).refusals) if (opening := Opening.of(books.store)) else {})
     return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals)
 
 

@@ -17,7 +17,8 @@ from ledger.coverage.doubts import (
     Concern,
     Doubt,
 )
-from ledger.coverage.spans import Coverage, period_around
+from ledger.coverage.periods import period_around
+from ledger.coverage.spans import Coverage
 from ledger.quota.costs import counted_resource, counted_resources, is_count, is_extended_request
 from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, PODS, RESOURCE_CLAIMS
 from ledger.quota.quotas import Quota

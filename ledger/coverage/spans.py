@@ -7,40 +7,16 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-import msgspec
-
-from ledger.journal.batches import Chunk, Damage, Source, Span
+from ledger.coverage.periods import Period, is_within, period_around, reach_from, united, without
+from ledger.coverage.vouching import DEFAULT_JOIN, Vouching
+from ledger.journal.batches import Chunk, Damage, Span
 from ledger.quota.objects import QUOTAS
-from ledger.times import BEGINNING, FOREVER, MINUTE, SECOND
+from ledger.times import BEGINNING, FOREVER, SECOND
 
-DEFAULT_JOIN = 5 * MINUTE
 # A node reports on a pod soon after it is bound, so a log that shows no node for this long after that hides them.
 NODE_SILENCE = 10 * SECOND
 WATCH_ONLY = "only a watch covers this time, so it shows no actor and no failed request"
 _SAME_DAMAGE = 2 * SECOND
-
-Period = tuple[int, int]
-
-
-class Vouching(msgspec.Struct, frozen=True):
-    """What all the chunks of one batch vouch for."""
-
-    source: Source
-    join: int | None = None
-    spans: tuple[Span, ...] = ()
-    damage: tuple[Damage, ...] = ()
-
-    def extended(self, chunk: Chunk) -> "Vouching":
-        alike: dict[Span, list[Period]] = defaultdict(list)
-        for span in (*self.spans, *chunk.spans):
-            if span.since <= span.until:
-                alike[msgspec.structs.replace(span, since=0, until=0)].append((span.since, span.until))
-        spans = tuple(
-            msgspec.structs.replace(kind, since=since, until=until)
-            for kind, periods in alike.items()
-            for since, until in _united(periods)
-        )
-        return Vouching(self.source, self.join, spans, self.damage + chunk.damage)
 
 
 class Gap(NamedTuple):
@@ -65,19 +41,21 @@ class CoverageChanges(NamedTuple):
 
 
 class Stretches:
-    """The periods without a gap, in order. A seam is a part of one that is vouched for only by joining two inputs.
+    """The periods without a gap, in order.
 
-    A watch saw the `watched` periods, and in the `blind` ones the nodes' writes may be missing.
+    A watch saw the `watched` periods, and in the `blind` ones the nodes' writes may be missing. `seen` holds lists of
+    the edges of what the inputs themselves cover. The rest of `joined` is seams, which lie between two inputs.
     """
 
     def __init__(
         self,
         periods: list[Period],
-        seams: Sequence[Period] = (),
         watched: Sequence[Period] = (),
         blind: Sequence[Period] = (),
+        joined: Sequence[Period] = (),
+        seen: Sequence[Sequence[int]] = (),
     ) -> None:
-        self.periods, self.seams, self.watched, self.blind = periods, seams, watched, blind
+        self.periods, self.watched, self.blind, self._joined, self._seen = periods, watched, blind, joined, seen
         self._starts = [since for since, _ in periods]
 
     def around(self, at: int) -> Period | None:
@@ -94,15 +72,25 @@ class Stretches:
             return self._starts[index - 1]
         return at
 
-    def first_blind_moment(self, since: int, until: int) -> int:
-        """From when a change that no entry shows is to be suspected."""
-        return next((max(start, since) for start, end in self.seams if end > since and start < until), since)
+    def first_seam(self, since: int, until: int) -> int | None:
+        """The first moment of a period from which only the joining of two inputs vouches for it."""
+        for start, end in self._joined[max(bisect_right(self._joined, (since, FOREVER)) - 1, 0) :]:
+            at = max(start, since)
+            while at < min(end, until):
+                if (reach := max(reach_from(edges, at) for edges in self._seen)) == at:
+                    return at
+                at = reach
+            if end >= until:
+                break
+        return None
 
 
 class Coverage:
+    """Give it the `vouchings` of a `Summary`, so that the same batches always give the same coverage."""
+
     def __init__(self, batches: Iterable[Vouching]) -> None:
         self._batches = list(batches)
-        spans = [span for batch in self._batches for span in batch.spans]
+        self.spans = spans = [span for batch in self._batches for span in batch.spans]
         self._damage: dict[str | None, list[tuple[Vouching, Damage]]] = defaultdict(list)
         for batch in self._batches:
             for damage in batch.damage:
@@ -118,6 +106,7 @@ class Coverage:
         self._resources |= {damage.resource for batch in self._batches for damage in batch.damage}
         self._stretches: dict[tuple[str | None, str | None], Stretches] = {}
         self._edges: dict[str | None, list[int]] = {}
+        self._hidden: dict[str, list[Period]] = {}
 
     def stretches(self, namespace: str | None, resource: str | None) -> Stretches:
         key = (namespace if namespace in self._namespaces else None, resource if resource in self._resources else None)
@@ -140,22 +129,25 @@ class Coverage:
         return self._edges[key][index] if index < len(self._edges[key]) else FOREVER
 
     def hides(self, resource: str, at: int) -> bool:
-        spans = (span for batch in self._batches for span in batch.spans)
-        return any(resource in span.hidden + span.blind and span.since <= at <= span.until for span in spans)
+        if resource not in self._hidden:
+            self._hidden[resource] = united((s.since, s.until) for s in self.spans if resource in s.hidden + s.blind)
+        return period_around(self._hidden[resource], at) is not None
 
     @cached_property
     def watched_until(self) -> int:
         spans = (span for batch in self._batches if batch.source == "watch" for span in batch.spans)
         return max((span.until for span in spans), default=BEGINNING)
 
-    def changes_from(self, earlier: "Coverage", *, live: bool = False) -> CoverageChanges:
+    def changes_from(self, earlier: "Coverage", chunk: Chunk) -> CoverageChanges:
+        """This one has one more chunk."""
+        live = chunk.source in ("watch", "sink")
         reopened: dict[str | None, int] = {}
         caught_up = FOREVER
         for namespace in self._namespaces | earlier._namespaces:
             for resource in self._resources | earlier._resources:
                 was, now = earlier.stretches(namespace, resource), self.stretches(namespace, resource)
-                seams = {*was.seams} ^ {*now.seams}
-                differing = [since for since, _ in seams if earlier.horizon is not None and since < earlier.horizon]
+                filled = (was.first_seam(s.since, s.until) for s in chunk.spans if _covers(s, namespace, resource))
+                differing = [at for at in filled if at is not None]
                 differing += [e - NODE_SILENCE for e in {*earlier._outline(was.blind)} ^ {*self._outline(now.blind)}]
                 for old, new in (
                     (earlier._outline(was.periods), self._outline(now.periods)),
@@ -168,9 +160,6 @@ class Coverage:
                 if differing:
                     reopened[namespace] = min(reopened.get(namespace, FOREVER), *differing)
         return CoverageChanges(reopened, caught_up if caught_up <= (earlier.horizon or BEGINNING) else FOREVER)
-
-    def adds_to(self, earlier: "Coverage") -> bool:
-        return self.horizon != earlier.horizon or bool(self.changes_from(earlier).reopened)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -201,7 +190,7 @@ class Coverage:
         if self.beginning is None or self.endless or not (periods or resource):
             return []
         for since, until in stretches.blind:
-            periods = _without(periods, since - 1, until + 1)
+            periods = without(periods, since - 1, until + 1)
         bounds = [(self.beginning, self.beginning), *periods]
         holes = [(before[1], after[0]) for before, after in pairwise(bounds) if before[1] < after[0]]
         holes += [] if periods and periods[-1][1] == self.horizon else [(bounds[-1][1], FOREVER)]
@@ -226,36 +215,32 @@ class Coverage:
     def _measure(self, namespace: str | None, resource: str | None) -> Stretches:
         if self.endless:
             return Stretches([(BEGINNING, FOREVER)])
-        own = [
-            (span, batch)
-            for batch in self._batches
-            for span in batch.spans
-            if span.namespace in (None, namespace)
-            and (span.resources is None or resource in span.resources)
-            and resource not in span.hidden
-        ]
+        own = [(span, batch) for batch in self._batches for span in batch.spans if _covers(span, namespace, resource)]
         spans = sorted(((span.since, span.until, batch) for span, batch in own), key=lambda span: span[:2])
-        seen = _united((since, until) for since, until, _ in spans)
-        bridges = list(_bridges(spans))
-        seams = [(a[1], b[0]) for a, b in pairwise(seen) if any(s <= a[1] and b[0] <= u for s, u in bridges)]
-        periods = _united([*seen, *seams])
+        seen = united((since, until) for since, until, _ in spans)
+        bridges = united(_bridges(spans))
+        seams = [(a[1], b[0]) for a, b in pairwise(seen) if b[0] <= (period_around(bridges, a[1]) or a)[1]]
+        periods = joined = united([*seen, *seams])
         for damaged, damage in self._damage_to(namespace, resource):
             if not any(_repairs(damage, *span) for span in spans if span[2] is not damaged):
-                periods = _without(periods, min(damage.since, damage.until - 1), damage.until)
-        watched = _united((since, until) for since, until, batch in spans if batch.source == "watch")
-        return Stretches(periods, seams, watched, self._blind(own, resource, seams))
+                periods = without(periods, min(damage.since, damage.until - 1), damage.until)
+        watched = united((since, until) for since, until, batch in spans if batch.source == "watch")
+        files = {id(batch): batch.files for _, _, batch in spans if batch.files}
+        others = united((since, until) for since, until, batch in spans if not batch.files)
+        edges = [*files.values(), [edge for period in others for edge in period]]
+        return Stretches(periods, watched, self._blind(own, resource, seams), joined, edges)
 
     def _blind(self, spans: list[tuple[Span, Vouching]], resource: str | None, seams: list[Period]) -> list[Period]:
         """Logging that an earlier file showed to be on is still on in the file that joins it."""
         if not (leads := [(span.since, span.until) for span, _ in spans if resource in span.blind]):
             return []
         sighted = [(span, batch.source) for span, batch in spans if resource not in span.blind]
-        logs = _united((span.since, span.until) for span, source in sighted if source == "log")
-        ends = {until for _, until in leads}
-        joined = _united([*leads, *(seam for seam in seams if seam[0] in ends or seam[1] in dict(leads))])
+        logs = united((span.since, span.until) for span, source in sighted if source == "log")
+        starts, ends = map(set, zip(*leads, strict=True))
+        joined = united([*leads, *(seam for seam in seams if seam[0] in ends or seam[1] in starts)])
         blind = [period for period in joined if not period_around(logs, period[0])]
-        for span, _ in sighted:
-            blind = _without(blind, span.since - 1, span.until + 1)
+        for since, until in united((span.since, span.until) for span, _ in sighted) if blind else ():
+            blind = without(blind, since - 1, until + 1)
         return blind
 
     def _damage_to(self, namespace: str | None, resource: str | None) -> list[tuple[Vouching, Damage]]:
@@ -263,9 +248,9 @@ class Coverage:
         return [(batch, damage) for batch, damage in candidates if damage.resource in (None, resource)]
 
 
-def period_around(periods: Sequence[Period], at: int) -> Period | None:
-    index = bisect_right(periods, (at, FOREVER)) - 1
-    return periods[index] if index >= 0 and at <= periods[index][1] else None
+def _covers(span: Span, namespace: str | None, resource: str | None) -> bool:
+    is_listed = span.resources is None or resource in span.resources
+    return span.namespace in (None, namespace) and is_listed and resource not in span.hidden
 
 
 def _ends(periods: Sequence[Period]) -> list[int]:
@@ -290,19 +275,6 @@ def _repairs(damage: Damage, since: int, until: int, other: Vouching) -> bool:
     near = (
         d for d in other.damage if d.since - _SAME_DAMAGE <= damage.until and damage.since <= d.until + _SAME_DAMAGE
     )
+    if other.files and not is_within(other.files, damage.since, damage.until):
+        return False
     return other.source != "snapshot" and since <= damage.since and damage.until <= until and not any(near)
-
-
-def _united(periods: Iterable[Period]) -> list[Period]:
-    united: list[Period] = []
-    for since, until in sorted(periods):
-        if united and since <= united[-1][1]:
-            united[-1] = (united[-1][0], max(united[-1][1], until))
-        else:
-            united.append((since, until))
-    return united
-
-
-def _without(periods: list[Period], after: int, before: int) -> list[Period]:
-    pieces = (piece for since, until in periods for piece in ((since, min(until, after)), (max(since, before), until)))
-    return [(since, until) for since, until in pieces if since <= until]

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 from ledger.coverage.doubts import COST, EXTENDED, SIZE
-from ledger.coverage.spans import NODE_SILENCE, period_around
+from ledger.coverage.periods import period_around
+from ledger.coverage.spans import NODE_SILENCE
 from ledger.fold.charges import Terms, costing_more, read_cost
 from ledger.fold.state import FoldState
 from ledger.fold.versions import Version

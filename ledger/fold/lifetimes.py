@@ -111,7 +111,8 @@ def is_deleting(version: Version) -> bool:
 def suspect_unlogged(state: FoldState, key: str, aspect: str, last: Version, entry: Entry, scopes: str = "") -> None:
     resource = key.partition("/")[0]
     confirmed = max(last.at, state.last_anchor(resource))
-    since = state.stretches(resource).first_blind_moment(confirmed, entry.at)
+    # A write is likeliest to be lost between two files.
+    since = state.stretches(resource).first_seam(confirmed, entry.at) or confirmed
     state.doubt(key, aspect, since + 1, entry.at, entry, UNLOGGED, scopes=scopes)
 
 

@@ -37,6 +37,9 @@ class Version(msgspec.Struct, gc=False, omit_defaults=True):
         return as_object(self.metadata, self.spec, self.status)
 
 
+decode_version = msgspec.json.Decoder(Version).decode
+
+
 def version_in(entry: Entry) -> Version:
     version = Version(entry.at, entry.type, entry.uid, entry.version, entry.metadata, entry.spec, entry.status)
     if entry.resource == QUOTAS:

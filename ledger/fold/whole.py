@@ -185,8 +185,7 @@ def _check_listed(state: FoldState, key: str, old: Version, new: Version, entry:
         suspect_unlogged(state, key, aspect, old, entry, scopes=scopes)
     if old.metadata and held.expires != terms.expires:
         aspects.append(COST)
-    joined = any(end > old.at and start < entry.at for start, end in state.stretches(entry.resource).seams)
-    if aspects and not joined:
+    if aspects and state.stretches(entry.resource).first_seam(old.at, entry.at) is None:
         new.disputed = dict.fromkeys(aspects, entry.at)
 
 

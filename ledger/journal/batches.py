@@ -2,9 +2,12 @@
 
 import getpass
 import os
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
+
+from ledger.journal.observations import CHUNK, Entry
 
 Source = Literal["log", "snapshot", "watch", "sink", "sandbox"]
 
@@ -38,6 +41,7 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     """The detail of the entry that ends each commit. A batch vouches for the spans of all of its chunks.
 
     `entries` counts the chunk's new entries, and `repeats` holds the ranges of positions that it found already there.
+    The entries of a `deferred` chunk count only once the batch has a later chunk that is not.
     """
 
     source: Source
@@ -49,6 +53,11 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     spans: tuple[Span, ...] = ()
     damage: tuple[Damage, ...] = ()
     repeats: tuple[tuple[int, int], ...] = ()
+    deferred: bool = False
+
+    def as_entry(self, batch: int, position: int) -> Entry:
+        at = max((span.until for span in self.spans), default=self.recorded)
+        return Entry(CHUNK, at, detail=msgspec.json.encode(self).decode(), position=position, batch=batch)
 
 
 class Retraction(msgspec.Struct, frozen=True):
@@ -56,6 +65,21 @@ class Retraction(msgspec.Struct, frozen=True):
     reason: str
     by: str
     recorded: int
+
+
+def as_ranges(positions: Iterable[int]) -> list[tuple[int, int]]:
+    """Ascending positions, as the first and last of each unbroken run."""
+    ranges: list[tuple[int, int]] = []
+    for position in positions:
+        if ranges and ranges[-1][1] == position - 1:
+            ranges[-1] = (ranges[-1][0], position)
+        else:
+            ranges.append((position, position))
+    return ranges
+
+
+def in_ranges(ranges: Iterable[tuple[int, int]]) -> list[int]:
+    return [position for first, last in ranges for position in range(first, last + 1)]
 
 
 def current_user() -> str:

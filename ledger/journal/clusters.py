@@ -2,25 +2,31 @@
 
 import re
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.chain import GENESIS
 from ledger.journal.database import Database
-from ledger.journal.schema import PROJECTION_VERSION, clusters, replays, select_columns
+from ledger.journal.schema import PROJECTION_VERSION, PRUNING_COLUMNS, clusters, replays, select_columns
 from ledger.quota.rules import DEFAULT, Rules
 from ledger.times import BEGINNING, SECOND
 
 SANDBOX = "sandbox"
 DEFAULT_SETTLE = 10 * SECOND
+UNPRUNED: dict[str, Any] = {"pruned_position": 0, "pruned_before": BEGINNING, "pruned_by": 0}
 
 _NAME = re.compile(r"\S(?:.{0,251}\S)?")
 
 
 @dataclass
 class Cluster:
-    """The head of a chain. `horizon` is the latest time that a source vouches for."""
+    """The head of a chain. `horizon` is the latest time that a source vouches for.
+
+    The entries up to `pruned_position` were dropped, and the books begin at `pruned_before`. `pruned_by` is the
+    position of the entry that says so.
+    """
 
     id: int
     name: str
@@ -35,6 +41,10 @@ class Cluster:
     settle: int
     rebuilds: int
     projection_version: int
+    generation: int
+    pruned_position: int
+    pruned_before: int
+    pruned_by: int
 
     @property
     def present(self) -> int:
@@ -43,7 +53,8 @@ class Cluster:
 
 
 CLUSTER_ROWS = select_columns(clusters, Cluster.__dataclass_fields__)
-_LOCK = CLUSTER_ROWS.where(clusters.c.name == bindparam("name")).with_for_update()
+_NAMED = CLUSTER_ROWS.where(clusters.c.name == bindparam("name"))
+_LOCK = _NAMED.with_for_update()
 _SAVE = clusters.update().where(clusters.c.id == bindparam("cluster_id"))
 
 
@@ -55,6 +66,11 @@ def find_clusters(connection: Connection, name: str | None = None) -> list[Clust
         names = ", ".join(cluster.name for cluster in known) or "none"
         raise LedgerError(f"the ledger has no cluster {excerpt(name)} (it has: {names})")
     return found
+
+
+def read_cluster(connection: Connection, name: str) -> Cluster:
+    """One that is known to exist."""
+    return Cluster(*connection.execute(_NAMED, {"name": name}).one())
 
 
 def only_cluster(connection: Connection, name: str | None) -> Cluster:
@@ -92,8 +108,12 @@ def lock_cluster(connection: Connection, name: str, rules: Rules | None = None, 
 
 
 def save_cluster(connection: Connection, cluster: Cluster) -> None:
-    values = {key: value for key, value in asdict(cluster).items() if key not in ("id", "name")}
+    values = {key: value for key, value in asdict(cluster).items() if key not in ("id", "name", *PRUNING_COLUMNS)}
     connection.execute(_SAVE, {"cluster_id": cluster.id, **values})
+
+
+def save_pruning(connection: Connection, cluster: Cluster) -> None:
+    connection.execute(_SAVE, {"cluster_id": cluster.id, **{key: getattr(cluster, key) for key in PRUNING_COLUMNS}})
 
 
 def _create(connection: Connection, name: str, rules: Rules | None, settle: int | None) -> None:
@@ -108,5 +128,6 @@ def _create(connection: Connection, name: str, rules: Rules | None, settle: int 
     rules_name, rules_version = inherited or ((rules or DEFAULT).name, (rules or DEFAULT).version)
     start = {"position": 0, "hash": GENESIS, "parts": 0, "batches": 0, "latest_at": BEGINNING, "rebuilds": 0}
     counted = {"rules": rules_name, "rules_version": rules_version, "projection_version": PROJECTION_VERSION}
+    start |= {"generation": 1, **UNPRUNED}
     settle = DEFAULT_SETTLE if settle is None else settle
     connection.execute(clusters.insert().values(name=name, settle=settle, **counted, **start))

@@ -13,6 +13,14 @@ def read_cursors(connection: Connection, cluster: str) -> dict[str, str]:
     return dict(connection.execute(query.where(clusters.c.name == cluster)).all())
 
 
+def has_live_source(connection: Connection, cluster: Cluster | None = None) -> bool:
+    """Whether a watch or a sink has recorded here, and so may be waiting. On SQLite all clusters share one lock."""
+    query = select(cursors.c.name).limit(1)
+    if cluster and connection.dialect.name != "sqlite":
+        query = query.where(cursors.c.cluster_id == cluster.id)
+    return connection.execute(query).first() is not None
+
+
 def save_cursors(connection: Connection, cluster: Cluster, values: Mapping[str, str]) -> None:
     if values:
         connection.execute(cursors.delete().where(cursors.c.cluster_id == cluster.id, cursors.c.name.in_(list(values))))

@@ -3,13 +3,25 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    ExceptionContext,
+    NullPool,
+    StaticPool,
+    Table,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -20,24 +32,32 @@ _T = TypeVar("_T")
 
 _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
+POLL_SECONDS = 0.005
 _LONGEST_IN_LIST = 5000
 _ROWS_A_STATEMENT = 100
 _CACHE_KB = 16384
 # A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
 # remain then look so dear that PostgreSQL would compile them.
-_USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
 
 
 class Database:
     """A ledger's database, checked to be one that this version can use. Only `create=True` ever makes one.
 
     Projections that another version made may be wrong, so only a caller that is about `to_replay` gets to open them.
+    `tell` is given a line when long work has to wait.
     """
 
     def __init__(
-        self, location: str | Path, *, create: bool = False, upgrade: bool = False, to_replay: bool = False
+        self,
+        location: str | Path,
+        *,
+        create: bool = False,
+        upgrade: bool = False,
+        to_replay: bool = False,
+        tell: Callable[[str], None] = lambda _line: None,
     ) -> None:
-        url = _parse(str(location))
+        url, self.tell = _parse(str(location)), tell
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.path = Path(url.database) if self.is_sqlite and url.database else None
         self.name = str(self.path or "memory") if self.is_sqlite else url.set(query={}).render_as_string()
@@ -71,6 +91,12 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def full_url(self) -> str | None:
+        """With its password, for a second process. None for a ledger in memory."""
+        url = self.engine.url
+        return str(self.path) if self.path else url.render_as_string(hide_password=False) if url.database else None
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -91,7 +117,7 @@ class Database:
             if self.is_sqlite:
                 # The guards give each insert an undo log of its own, which would otherwise spill into a file.
                 connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _USE_INDEXES)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else USE_INDEXES)
             yield connection
             try:
                 connection.commit()
@@ -118,7 +144,25 @@ class Database:
             return nullcontext()
         from filelock import FileLock
 
-        return FileLock(f"{self.path.resolve()}-lock")
+        return FileLock(f"{self.path.resolve()}-lock").acquire(poll_interval=POLL_SECONDS)
+
+
+@contextmanager
+def scratch_file(tables: Iterable[Table]) -> Iterator[Connection]:
+    """A SQLite file with these tables. It has no name, so it is gone however this process ends."""
+    engine = create_engine("sqlite://", creator=partial(sqlite3.connect, "", isolation_level=None), poolclass=NullPool)
+
+    @event.listens_for(engine, "handle_error")
+    def blame_the_file(context: ExceptionContext) -> None:
+        if isinstance(context.original_exception, sqlite3.Error):
+            raise DatabaseError(f"cannot use a temporary file, which goes into TMPDIR: {context.original_exception}")
+
+    with engine.connect() as connection:
+        for statement in ("PRAGMA journal_mode = OFF", f"PRAGMA cache_size = -{_CACHE_KB}", "BEGIN"):
+            connection.exec_driver_sql(statement)
+        for table in tables:
+            table.create(connection)
+        yield connection
 
 
 def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

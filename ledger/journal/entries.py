@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, func, or_, select
+from sqlalchemy import Connection, Select, bindparam, or_, select
 
 from ledger.errors import LedgerError
 from ledger.journal import chain
@@ -63,14 +63,21 @@ def find_positions(
         wanted.append(c.at >= since)
     if until is not None:
         wanted.append(c.at <= until)
-    query = select(c.position).where(c.cluster_id == cluster.id, *wanted)
+    query = select(c.position).where(c.cluster_id == cluster.id, c.position + 0 > cluster.pruned_position, *wanted)
     queries = [query] if among is None else [query.where(c.position.in_(some)) for some in in_slices(among)]
     return sorted(position for query in queries for position in connection.execute(query).scalars())
 
 
-def count_by_namespace(connection: Connection, cluster: Cluster) -> dict[str, int]:
-    query = select(journal.c.namespace, func.count()).where(journal.c.cluster_id == cluster.id)
-    return dict(connection.execute(query.group_by(journal.c.namespace)).all())
+def stored_hash(connection: Connection, cluster: Cluster, position: int) -> bytes | None:
+    query = select(journal.c.hash).where(journal.c.cluster_id == cluster.id, journal.c.position == position)
+    return connection.execute(query).scalar() if position else chain.GENESIS
+
+
+def append_entries(connection: Connection, cluster: Cluster, entries: Sequence[Entry]) -> None:
+    """Give the ledger's own entries their positions after the locked head, which the caller saves."""
+    for position, entry in enumerate(entries, cluster.position + 1):
+        entry.position = position
+    EntryWriter().append(connection, cluster, entries, list(map(chain.seal, entries)))
 
 
 class _PartIds(dict[str, int]):
@@ -103,7 +110,17 @@ class EntryWriter:
         self, connection: Connection, cluster: Cluster, entries: Sequence[Entry], digests: Sequence[bytes]
     ) -> None:
         """The entries' positions must follow the locked head's, which this advances and the caller saves."""
-        ids, head, rows = self._ids, cluster.hash, []
+        cluster.hash = self.insert(connection, cluster, cluster.hash, entries, digests)
+        cluster.position += len(entries)
+        cluster.latest_at = max(
+            [cluster.latest_at, *(entry.at for entry in entries if entry.namespace or entry.resource)]
+        )
+
+    def insert(
+        self, connection: Connection, cluster: Cluster, head: bytes, entries: Sequence[Entry], digests: Sequence[bytes]
+    ) -> bytes:
+        """Store entries that follow the one whose hash is `head`, and give the last one's hash."""
+        ids, rows = self._ids, []
         ids.last = cluster.parts
         for e, digest in zip(entries, digests, strict=True):
             head = chain.link(head, digest, cluster.name, e)
@@ -116,10 +133,8 @@ class EntryWriter:
         insert_rows(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
         insert_rows(connection, journal, _WRITTEN, rows)
         ids.new.clear()
-        cluster.position, cluster.hash, cluster.parts = cluster.position + len(rows), head, ids.last
-        cluster.latest_at = max(
-            [cluster.latest_at, *(entry.at for entry in entries if entry.namespace or entry.resource)]
-        )
+        cluster.parts = ids.last
+        return head
 
 
 class EntryReader:

@@ -19,6 +19,10 @@ LISTED = "listed"  # one object of a listing
 LISTING = "listing"  # the names of all that a listing held in one namespace
 CHUNK = "chunk"  # a batch's origin, and what it vouches for so far
 RETRACTION = "retraction"
+BALANCE = "balance"  # a part of what was live when history was pruned
+PRUNE = "prune"  # that history was dropped, and which balances stand in for it
+# These are about the ledger itself, and no fold sees them.
+BOOKKEEPING = (CHUNK, RETRACTION, BALANCE, PRUNE)
 
 OPERATIONS = ("create", "update", "delete")
 OUTCOMES = ("admitted", "denied", "failed")

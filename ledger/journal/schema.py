@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Select, Table, Text, select
 
 VERSION_TABLE = "ledger_version"
-REVISION = "0002"
+REVISION = "0003"
 # Raise this when the fold or the judge comes to conclude otherwise from the same entries. `db upgrade` then replays.
-PROJECTION_VERSION = 2
+PROJECTION_VERSION = 3
 
 metadata = MetaData()
 
@@ -24,15 +24,18 @@ def numbers(*names: str, key: bool = False) -> list[Column[Any]]:
     return [Column(name, BigInteger, nullable=False, primary_key=key, autoincrement=False) for name in names]
 
 
-def cluster_table(name: str, *columns: Any, clustered: bool = True, within: MetaData = metadata) -> Table:
+def cluster_table(name: str, *columns: Any, clustered: bool = True) -> Table:
     """Its key starts with the cluster. `clustered` stores SQLite's rows in key order, which suits short ones."""
-    return Table(name, within, *numbers("cluster_id", key=True), *columns, sqlite_with_rowid=not clustered)
+    return Table(name, metadata, *numbers("cluster_id", key=True), *columns, sqlite_with_rowid=not clustered)
 
 
 def select_columns(table: Table, names: Iterable[str]) -> Select[*tuple[Any, ...]]:
     """Given a record's fields, each row fits that record, whatever the order of the table's columns."""
     return select(*(table.c[name] for name in names))
 
+
+# Only the owner may set these.
+PRUNING_COLUMNS = ("pruned_position", "pruned_before", "pruned_by")
 
 # The head of each chain, and the row that its writers lock.
 clusters = Table(
@@ -45,7 +48,8 @@ clusters = Table(
     *numbers("parts", "batches", "latest_at"),
     Column("horizon", BigInteger),
     *texts("rules"),
-    *numbers("rules_version", "settle", "rebuilds", "projection_version"),
+    *numbers("rules_version", "settle", "rebuilds", "projection_version", "generation"),
+    *numbers(*PRUNING_COLUMNS),
 )
 
 # Text that many entries repeat. An entry's hash covers the text itself, never this id.

@@ -74,6 +74,10 @@ def _create_postgresql_database(database: "Database") -> None:
 def _migrate(database: "Database") -> None:
     if database.is_sqlite:
         with database.sole_writer(), database.connected() as connection:
+            # So that the file can shrink a little at a time. A file that has tables must be rewritten for that.
+            connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
+            if not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar():
+                connection.exec_driver_sql("VACUUM")
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     with database.writing() as connection:
         if not database.is_sqlite:

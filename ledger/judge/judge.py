@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.coverage.completeness import Completeness
 from ledger.coverage.doubts import ALL_KINDS, Concern, Doubt
-from ledger.coverage.spans import period_around
+from ledger.coverage.periods import period_around
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.fold.cost_context import minor_version_of
 from ledger.fold.effects import (
@@ -94,6 +94,8 @@ class Judge:
                 account.episode = mark.episodes.get(charge.name)
                 if account.episode or charge.name in mark.disputes or charge.name in mark.wrong_answers:
                     self.comparison.due = self.time
+                if charge.name in mark.repriced:
+                    self.comparison.postpone(account, self.time, charge.opened_by)
 
     @property
     def due(self) -> int:
@@ -139,7 +141,7 @@ class Judge:
         state.effects, self._effects = [], effects[taken:]
         self.time = max(self.time, min(state.time, horizon))
         if self.time > started:
-            self._mark(self.time)
+            self.mark(self.time)
         state.revised = [period for period in state.revised if period[1] > self.time]
         state.lagging = [period for period in state.lagging if period.until > self.time]
 
@@ -151,7 +153,7 @@ class Judge:
                 if comparison.due < at or self._edge <= at or self.held.next_expiry <= at:
                     self._pass_time(at - 1, at)
                 if self._unmarked > _EFFECTS_BETWEEN_MARKS and self.time < at:
-                    self._mark(at - 1)
+                    self.mark(at - 1)
                 self.time = at
             self._unmarked += 1
             if isinstance(effect, StatusSeen):
@@ -199,7 +201,8 @@ class Judge:
             else:
                 return
 
-    def _mark(self, at: int) -> None:
+    def mark(self, at: int) -> None:
+        """For a moment up to which all has been judged, unless later entries have a say in that."""
         if at > self.marked_at and not any(since <= at < until for since, until in self.state.revised):
             self.marks[at] = msgspec.json.encode(self._as_mark(at)).decode()
             self.marked_at = at

@@ -25,6 +25,8 @@ class Mark(msgspec.Struct, omit_defaults=True):
     outrun: set[str] = set()
     moments: LastMoments = msgspec.field(default_factory=LastMoments)
     wrong_answers: dict[str, dict[str, WrongAnswer]] = {}
+    # In an opening balance, the quotas that are now counted by other rules, so that a difference has no cause yet.
+    repriced: set[str] = set()
 
 
 class Inspector(Protocol):

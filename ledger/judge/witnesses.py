@@ -4,7 +4,7 @@ from bisect import bisect_left
 from itertools import takewhile
 from operator import attrgetter
 
-from ledger.coverage.spans import period_around
+from ledger.coverage.periods import period_around
 from ledger.fold.state import FoldState
 from ledger.journal.observations import Entry, read_part
 from ledger.quota.costs import counted_resources

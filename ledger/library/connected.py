@@ -35,7 +35,7 @@ class Connected:
         self._location, self._create, self._rules = os.fspath(db), create, rules
         self._tell: Tell = progress or (lambda _line: None)
         self._look: LiveLook | SnapshotLook | None = None
-        self._opened = None if lazy else Database(self._location, create=create)
+        self._opened = None if lazy else Database(self._location, create=create, tell=self._tell)
 
     @classmethod
     @checked
@@ -73,7 +73,7 @@ class Connected:
 
     def _database(self) -> Database:
         self._refuse_look()
-        self._opened = self._opened or Database(self._location, create=self._create)
+        self._opened = self._opened or Database(self._location, create=self._create, tell=self._tell)
         return self._opened
 
     def _refuse_look(self) -> None:

@@ -58,6 +58,7 @@ class Writing(Connected):
             all_namespaces=all_namespaces,
             keep_heartbeats=keep_heartbeats,
             progress=self._now_and_then(lambda name, count, at: f"{name}: {count:,} read, up to {format_time(at)}"),
+            recounting=self._counting("Recounting after late entries"),
             finished=finished,
         )
         return rows
@@ -109,7 +110,7 @@ class Writing(Connected):
         rows, rules, progress = Rows[Replay](keys_of(Replay)), rules or self._rules, self._counting("Replaying")
         with ExitStack() as stack:
             database = self._opened or stack.enter_context(
-                Database(self._location, create=self._create, to_replay=True)
+                Database(self._location, create=self._create, to_replay=True, tell=self._tell)
             )
             rows += replay(database, cluster, rules, settle=duration(settle), dry_run=dry_run, progress=progress)
         self._rules = self._rules if dry_run else rules

@@ -8,6 +8,7 @@ import msgspec
 from ledger.judge.marks import Mark, decode_mark
 from ledger.proof.chains import Problem
 from ledger.store.comparing import read_marks, with_wrong_last_mark
+from ledger.store.namespaces import read_figures
 from ledger.store.store import Store
 from ledger.times import format_time
 
@@ -38,7 +39,12 @@ class MarkInspector:
             pass
         self._wrong.add((namespace, at))
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self, recounted: Store) -> Iterator[Problem]:
+        for namespace in read_figures(recounted) if recounted.cluster.pruned_position else ():
+            # A recount begins at the opening balance's mark, and so is never asked for it.
+            ours, theirs = (min(read_marks(one, namespace).items(), default=None) for one in (self._store, recounted))
+            if theirs and ours != theirs:
+                self._wrong.add((namespace, theirs[0]))
         for namespace, at in sorted(self._wrong):
             yield Problem(None, f"the open episodes of {namespace} at {format_time(at)} do not follow from the entries")
         for namespace in with_wrong_last_mark(self._store):

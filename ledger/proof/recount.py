@@ -7,20 +7,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
 
 from ledger.errors import excerpt
-from ledger.journal.database import Database
 from ledger.journal.rule_choice import rules_for
 from ledger.proof.chains import Problem
 from ledger.proof.marks import MarkInspector
 from ledger.quota.rules import BUILT_IN, Rules
 from ledger.recording.rebuilding import Progress, rebuild
-from ledger.store.comparing import copy_journal, find_mismatches, storable
+from ledger.store.batches import Vouchers
+from ledger.store.comparing import find_mismatches, storable
+from ledger.store.generations import scratch_store
 from ledger.store.matches import read_matches
 from ledger.store.namespaces import read_figures
 from ledger.store.records import figures_from
@@ -41,6 +40,7 @@ _LABELS = {
     "gaps": "the gap from {since} until {until}",
     "batches": "batch {batch}",
     "voided": "the retraction of position {position}",
+    "carried": "the pruned entry that {namespace} keeps from position {position}",
 }
 
 
@@ -48,14 +48,11 @@ def recount(store: Store, offered: Rules | None = None, progress: Progress | Non
     """The cluster's chain must be sound. Rules of a user's own are run only if `offered`."""
     cluster = store.cluster
     rules = rules_for(cluster, None if cluster.rules in BUILT_IN else offered)
-    with (
-        TemporaryDirectory(prefix="ledger-") as folder,
-        Database(Path(folder, "recount.db"), create=True) as database,
-        database.writing() as connection,
-    ):
-        scratch, marks = Store(connection, replace(cluster)), MarkInspector(store)
-        copy_journal(store, scratch)
-        rebuild(scratch, rules, progress, inspector=marks)
+    with scratch_store() as connection:
+        scratch, marks = Store(connection, replace(cluster), journal=store.connection), MarkInspector(store)
+        rebuild(scratch, rules, progress, marks)
+        if _vouchings(store) != _vouchings(scratch):
+            yield Problem(None, "the time that is vouched for does not follow from the entries")
         yield from _differences("the cluster", [{"horizon": cluster.horizon}], [{"horizon": scratch.cluster.horizon}])
         yield from _figures(store, scratch)
         for table, label in _LABELS.items():
@@ -65,8 +62,14 @@ def recount(store: Store, offered: Rules | None = None, progress: Progress | Non
         # The ledger may also hold pairs from charges that late evidence undid, which no posting reads.
         for predicate, _, scopes, _ in sorted(read_matches(scratch) - read_matches(store)):
             yield Problem(None, f"whether the scopes {scopes} match {predicate} is not stored as it follows")
-        yield from marks.problems()
-        connection.rollback()
+        yield from marks.problems(scratch)
+
+
+def _vouchings(store: Store) -> object:
+    try:
+        return Vouchers(store).summary().vouchings
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _figures(store: Store, scratch: Store) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from ledger.errors import LedgerError, excerpt
 from ledger.journal import chain
 from ledger.journal.batches import current_user
-from ledger.journal.clusters import lock_cluster
+from ledger.journal.clusters import lock_cluster, save_cluster
 from ledger.journal.database import Database
 from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import CHUNK, RETRACTION, Entry
@@ -186,6 +186,7 @@ class _Chain:
             log_replay(self._connection, cluster, replay)
         try:
             rebuild(Store(self._connection, cluster), rules, progress)
+            save_cluster(self._connection, cluster)
         except (msgspec.DecodeError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # Anyone can compute hashes, so they say nothing of what is inside.
             raise BrokenExport(

@@ -1,17 +1,23 @@
 """How the charges after a replay differ from those before, quota by quota."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any
 
+import msgspec
+
 from ledger.fold.charges import Charge, HoldingKey
+from ledger.journal.clusters import Cluster
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import Quantity
+from ledger.store.charges import read_charge_periods
 from ledger.store.namespace import NamespaceStore
 from ledger.store.records import ChargePeriod
+from ledger.store.saving import NewRows
 from ledger.store.store import Store
 from ledger.times import Moment
 
@@ -31,10 +37,33 @@ class UsageChange:
     change: Quantity
 
 
-def usage_changes(store: Store, before: Counter[Any], after: Counter[Any]) -> list[UsageChange]:
-    """Both count the charge periods of the same namespaces, and the store holds those that came `after`."""
-    if dict.__eq__(before, after):
-        return []
+class Comparison:
+    """The old charges are put aside in a temporary file, since the live ones go on changing."""
+
+    def __init__(self) -> None:
+        self.changes: list[UsageChange] = []
+        self._file, self._sizes = tempfile.TemporaryFile(), deque[int]()  # noqa: SIM115
+
+    def close(self) -> None:
+        self._file.close()
+
+    def remember(self, live: Store, groups: Iterable[list[str]]) -> None:
+        for group in groups:
+            self._sizes.append(self._file.write(msgspec.msgpack.encode(read_charge_periods(live, group))))
+        self._file.seek(0)
+
+    def compare(self, store: Store, group: list[str], rows: NewRows | None) -> None:
+        """The next group of namespaces, whose new rows are given or else in the store."""
+        before = Counter(msgspec.msgpack.decode(self._file.read(self._sizes.popleft()), type=list[tuple[Any, ...]]))
+        after = Counter(rows.charge_periods() if rows else read_charge_periods(store, group))
+        if not dict.__eq__(before, after):
+            stored = (quota for name in group for quota in NamespaceStore(store, name).charges(resources=[QUOTAS]))
+            self.changes += _usage_changes(before, after, rows.quotas() if rows else list(stored), store.cluster)
+
+
+def _usage_changes(
+    before: Counter[Any], after: Counter[Any], quotas: list[Charge], cluster: Cluster
+) -> list[UsageChange]:
     after.subtract(before)
     differing: dict[str, dict[ChargePeriod, int]] = defaultdict(dict)
     for values, count in after.items():
@@ -45,14 +74,15 @@ def usage_changes(store: Store, before: Counter[Any], after: Counter[Any]) -> li
     for namespace, periods in sorted(differing.items()):
         steps: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
         limits: dict[tuple[str, str], Quantity] = {}
-        for quota in sorted(NamespaceStore(store, namespace).charges(resources=[QUOTAS]), key=attrgetter("serial")):
+        for quota in sorted((one for one in quotas if one.namespace == namespace), key=attrgetter("serial")):
             limits |= {(quota.name, name): hard for name, hard in quota.quota.hard.items()}
             for name, since, until, nanos in _shares(quota, periods):
-                steps[quota.name, name] += [(since, nanos), (until, -nanos)]
+                ends = (max(since, cluster.pruned_before), max(until, cluster.pruned_before))
+                steps[quota.name, name] += zip(ends, (nanos, -nanos), strict=True)
         changes += [
             UsageChange(namespace, *key, since, until, Quantity(largest, limits[key].notation))
             for key in sorted(steps)
-            for since, until, largest in _periods(steps[key], store.cluster.present)
+            for since, until, largest in _periods(steps[key], cluster.present)
         ]
     return changes
 

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from ledger.coverage.spans import Coverage
 from ledger.journal.batches import Chunk
 from ledger.journal.chain import seal
 from ledger.journal.clusters import save_cluster
 from ledger.journal.entries import EntryWriter, find_stored
-from ledger.journal.observations import CHUNK, Entry, Observation
+from ledger.journal.observations import Entry, Observation
 from ledger.quota.rules import Rules
-from ledger.recording.projector import Projector
-from ledger.store.batches import BatchRecord, coverage_of, read_batches, save_batches, save_gaps
+from ledger.recording.projector import Projection, Projector, Reopened
+from ledger.store.batches import BatchRecord, Vouchers, save_gaps, with_chunk
+from ledger.store.namespaces import waiting_since
+from ledger.store.openings import Opening
 from ledger.store.store import Store
+from ledger.times import FOREVER
 
 
 class SortedOut(NamedTuple):
@@ -25,29 +26,34 @@ class SortedOut(NamedTuple):
     repeats: list[int]
 
 
+class Step(NamedTuple):
+    """A batch and the coverage after one more chunk, and from when each namespace must then be judged again."""
+
+    batch: BatchRecord
+    coverage: Coverage
+    reopened: list[tuple[str | None, int]]
+    vouches_for_more: bool
+
+
 class LockedCluster:
     """All that it remembers is void after a rollback or a rebuild."""
 
-    def __init__(self, store: Store, rules: Rules) -> None:
+    def __init__(self, store: Store, rules: Rules, opening: Opening | None = None) -> None:
         self.store, self.rebuilds, self._position = store, store.cluster.rebuilds, store.cluster.position
-        self.projector, self._writer = Projector(rules), EntryWriter()
-        self.batches = read_batches(store)
-        self.coverage = coverage_of(self.batches.values())
+        self.projector, self._writer = Projector(rules, opening or Opening.of(store)), EntryWriter()
+        self._vouchers = Vouchers(store)
+        self.coverage = self._vouchers.coverage()
 
     def resume(self, store: Store) -> None:
         """Go on in a new transaction, after whatever other writers have appended."""
         store.reader, self.store = self.store.reader, store
         if store.cluster.position != self._position:
             self.projector.forget_changed(store, self._position)
-            self.batches |= read_batches(store, self._position)
-            self._position, self.coverage = store.cluster.position, coverage_of(self.batches.values())
-
-    @property
-    def any_retracted(self) -> bool:
-        return any(batch.retracted_at for batch in self.batches.values())
+            self._vouchers.catch_up(store, self._position)
+            self._position, self.coverage = store.cluster.position, self._vouchers.coverage()
 
     def counting_batch(self, number: int | None) -> BatchRecord | None:
-        batch = self.batches.get(number or 0)
+        batch = self._vouchers.get(self.store, number) if number else None
         return None if batch is None or batch.retracted_at else batch
 
     def sort_out(self, observations: Sequence[Observation], digests: Sequence[bytes], batch: int) -> SortedOut:
@@ -62,16 +68,37 @@ class LockedCluster:
                 fresh.append(observation)
         return SortedOut(fresh, list(fresh_digests), sorted(repeats))
 
-    def append(self, new: SortedOut, chunk: Chunk, batch: BatchRecord, coverage: Coverage) -> None:
-        """The fresh entries, and then the one that closes their chunk. `batch` and `coverage` already include it."""
+    def foresee(self, number: int, chunk: Chunk, position: int) -> Step:
+        batch = with_chunk(self._vouchers.get(self.store, number), number, chunk, position)
+        coverage = self._vouchers.coverage_with(self.store, batch)
+        reopened, caught_up = coverage.changes_from(self.coverage, chunk)
+        waiting = [(namespace, caught_up) for namespace in waiting_since(self.store, caught_up)]
+        is_more = bool(reopened) or caught_up < FOREVER or coverage.horizon != self.coverage.horizon
+        return Step(batch, coverage, [*reopened.items(), *waiting], is_more)
+
+    def project(
+        self, fresh: Sequence[Entry], reopened: Reopened, coverage: Coverage, position: int, limit: int | None = None
+    ) -> int:
+        """Returns how many stored entries it had to fold again. Past the `limit` of those, it raises LongRecount."""
+        projection = Projection(self.projector, self.store, coverage, changed_by=position, limit=limit)
+        projection.advance(fresh, reopened)
+        return projection.reread
+
+    def accept(self, step: Step) -> None:
+        cluster = self.store.cluster
+        cluster.batches, cluster.horizon = max(cluster.batches, step.batch.batch), step.coverage.horizon
+        save_gaps(self.store, step.coverage.gaps, self.coverage.gaps)
+        self._vouchers.save(self.store, step.batch)
+        self.coverage = step.coverage
+
+    def append(self, new: SortedOut, chunk: Chunk, step: Step) -> None:
+        """The fresh entries, and then the one that closes their chunk."""
         connection, cluster = self.store.connection, self.store.cluster
-        at = max((span.until for span in chunk.spans), default=chunk.recorded)
-        detail = msgspec.json.encode(chunk).decode()
-        closing = Observation(CHUNK, at, detail=detail, position=batch.position, batch=batch.batch)
+        closing = chunk.as_entry(step.batch.batch, step.batch.position)
         self._writer.append(connection, cluster, [*new.fresh, closing], [*new.digests, seal(closing)])
-        cluster.batches, cluster.horizon = max(cluster.batches, batch.batch), coverage.horizon
-        if coverage.gaps != self.coverage.gaps:
-            save_gaps(self.store, coverage)
-        save_batches(self.store, [batch])
+        self.accept(step)
+        self.move_head(closing.position)
         save_cluster(connection, cluster)
-        self.batches[batch.batch], self.coverage, self._position = batch, coverage, batch.position
+
+    def move_head(self, position: int) -> None:
+        self._position = self.store.cluster.position = position

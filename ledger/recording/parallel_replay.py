@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 import msgspec
 
-from ledger.coverage.spans import Coverage, Vouching
+from ledger.coverage.spans import Coverage
+from ledger.coverage.vouching import Vouching
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database
+from ledger.journal.long_work import following
 from ledger.processes import answer, second_process
 from ledger.quota.rules import BUILT_IN
 from ledger.recording.projector import Projection, Projector
@@ -22,7 +24,6 @@ class Assignment(msgspec.Struct):
 
     url: str
     cluster: Cluster
-    generation: str
     vouching: list[Vouching]
     groups: list[list[str]]
 
@@ -41,10 +42,10 @@ def shared_out(assignment: Assignment) -> Iterator[Callable[[], NewRows]]:
 def _project(_: str) -> Iterator[NewRows]:
     assignment = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Assignment)
     cluster, coverage = assignment.cluster, Coverage(assignment.vouching)
-    with Database(assignment.url) as database, database.reading() as connection:
+    with Database(assignment.url, to_replay=True) as database, following(database) as connection:
         projector = Projector(BUILT_IN[cluster.rules])
-        store = Store(connection, cluster, assignment.generation)
-        projection = Projection(projector, store, coverage, any_voided=False, changed_by=cluster.position)
+        projection = Projection(projector, Store(connection, cluster), coverage, changed_by=cluster.position)
+        projection.any_voided = False  # The ledger may hold the rows of a replay that was killed.
         for group in assignment.groups:
             yield projection.afresh(group)
 

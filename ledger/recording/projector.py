@@ -1,7 +1,7 @@
 """Bringing the projections of the namespaces that new evidence touches up to date."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ledger.coverage.spans import Coverage
 from ledger.fold.bodiless import NAMELESS
@@ -10,16 +10,20 @@ from ledger.fold.fold import fold, fold_order
 from ledger.fold.state import FoldState, Past, ScopeTags
 from ledger.journal.database import make_room
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Entry
+from ledger.journal.schema import PROJECTION_VERSION
 from ledger.judge.judge import Judge
 from ledger.judge.marks import Inspector, Mark
 from ledger.quota.objects import QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.rules import Rules
+from ledger.recording.repricing import reprice
 from ledger.store.matches import Matches
 from ledger.store.namespaces import changed_after, read_bookmarks
+from ledger.store.openings import Opening, store_balance
 from ledger.store.records import Bookmark
 from ledger.store.resuming import StoredPast
 from ledger.store.saving import NewRows, Saver
 from ledger.store.store import Store
+from ledger.store.voiding import has_voided
 from ledger.times import BEGINNING, FOREVER
 
 # Bounds on memory: entries read back at once, rows waiting to be written, and live objects kept between chunks.
@@ -28,11 +32,24 @@ _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
 
 
+class LongRecount(Exception):
+    """More would have to be counted again than should be under the lock."""
+
+
+class Reopened(dict[str | None, int]):
+    """From when each namespace is to be gone over again. The key None stands for a change of the gaps in all."""
+
+    def add(self, changes: Iterable[tuple[str | None, int]]) -> None:
+        for namespace, since in changes:
+            if since < self.get(namespace, FOREVER):
+                self[namespace] = since
+
+
 class Projector:
     """Keeps each namespace's judge, with its books, in memory between chunks. All of that is only a cache."""
 
-    def __init__(self, rules: Rules, inspector: Inspector | None = None) -> None:
-        self.costing, self.inspector = Costing(rules), inspector
+    def __init__(self, rules: Rules, opening: Opening | None = None, inspector: Inspector | None = None) -> None:
+        self.costing, self.opening, self.inspector = Costing(rules), opening, inspector
         self.judges: dict[str, Judge] = {}
         self.matches: Matches | None = None
 
@@ -42,9 +59,17 @@ class Projector:
         for namespace in changed_after(store, position):
             self.judges.pop(namespace, None)
 
-    def warm_up(self, store: Store, coverage: Coverage) -> None:
-        projection = Projection(self, store, coverage, any_voided=True, changed_by=store.cluster.position)
-        projection.advance([], {None: FOREVER - 1})
+    def open(self, store: Store, namespace: str) -> Bookmark | None:
+        """Give a namespace that has no rows its opening balance, if the cluster was pruned."""
+        if self.opening is None or self.matches is None:
+            return None
+        balance, rules, pruning = self.opening.of_namespace(store, namespace), self.costing.rules, self.opening.pruning
+        worked_out_by = (pruning.rules, pruning.rules_version, pruning.projection_version)
+        if worked_out_by != (rules.name, rules.version, PROJECTION_VERSION):
+            reprice(balance, namespace, self.costing)
+        for charge in balance.charges:
+            self.matches.note(charge.resource, charge.terms.scopes, charge.terms.predicate)
+        return store_balance(store, namespace, balance)
 
     def tag(self, entries: Sequence[Entry], coverage: Coverage) -> None:
         """Give entries whose folding is put off the scope sets that they show among themselves."""
@@ -54,24 +79,24 @@ class Projector:
 
 
 class Projection:
-    """One transaction's work. `reread` counts the stored entries that it had to fold again."""
+    """One transaction's work. `reread` counts the stored entries that it had to fold again, which `limit` bounds."""
 
     def __init__(
-        self, projector: Projector, store: Store, coverage: Coverage, *, any_voided: bool, changed_by: int
+        self, projector: Projector, store: Store, coverage: Coverage, *, changed_by: int, limit: int | None = None
     ) -> None:
         projector.matches = projector.matches or Matches(store)
         self.projector, self.store, self.coverage = projector, store, coverage
         self.saver, self.changed_by = Saver(store, projector.matches), changed_by
-        self.any_voided, self.any_broadcast = any_voided, False
+        self.any_voided, self.any_broadcast = has_voided(store), False
         self.horizon = BEGINNING if coverage.horizon is None else coverage.horizon
-        self.reread = 0
+        # Entries that are dated after this are left out.
+        self.until = FOREVER
+        self.reread, self._allowance = 0, limit
+        self.on_reread: Callable[[int], None] | None = None
         self._unwritten: dict[int, Entry] = {}
 
     def advance(self, fresh: Sequence[Entry], reopened: Mapping[str | None, int]) -> None:
-        """Fold entries that are about to be appended, and go over each `reopened` namespace again from its time.
-
-        The key None stands for a change of the gaps in all namespaces.
-        """
+        """Fold entries that are about to be appended, and go over each `reopened` namespace again from its time."""
         self._unwritten = {entry.position: entry for entry in fresh}
         grouped, reopened = _by_namespace(fresh), dict(reopened)
         broadcast = grouped.pop(EVERY_NAMESPACE, [])
@@ -90,6 +115,18 @@ class Projection:
             if len(self.saver) > _MOST_UNSAVED:
                 self.saver.flush()
         self.saver.flush()
+        self._bound_the_cache()
+
+    def load(self, namespaces: Sequence[str]) -> None:
+        """So that the next entries for these needn't wait for that."""
+        bookmarks = read_bookmarks(self.store, [EVERY_NAMESPACE, *namespaces], BEGINNING)
+        self.any_broadcast = bookmarks.pop(EVERY_NAMESPACE, None) is not None
+        for namespace in bookmarks.keys() - self.projector.judges.keys():
+            self._advance(namespace, bookmarks[namespace], [], FOREVER, FOREVER)
+        self.saver.flush()
+        self._bound_the_cache()
+
+    def _bound_the_cache(self) -> None:
         judges = self.projector.judges
         if sum(len(judge.state.charges) + 10 for judge in judges.values()) > _MOST_CACHED:
             for namespace in list(judges)[: len(judges) // 2]:
@@ -116,7 +153,10 @@ class Projection:
             any_voided=self.any_voided,
             any_broadcast=self.any_broadcast,
         )
-        judge = self.projector.judges.pop(namespace, None)
+        judge, bookmark = (
+            self.projector.judges.pop(namespace, None),
+            bookmark or self.projector.open(self.store, namespace),
+        )
         if judge is not None and unread == FOREVER and since > max(judge.time, judge.state.open_until):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
         elif bookmark is None and unread == FOREVER and not self.any_broadcast:
@@ -124,7 +164,7 @@ class Projection:
         else:
             judge = self._resume(stored, namespace, bookmark, since)
             settled = bookmark is not None and unread == FOREVER and bookmark.latest_at <= judge.time
-            for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, PAGE):
+            for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, self.until, PAGE):
                 entries = fresh if settled else self._entries(stored, fresh, start, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
                 if end < FOREVER:
@@ -134,6 +174,8 @@ class Projection:
     def _entries(self, stored: StoredPast, fresh: list[Entry], since: int, until: int) -> list[Entry]:
         entries = stored.entries(since, until)
         self.reread += len(entries)
+        if self.on_reread:
+            self.on_reread(self.reread)
         return sorted([*entries, *(entry for entry in fresh if since <= entry.at <= until)], key=fold_order)
 
     def _fold(self, stored: StoredPast, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
@@ -143,7 +185,7 @@ class Projection:
             known = len(state.revised)
             _set_scopes(fresh, fold(state, entries, self.coverage, stored if folded > BEGINNING else Past()))
             revised = min((since for since, _ in state.revised[known:]), default=FOREVER)
-            if revised > max(folded, judge.time) or folded == BEGINNING:
+            if revised > max(folded, judge.time) or folded == BEGINNING or folded == stored.opened_at:
                 break
             judge = self._resume(stored, state.namespace, Bookmark(latest_at=FOREVER, serial=state.serial), revised)
             entries = self._entries(stored, fresh, judge.time + 1, end)
@@ -157,6 +199,7 @@ class Projection:
         found = stored.mark_before(before) if bookmark else None
         state.time, mark = found or (BEGINNING, Mark())
         if bookmark and bookmark.latest_at > state.time:
+            self._spend(stored, state.time)
             stored.wind_back(state.time)
         if not (bookmark and found):
             return Judge(state, self.store.cluster.settle, mark)
@@ -177,6 +220,12 @@ class Projection:
         if bookmark.latest_at > state.time:
             judge.republish()
         return judge
+
+    def _spend(self, stored: StoredPast, since: int) -> None:
+        if self._allowance is not None:
+            self._allowance -= stored.count_entries(since + 1, self._allowance + 1)
+            if self._allowance < 0:
+                raise LongRecount
 
 
 def _set_scopes(fresh: Iterable[Entry], tags: Mapping[int, ScopeTags]) -> None:

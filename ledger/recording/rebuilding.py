@@ -1,21 +1,22 @@
 """Making all of a cluster's projections afresh from its entries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 
-from ledger.journal.clusters import save_cluster
-from ledger.journal.entries import count_by_namespace
-from ledger.journal.observations import EVERY_NAMESPACE
+from ledger.journal.database import Database
+from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, Entry
 from ledger.journal.schema import PROJECTION_VERSION
 from ledger.judge.marks import Inspector
 from ledger.quota.rules import BUILT_IN, Rules
-from ledger.recording.differences import UsageChange, usage_changes
 from ledger.recording.parallel_replay import Assignment, shared_out
 from ledger.recording.projector import PAGE, Projection, Projector
-from ledger.store.batches import BatchRecord, coverage_of, rebuild_batches, save_gaps
-from ledger.store.charges import read_charge_periods
-from ledger.store.namespaces import forget, forget_all_bookmarks, forget_all_but
+from ledger.store.batches import Vouchers, save_batches, save_gaps, save_summary, with_entry
+from ledger.store.chain import bookkeeping, extent_of_namespaces
+from ledger.store.openings import ClusterBalance, Opening
+from ledger.store.saving import NewRows
 from ledger.store.store import Store
+from ledger.store.voiding import void_afresh
 from ledger.times import BEGINNING
 
 Progress = Callable[[int, int], None]
@@ -25,68 +26,103 @@ _GROUP = 3_000
 _WORTH_SHARING = 40_000
 
 
-def rebuild(
-    store: Store,
-    rules: Rules,
-    progress: Progress | None = None,
-    *,
-    url: str | None = None,
-    inspector: Inspector | None = None,
-) -> list[UsageChange]:
-    """Replace all of a locked cluster's projections, and save its head.
+class Rebuild:
+    """Into a store that holds nothing. Making one rebuilds what is the whole cluster's: its batches, gaps and head.
 
-    With the database's `url`, a second process may help, so give that only if all of the entries are committed.
+    A `pending` chunk or retraction is taken to follow the head, and a new `opening` to be in force.
     """
-    cluster, batches = store.cluster, _start_afresh(store, rules)
-    sizes, any_voided = count_by_namespace(store.connection, cluster), any(batch.retracted_at for batch in batches)
-    projector = Projector(rules, inspector)
-    projection = Projection(projector, store, coverage_of(batches), any_voided=any_voided, changed_by=cluster.position)
-    if sizes.pop(EVERY_NAMESPACE, 0):
-        projection.saver.note_broadcast()
-        projection.saver.flush()
 
-    groups, changes, done, total = _groups(sizes), [], 0, sum(sizes.values())
-    shared = groups[1::2] if url and total > _WORTH_SHARING and not any_voided and rules in BUILT_IN.values() else []
-    shared = [group for group in shared if _fits_in_memory(group, sizes)]
-    with ExitStack() as second:
-        if url and shared:
-            vouching = [batch.vouches for batch in batches]
-            receive = second.enter_context(shared_out(Assignment(url, cluster, store.generation, vouching, shared)))
-        for group in groups:
-            before = read_charge_periods(store, group)
-            forget(store, group)
-            if _fits_in_memory(group, sizes):
-                new = receive() if group in shared else projection.afresh(group)
-                projection.saver.insert(new)
-                after = new.charge_periods()
-            else:
-                projection.advance([], dict.fromkeys(group, BEGINNING))
-                projector.judges.clear()
-                after = read_charge_periods(store, group)
-            changes += usage_changes(store, before, after)
-            done += sum(sizes[namespace] for namespace in group)
-            if progress:
-                progress(done, total)
-    # Rows for a namespace that no entry names can only have been planted.
-    forget_all_but(store, {*sizes, EVERY_NAMESPACE})
-    return changes
+    def __init__(
+        self,
+        store: Store,
+        rules: Rules,
+        *,
+        pending: Entry | None = None,
+        opening: Opening | None = None,
+        inspector: Inspector | None = None,
+    ) -> None:
+        self.store, self.rules, self.opening = store, rules, opening or Opening.of(store)
+        self._inspector, self.vouchers = inspector, self._rebuild_batches([pending] if pending else [])
+        self.coverage = self.vouchers.coverage()
+        save_gaps(store, self.coverage.gaps, [])
+        cluster = store.cluster
+        cluster.rules, cluster.rules_version, cluster.rebuilds = rules.name, rules.version, cluster.rebuilds + 1
+        cluster.horizon, cluster.projection_version = self.coverage.horizon, PROJECTION_VERSION
+
+        self.extents = extent_of_namespaces(store)
+        self._sizes = dict.fromkeys(self.opening.namespaces(store) if self.opening else (), 0)
+        self._sizes |= {namespace: extent.entries for namespace, extent in self.extents.items()}
+        self._any_broadcast = self._sizes.pop(EVERY_NAMESPACE, None) is not None
+        self.groups = _groups(self._sizes)
+
+    def _rebuild_batches(self, pending: list[Entry]) -> Vouchers:
+        store = self.store
+        start = self.opening.of_cluster(store) if self.opening else ClusterBalance()
+        batches = {batch.batch: batch for batch in start.batches}
+        for entry in chain(bookkeeping(store, (CHUNK, RETRACTION)), pending):
+            if entry.position > start.position:
+                batches[entry.batch] = with_entry(batches.get(entry.batch), entry)
+        store.cluster.batches = max([start.last_batch, *batches])
+        save_batches(store, batches.values())
+        if self.opening:
+            save_summary(store, 0, start.dropped)
+        retracted = {number for number, batch in batches.items() if batch.retracted_at}
+        void_afresh(store, chain(bookkeeping(store, [CHUNK]), pending), retracted)
+        vouchers = Vouchers(store)
+        vouchers.sum_up(store, store.cluster.position)
+        return vouchers
+
+    def projection(self) -> Projection:
+        projector = Projector(self.rules, self.opening, self._inspector)
+        projection = Projection(projector, self.store, self.coverage, changed_by=self.store.cluster.position)
+        if self._any_broadcast:
+            projection.saver.note_broadcast()
+            projection.saver.flush()
+        return projection
+
+    def run(
+        self, progress: Progress | None = None, shared: Database | None = None
+    ) -> Iterator[tuple[list[str], NewRows | None]]:
+        """Each group of namespaces, with its rows. Where that is None, they are in the store already.
+
+        A second process may help if it can read the entries in the `shared` database.
+        """
+        projection, done, total = self.projection(), 0, sum(self._sizes.values())
+        url = shared.full_url if shared and total > _WORTH_SHARING and self.rules in BUILT_IN.values() else None
+        theirs = [group for group in self.groups[1::2] if self._fits_in_memory(group) and not projection.any_voided]
+        with ExitStack() as second:
+            if url and theirs:
+                assignment = Assignment(url, self.store.cluster, self.vouchers.summary().vouchings, theirs)
+                receive = second.enter_context(shared_out(assignment))
+            for group in self.groups:
+                if self._fits_in_memory(group):
+                    rows = receive() if url and group in theirs else projection.afresh(group)
+                    projection.saver.note_matches(rows)
+                    yield group, rows
+                else:
+                    projection.on_reread = progress and _counting_from(done - projection.reread, total, progress)
+                    projection.advance([], dict.fromkeys(group, BEGINNING))
+                    projection.projector.judges.clear()
+                    yield group, None
+                done += sum(self._sizes[namespace] for namespace in group)
+                if progress:
+                    progress(done, total)
+
+    def _fits_in_memory(self, group: list[str]) -> bool:
+        """An opening balance is taken up from stored rows."""
+        return not self.opening and all(self._sizes[namespace] <= PAGE for namespace in group)
 
 
-def _start_afresh(store: Store, rules: Rules) -> list[BatchRecord]:
-    """Rebuild all that is the whole cluster's: its batches, its gaps and its head."""
-    cluster, batches = store.cluster, rebuild_batches(store)
-    coverage = coverage_of(batches.values())
-    save_gaps(store, coverage)
-    cluster.rules, cluster.rules_version, cluster.rebuilds = rules.name, rules.version, cluster.rebuilds + 1
-    cluster.horizon, cluster.batches = coverage.horizon, max(batches, default=0)
-    cluster.projection_version = PROJECTION_VERSION
-    save_cluster(store.connection, cluster)
-    forget_all_bookmarks(store)
-    return list(batches.values())
+def rebuild(store: Store, rules: Rules, progress: Progress | None = None, inspector: Inspector | None = None) -> None:
+    """In place, for a store that nobody else can see."""
+    store.clear()
+    for _, rows in Rebuild(store, rules, inspector=inspector).run(progress):
+        if rows:
+            rows.insert_into(store)
 
 
-def _fits_in_memory(group: list[str], entries: dict[str, int]) -> bool:
-    return all(entries[namespace] <= PAGE for namespace in group)
+def _counting_from(start: int, total: int, progress: Progress) -> Callable[[int], None]:
+    return lambda reread: progress(min(start + reread, total), total)
 
 
 def _groups(entries: dict[str, int]) -> list[list[str]]:

@@ -1,31 +1,45 @@
 """One cluster's writer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ledger.errors import LedgerError
 from ledger.journal.batches import Source
-from ledger.journal.clusters import Cluster, lock_cluster
+from ledger.journal.clusters import Cluster, lock_cluster, read_cluster
 from ledger.journal.cursors import read_cursors
-from ledger.journal.database import Database
+from ledger.journal.database import Database, in_slices
+from ledger.journal.observations import Entry
 from ledger.journal.rule_choice import rules_for
 from ledger.quota.rules import Rules
+from ledger.recording.amending import amend
 from ledger.recording.batch import Batch
 from ledger.recording.locked_cluster import LockedCluster
+from ledger.recording.projector import Projection
+from ledger.recording.rebuilding import Progress
+from ledger.store.namespaces import read_namespaces
 from ledger.store.store import Store
 from ledger.times import format_duration
+
+_LOADED_AT_ONCE = 50
 
 
 class Recorder:
     """For one thread at a time. `rules` and `settle` must be the cluster's, unless it is new."""
 
-    def __init__(self, database: Database, cluster: str, rules: Rules | None = None, settle: int | None = None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        cluster: str,
+        rules: Rules | None = None,
+        settle: int | None = None,
+        recounting: Progress | None = None,
+    ) -> None:
         self.database, self.name, self._rules, self._settle = database, cluster, rules, settle
         self._known: LockedCluster | None = None
-        self._holds_lock = False
+        self._recounting, self.holds_lock = recounting, False
 
     def batch(self, source: Source, origin: str, join: int | None = None) -> Batch:
-        return Batch(self.locked, source, origin, join)
+        return Batch(self, source, origin, join)
 
     def cursors(self) -> dict[str, str]:
         with self.database.reading() as connection:
@@ -34,7 +48,7 @@ class Recorder:
     @contextmanager
     def locked(self) -> Iterator[LockedCluster]:
         """The cluster's write lock. Whatever is recorded inside commits at the end, or not at all."""
-        if self._holds_lock and self._known:
+        if self.holds_lock and self._known:
             yield self._known
             return
         try:
@@ -44,18 +58,26 @@ class Recorder:
                 if self._known is None or self._known.rebuilds != store.cluster.rebuilds:
                     self._known = LockedCluster(store, rules_for(store.cluster, self._rules))
                 self._known.resume(store)
-                self._holds_lock = True
+                self.holds_lock = True
                 yield self._known
         except BaseException:
             self._known = None
             raise
         finally:
-            self._holds_lock = False
+            self.holds_lock = False
 
-    def warm_up(self) -> None:
-        """Load the namespaces now, so that a server's first request doesn't wait for that."""
-        with self.locked() as locked:
-            locked.projector.warm_up(locked.store, locked.coverage)
+    def amend(self, entry: Entry, check: Callable[[Store], None], cursors: Mapping[str, str]) -> None:
+        amend(self.database, self.name, entry, check, self._rules, self._recounting, cursors)
+
+    def warm_up(self) -> Iterator[None]:
+        """Load the namespaces, so that a server's requests don't wait for that. It holds no lock between its steps."""
+        with self.database.reading() as connection:
+            names = read_namespaces(Store(connection, read_cluster(connection, self.name)))
+        for some in in_slices(names, _LOADED_AT_ONCE):
+            with self.locked() as locked:
+                position = locked.store.cluster.position
+                Projection(locked.projector, locked.store, locked.coverage, changed_by=position).load(some)
+            yield
 
     def _check_settle(self, cluster: Cluster) -> None:
         if self._settle not in (None, cluster.settle):

@@ -4,15 +4,15 @@ import msgspec
 
 from ledger.errors import LedgerError
 from ledger.journal.batches import Retraction, current_user
-from ledger.journal.chain import seal
-from ledger.journal.clusters import find_clusters, lock_cluster
+from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
-from ledger.journal.entries import EntryWriter
 from ledger.journal.observations import RETRACTION, Observation
-from ledger.journal.rule_choice import rules_for
+from ledger.journal.prunings import why_closed
 from ledger.quota.rules import Rules
-from ledger.recording.rebuilding import Progress, rebuild
-from ledger.store.batches import BatchRecord, read_batches
+from ledger.recording.amending import amend
+from ledger.recording.rebuilding import Progress
+from ledger.store.batches import BatchRecord, read_batch
+from ledger.store.openings import Opening
 from ledger.store.store import Store
 from ledger.times import format_time, now
 
@@ -35,19 +35,20 @@ def retract(
         raise LedgerError(f"there is no batch {batch}: `ledger sql 'SELECT * FROM batches'` lists them")
     if len(holders) > 1:
         raise LedgerError(f"several clusters have a batch {batch} ({', '.join(holders)}): name one with --cluster")
-    with database.writing() as connection:
-        head = lock_cluster(connection, holders[0])
-        store = Store(connection, head)
-        record = read_batches(store)[batch]
-        if record.retracted_at:
+    found: list[BatchRecord] = []
+
+    def check(live: Store) -> None:
+        record, opening = read_batch(live, batch), Opening.of(live)
+        if record and record.retracted_at:
             raise LedgerError(
                 f"batch {batch} was already retracted, by {record.retracted_by} at {format_time(record.retracted_at)}"
             )
-        retraction = Retraction(batch, reason, current_user(), now())
-        detail = msgspec.json.encode(retraction).decode()
-        entry = Observation(
-            RETRACTION, retraction.recorded, actor=retraction.by, detail=detail, position=head.position + 1, batch=batch
-        )
-        EntryWriter().append(connection, head, [entry], [seal(entry)])
-        rebuild(store, rules_for(head, rules), progress)
-    return head.name, record
+        if record is None or (opening and batch in opening.of_cluster(live).reaching):
+            raise LedgerError(f"batch {batch} reaches too far back, as {why_closed(live.connection, live.cluster)}")
+        found.append(record)
+
+    retraction = Retraction(batch, reason, current_user(), now())
+    detail = msgspec.json.encode(retraction).decode()
+    entry = Observation(RETRACTION, retraction.recorded, actor=retraction.by, detail=detail, batch=batch)
+    amend(database, holders[0], entry, check, rules, progress)
+    return holders[0], found[0]

@@ -12,7 +12,6 @@ from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
 from ledger.coverage.doubts import REPORTED, Doubt
 from ledger.coverage.spans import Coverage, Gap
-from ledger.journal.batches import Span
 from ledger.quota.objects import PODS, QUOTAS
 from ledger.reports.rows import CoverageRow
 from ledger.wording import counted
@@ -53,8 +52,7 @@ def gap_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iter
     elif coverage.endless:
         return
     else:
-        spans = [span for batch in books.batches if not batch.retracted_at for span in batch.vouches.spans]
-        inner = dict.fromkeys(_telling_gaps(coverage, spans, namespace))
+        inner = dict.fromkeys(_telling_gaps(coverage, namespace))
         gaps = [
             ("", "", period.since, first, "before the record begins"),
             *((g.namespace, g.resource, g.since + 1, min(g.until, last + 1), g.reason) for g in inner),
@@ -67,9 +65,9 @@ def gap_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iter
             yield replace(gap, since=since, until=until, detail=reason)
 
 
-def _telling_gaps(coverage: Coverage, spans: list[Span], namespace: str | None) -> Iterator[Gap]:
+def _telling_gaps(coverage: Coverage, namespace: str | None) -> Iterator[Gap]:
     """A watch vouches kind by kind, so one downtime would be a gap in each. It is told as one in all."""
-    spans = sorted(spans, key=attrgetter("since"))
+    spans = sorted(coverage.spans, key=attrgetter("since"))
     starts, reach = [span.since for span in spans], list(accumulate((span.until for span in spans), max))
     for gap in coverage.gaps:
         if not gap.namespace and _is_followed_locally(coverage, gap, namespace):

@@ -2,8 +2,12 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from ledger.errors import LedgerError
 from ledger.library.backend import SANDBOX, Backend, Post, PostRecorder, Timing
@@ -14,6 +18,8 @@ MOST_WAITING_EVENTS = 25_000
 MOST_CLUSTERS = 1000
 # The API server gives up on a post after this long, so a process that stood still for it may have missed some.
 _STALL = 30 * SECOND
+# Between the steps of loading, so that other writers get the lock.
+_PAUSE_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,16 @@ class _Queue:
 
     def has_room(self) -> bool:
         return len(self.waiting) < MOST_WAITING_POSTS and sum(self.waiting) < MOST_WAITING_EVENTS
+
+    def warm_up(self, steps: Iterator[None] | None = None) -> None:
+        def step(steps: Iterator[None]) -> None:
+            for _ in islice(steps, 1):
+                time.sleep(_PAUSE_SECONDS)
+                with suppress(RuntimeError):  # The server is stopping.
+                    self.warm_up(steps)
+
+        done = self.thread.submit(step, steps or self.posts.recorder.warm_up())
+        done.add_done_callback(partial(_log_failure, "cannot load a cluster", self.posts))
 
     def beat(self, listening: tuple[int, int], *, last: bool = False) -> Future[None]:
         if last or self.beating is None or self.beating.done():
@@ -45,12 +61,10 @@ class Sink:
         self._since = self._awake = now()
 
     def warm_up(self) -> None:
+        """In the background, between the posts."""
         names = [name for name in self._backend.clusters() if name != SANDBOX]
         for name in names[:MOST_CLUSTERS]:
-            try:
-                self._queue(name).posts.recorder.warm_up()
-            except LedgerError as error:
-                log.warning("cannot load a cluster", extra={"cluster": name, "error": str(error)})
+            self._queue(name).warm_up()
         self.interrupt()
 
     def interrupt(self) -> None:

@@ -18,6 +18,8 @@ from ledger.journal.database import Database
 from ledger.proof.restoring import BrokenExport, Restored, restore
 from ledger.quota.rules import Rules
 from ledger.recording.batch import Batch
+from ledger.recording.beside import clear_up
+from ledger.recording.rebuilding import Progress
 from ledger.recording.recorder import Recorder
 from ledger.sources import worker
 from ledger.sources.chunks import ExportBlock, Message, ParsedChunk, ReadSummary
@@ -25,6 +27,7 @@ from ledger.sources.inputs import STDIN, files_in, open_input
 from ledger.sources.reading import InputOptions, first_time
 from ledger.sources.snapshots import parse_kind
 from ledger.times import FOREVER, Moment
+from ledger.wording import counted
 
 Paths = str | Path | Iterable[str | Path]
 ReadingProgress = Callable[[str, int, int], None]
@@ -70,6 +73,7 @@ def import_inputs(
     all_namespaces: bool = False,
     keep_heartbeats: bool = False,
     progress: ReadingProgress | None = None,
+    recounting: Progress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
 ) -> list[ImportSummary]:
     """Record audit logs and snapshots, and restore exports. `at`, `kinds` and `all_namespaces` describe snapshots.
@@ -80,11 +84,13 @@ def import_inputs(
     options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces, keep_heartbeats)
     inputs, summaries = list(_inputs(paths)), {}
     with ExitStack() as stack:
-        importer = _Importer(database, stack, cluster, join, rules, settle, progress)
+        importer = _Importer(database, stack, cluster, join, rules, settle, progress, recounting)
         for index in _oldest_first(inputs):
             summaries[index] = importer.import_file(inputs[index], options)
             if finished:
                 finished(summaries[index])
+        for name, recorder in importer.recorders.items():
+            clear_up(recorder.database, name)
     return [summaries[index] for index in range(len(inputs))]
 
 
@@ -147,6 +153,7 @@ class _Importer:
     rules: Rules | None
     settle: int | None
     progress: ReadingProgress | None
+    recounting: Progress | None
     recorders: dict[str, Recorder] = field(default_factory=dict)
 
     def import_file(self, given: _Input, options: InputOptions) -> ImportSummary:
@@ -217,6 +224,10 @@ class _Importer:
                 if self.progress and chunk.spans:
                     self.progress(name, count, chunk.spans[-1].until)
                 del chunk
+        for batch in (one.batch for one in batches.values() if one.batch.too_early):
+            report.complain(
+                f"{name}: {counted(batch.too_early, 'entry was', 'entries were')} left out, as {batch.why_too_early}"
+            )
         return [
             ImportedBatch(
                 cluster, one.batch.number, one.last.source, one.batch.added, one.batch.repeated, *one.period or (0, 0)
@@ -236,7 +247,7 @@ class _Importer:
 
     def _recorder(self, cluster: str) -> Recorder:
         if cluster not in self.recorders:
-            self.recorders[cluster] = Recorder(self._open(), cluster, rules=self.rules, settle=self.settle)
+            self.recorders[cluster] = Recorder(self._open(), cluster, self.rules, self.settle, self.recounting)
         return self.recorders[cluster]
 
 

@@ -1,9 +1,7 @@
 """The charges of many namespaces at once."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, func, select
@@ -13,9 +11,9 @@ from ledger.fold.charges import Charge, HoldingKey
 from ledger.journal.database import in_slices
 from ledger.journal.schema import select_columns
 from ledger.quota.scopes import SCOPED_RESOURCES
+from ledger.store import tables
 from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, ChargePeriod, anchor_from, charge_from
 from ledger.store.store import Store, own
-from ledger.store.tables import Tables
 from ledger.times import FOREVER
 
 _NAMES: Any = bindparam("names", expanding=True)
@@ -32,38 +30,38 @@ class Contents:
 
 def open_charges(store: Store, names: Sequence[str], resources: Sequence[str]) -> Iterator[Charge]:
     for some in in_slices(names):
-        yield from map(charge_from, store.run(_prepare(store.tables).open, names=some, resources=resources))
+        yield from map(charge_from, store.run(_prepared.open, names=some, resources=resources))
 
 
 def read_contents(store: Store, names: Sequence[str]) -> dict[str, Contents]:
-    prepared, found = _prepare(store.tables), {name: Contents() for name in names}
+    found = {name: Contents() for name in names}
     for some in in_slices(names):
-        for name, resource, scopes, cost, expires, count in store.run(prepared.totals, names=some):
+        for name, resource, scopes, cost, expires, count in store.run(_prepared.totals, names=some):
             found[name].alike[HoldingKey(resource, scopes, cost), expires] = count
-        for row in store.run(prepared.anchors, names=some):
+        for row in store.run(_prepared.anchors, names=some):
             found[row.namespace].anchors.append(anchor_from(row))
-        for row in store.run(prepared.doubts, names=some):
+        for row in store.run(_prepared.doubts, names=some):
             found[row.namespace].doubts.append(Doubt(*row))
     return found
 
 
-def read_charge_periods(store: Store, names: Sequence[str]) -> Counter[tuple[Any, ...]]:
+def read_charge_periods(store: Store, names: Sequence[str]) -> list[tuple[Any, ...]]:
     """Each has the fields of a ChargePeriod. There are too many to make one of each."""
-    table = store.tables.charges
+    table = tables.charges
     query = select_columns(table, ChargePeriod._fields).where(own(table), table.c.namespace.in_(names))
-    return Counter(map(tuple, store.run(query).all()))
+    return list(map(tuple, store.run(query).all()))
 
 
 def read_scoped_charges(store: Store, namespace: str | None) -> Iterator[Charge]:
     """Those whose scope set is known, a namespace at a time and in the order in which they were opened."""
-    table, c = store.tables.charges, store.tables.charges.c
+    table, c = tables.charges, tables.charges.c
     query = select_columns(table, CHARGE_COLUMNS).where(own(table), c.resource.in_(SCOPED_RESOURCES), c.scopes != "")
     query = query if namespace is None else query.where(c.namespace == namespace)
     return map(charge_from, store.run(query.order_by(c.namespace, c.serial)))
 
 
 class _Prepared:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self) -> None:
         def still_open(table: Table, names: Sequence[str]) -> Select[Any]:
             wanted = (own(table), table.c.namespace.in_(_NAMES), table.c.closed_at == FOREVER)
             return select_columns(table, names).where(*wanted)
@@ -78,4 +76,4 @@ class _Prepared:
         self.anchors = newest.where(own(tables.anchors), c.namespace.in_(_NAMES))
 
 
-_prepare = cache(_Prepared)
+_prepared = _Prepared()

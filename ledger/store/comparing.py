@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table, and_, exists, select
+from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table, and_, exists, func, select
 
 from ledger.journal import schema
 from ledger.journal.chain import is_storable
 from ledger.journal.database import insert_rows
 from ledger.journal.schema import select_columns
+from ledger.store import tables
 from ledger.store.store import Store, own
-from ledger.store.tables import LIVE
 from ledger.times import BEGINNING
 
 _PAGE = 5000
@@ -25,21 +25,15 @@ class Mismatch(NamedTuple):
     rebuilt: list[dict[str, Any]]
 
 
-def copy_journal(store: Store, scratch: Store) -> None:
-    scratch.connection.execute(schema.clusters.insert().values(vars(store.cluster)))
-    for table in (schema.parts, schema.journal):
-        _copy(store, table, scratch, table)
-
-
 def find_mismatches(store: Store, scratch: Store, name: str, key: Sequence[str]) -> Iterator[Mismatch]:
-    """In the table that `Tables` has under this name."""
-    table = getattr(scratch.tables, name)
+    """In the table that `tables` has under this name."""
+    table = getattr(tables, name)
     # These two depend on how the input was cut into chunks, and show in no answer.
     names = [*key, *(c.name for c in table.columns if c.name not in ("cluster_id", "serial", "number", *key))]
     # SQLite converts nothing that is put into a BLOB column.
     found = Table(f"found_{table.name}", MetaData(), *(Column(name, LargeBinary) for name in names))
     found.create(scratch.connection)
-    _copy(store, getattr(store.tables, name), scratch, found)
+    _copy(store, getattr(tables, name), scratch, found)
     columns = ", ".join(f'"{name}"' for name in names)
     unequal = scratch.connection.exec_driver_sql(
         f"SELECT {columns}, sum(side) AS surplus FROM (SELECT {columns}, 1 AS side FROM {found.name} UNION ALL "
@@ -53,26 +47,25 @@ def find_mismatches(store: Store, scratch: Store, name: str, key: Sequence[str])
 
 
 def read_marks(store: Store, namespace: str) -> dict[int, str]:
-    table = store.tables.marks
+    table = tables.marks
     rows = store.run(select(table.c.at, table.c.state).where(own(table), table.c.namespace == namespace))
     return {at: state for at, state in rows if type(at) is int}
 
 
 def with_wrong_last_mark(store: Store) -> list[str]:
     """The namespaces whose latest mark is not the one that their own row names."""
-    marks, spaces = store.tables.marks.c, store.tables.namespaces.c
+    marks, spaces = tables.marks.c, tables.namespaces.c
     same = and_(marks.cluster_id == spaces.cluster_id, marks.namespace == spaces.namespace)
     missing = and_(spaces.marked_at != BEGINNING, ~exists().where(same, marks.at == spaces.marked_at))
     planted = exists().where(same, marks.at > spaces.marked_at)
-    return list(store.run(select(spaces.namespace).where(own(store.tables.namespaces), missing | planted)).scalars())
+    return list(store.run(select(spaces.namespace).where(own(tables.namespaces), missing | planted)).scalars())
 
 
 def tables_with_orphans(connection: Connection) -> Iterator[str]:
     """Those with rows of a cluster that is gone."""
-    for table in (schema.parts, schema.replays, LIVE.batches):
-        if connection.execute(
-            select(1).where(table.c.cluster_id.not_in(select(schema.clusters.c.id))).limit(1)
-        ).first():
+    for table in (schema.parts, schema.replays, tables.batches):
+        orphaned = func.abs(table.c.cluster_id).not_in(select(schema.clusters.c.id))
+        if connection.execute(select(1).where(orphaned).limit(1)).first():
             yield table.name
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Table, case, func, select
 from ledger.fold.state import Denial
 from ledger.journal.observations import REFUSAL, Entry
 from ledger.journal.schema import select_columns
+from ledger.store import tables
 from ledger.store.namespace import NamespaceStore, here
 from ledger.store.store import Store, own
 
@@ -29,13 +30,13 @@ class DenialGroup(NamedTuple):
 
 def read_denials(stored: NamespaceStore, since: int, until: int) -> list[Denial]:
     """Oldest first."""
-    table = stored.tables.denials
+    table = tables.denials
     query = select_columns(table, Denial._fields).where(here(table), table.c.at.between(since, until))
     return list(map(Denial._make, stored.run(query.order_by(table.c.at, table.c.position))))
 
 
 def group_denials(stored: NamespaceStore, since: int, until: int) -> list[DenialGroup]:
-    table = stored.tables.denials
+    table = tables.denials
     # A controller retries under a new name each time.
     name = case((table.c.workload == "", table.c.name), else_="").label("name")
     wanted = (here(table), table.c.at.between(since, until))
@@ -46,20 +47,20 @@ def group_denials(stored: NamespaceStore, since: int, until: int) -> list[Denial
 
 
 def latest_of(stored: NamespaceStore, group: DenialGroup) -> Entry:
-    table = stored.tables.denials
+    table = tables.denials
     position = stored.run(select(func.max(table.c.position)).where(*_within(table, group, group.at))).scalar()
     return stored.entries_at([position])[position]
 
 
 def first_of(stored: NamespaceStore, group: DenialGroup, since: int) -> int:
     """When it was first refused from a moment on, which is not after its latest refusal."""
-    table = stored.tables.denials
+    table = tables.denials
     return int(stored.run(select(func.min(table.c.at)).where(*_within(table, group, since))).scalar())
 
 
 def events_of(stored: NamespaceStore, group: DenialGroup) -> list[Entry]:
     """Those of its refusals that are known from a controller's Events."""
-    table = stored.tables.denials
+    table = tables.denials
     query = select(table.c.position).where(*_within(table, group, group.since), table.c.type == REFUSAL)
     return list(stored.entries_at(stored.run(query).scalars().all()).values())
 
@@ -71,7 +72,7 @@ def _within(table: Table, group: DenialGroup, since: int) -> list[ColumnElement[
 
 def count_denials(store: Store) -> dict[tuple[str, ...], int]:
     """By namespace, quota and reason."""
-    table = store.tables.denials
+    table = tables.denials
     alike = (table.c.namespace, table.c.quota, table.c.reason)
     rows = store.run(select(*alike, func.count()).where(own(table)).group_by(*alike))
     return {tuple(names): count for *names, count in rows}

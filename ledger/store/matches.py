@@ -7,6 +7,7 @@ import msgspec
 from ledger.journal.schema import select_columns
 from ledger.quota.objects import PODS
 from ledger.quota.scopes import SCOPED_RESOURCES, Requirement, matches, read_scopes
+from ledger.store import tables
 from ledger.store.store import Store, own
 
 _COLUMNS = ("predicate", "resource", "scopes", "matched")
@@ -34,7 +35,7 @@ class Matches:
             return
         new = {(predicate, *scoped) for predicate in self._predicates for scoped in self._sets} - self._stored
         self._stored |= new
-        store.insert(store.tables.matches, _COLUMNS, [(*pair, int(_match(*pair))) for pair in sorted(new)])
+        store.insert(tables.matches, _COLUMNS, [(*pair, int(_match(*pair))) for pair in sorted(new)])
 
 
 def _match(predicate: str, resource: str, scopes: str) -> bool:
@@ -43,5 +44,5 @@ def _match(predicate: str, resource: str, scopes: str) -> bool:
 
 
 def read_matches(store: Store) -> set[tuple[Any, ...]]:
-    table = store.tables.matches
+    table = tables.matches
     return set(map(tuple, store.run(select_columns(table, _COLUMNS).where(own(table)))))

@@ -1,7 +1,6 @@
 """The rows of one namespace."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,31 +10,34 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from ledger.coverage.doubts import Anchor, Doubt
 from ledger.fold.charges import Charge
-from ledger.fold.versions import Version, version_in
+from ledger.fold.versions import Version, decode_version, version_in
 from ledger.journal.database import in_slices
 from ledger.journal.entries import ENTRY_ROWS
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
 from ledger.journal.schema import journal, select_columns
 from ledger.quota.quotas import Labels
+from ledger.store import tables
 from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, anchor_from, charge_from
 from ledger.store.store import Store, own
-from ledger.store.tables import Tables
 from ledger.times import BEGINNING, FOREVER
 
 _MOMENT: Any = bindparam("moment")
 _MOST_WRITES = 50
-_decode_version = msgspec.json.Decoder(Version).decode
+_COUNTS = ~exists().where(own(tables.voided), tables.voided.c.position == journal.c.position)
+_decode_entry = msgspec.json.Decoder(Entry).decode
 
 
 class NamespaceStore:
     """Objects go by their keys. Both ends of a period are included."""
 
     def __init__(self, store: Store, namespace: str) -> None:
-        self.store, self.namespace, self.tables = store, namespace, store.tables
-        self._prepared = _prepare(store.tables)
+        self.store, self.namespace = store, namespace
 
     def run(self, statement: Executable, moment: int = BEGINNING, **values: Any) -> Any:
         return self.store.run(statement, **{"here": self.namespace, "moment": moment, **values})
+
+    def run_on_journal(self, statement: Executable, moment: int = BEGINNING, **values: Any) -> Any:
+        return self.store.run_on_journal(statement, **{"here": self.namespace, "moment": moment, **values})
 
     def charges(
         self,
@@ -49,7 +51,7 @@ class NamespaceStore:
         owned: bool = False,
     ) -> list[Charge]:
         """In no order. The index is on when a charge was closed, which is never before it ended."""
-        c, query = self.tables.charges.c, self._prepared.charges
+        c, query = tables.charges.c, _prepared.charges
         for column, latest in ((c.closed_at, closed_until), (c.since, begun_by), (c.until, ended_by)):
             query = query if latest is None else query.where(column <= latest)
         for column, values in ((c.resource, resources), (c.name, names)):
@@ -57,48 +59,55 @@ class NamespaceStore:
         return list(map(charge_from, self.run(query.where(c.owner != "") if owned else query, closed_after).all()))
 
     def doubts(self, closed_after: int) -> list[Doubt]:
-        return [Doubt(*row) for row in self.run(self._prepared.doubts, closed_after).all()]
+        return [Doubt(*row) for row in self.run(_prepared.doubts, closed_after).all()]
 
     def anchors(self, since: int) -> list[Anchor]:
-        return list(map(anchor_from, self.run(self._prepared.anchors, since).all()))
+        return list(map(anchor_from, self.run(_prepared.anchors, since).all()))
 
     def versions(self, keys: list[str], at: int = FOREVER) -> dict[str, Version]:
         """Each object as it was last known at a moment."""
-        rows = self.run(self._prepared.versions, at, keys=msgspec.json.encode(keys).decode()).all()
-        found = {key: _decode_version(state) for key, _, state in rows if state}
+        rows = self.run(_prepared.versions, at, keys=msgspec.json.encode(keys).decode()).all()
+        found = {key: decode_version(state) for key, _, state in rows if state}
         plain = {position: key for key, position, state in rows if state == ""}
         return found | {plain[position]: version_in(entry) for position, entry in self.entries_at([*plain]).items()}
 
     def statuses(self, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
         """Each status that an object was seen with, and when, oldest first."""
-        table = self.tables.versions
+        table = tables.versions
         query = select_columns(table, ("at", "position", "state")).where(here(table), table.c.object == key)
         for some in in_slices(self.run(query.where(table.c.at.between(since, until)).order_by(table.c.at)).all()):
             entries = self.entries_at([row.position for row in some])
             for at, position, state in some:
-                yield at, _decode_version(state).status if state else entries[position].status
+                yield at, decode_version(state).status if state else entries[position].status
 
     def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
-        return self.store.entries_at(positions)
+        """Of those that were pruned, it has the ones that this namespace's rows name."""
+        last, carried, found = self.store.cluster.pruned_position, tables.carried, dict[int, Entry]()
+        for some in in_slices([position for position in positions if 0 < position <= last]):
+            query = select(carried.c.entry).where(here(carried), carried.c.position.in_(some))
+            found |= {entry.position: entry for entry in map(_decode_entry, self.run(query).scalars())}
+        return found | self.store.entries_at([position for position in positions if position > last])
 
     def writes(self, key: str, until: int) -> list[Entry]:
         """The last entries that the fold took for an object, less status writes: newest first, and each write once."""
-        return self._entries(self.run(self._prepared.writes, until, key=key).all())
+        positions = self.run_on_journal(_prepared.writes, until, key=key).scalars().all()
+        entries = self.entries_at(positions)
+        return [entries[position] for position in positions if entries[position].subresource != "status"]
 
     def find_entries(
         self, since: int, until: int, *, most: int | None = None, resources: Collection[str] | None = None, **equal: str
     ) -> list[Entry]:
         """Newest first, without those that were retracted. Of chosen `resources`, status writes are left out too."""
         c = journal.c
-        query = ENTRY_ROWS.where(here(journal), c.at.between(since, until), counts(self.tables))
+        query = ENTRY_ROWS.where(here(journal), c.at.between(since, until), _COUNTS)
         query = query if resources is None else query.where(c.resource.in_(resources), c.subresource != "status")
         query = query.where(*(c[column] == value for column, value in equal.items()))
-        return self._entries(self.run(query.order_by(c.at.desc()).limit(most)).all())
+        return self._entries(self.run_on_journal(query.order_by(c.at.desc()).limit(most)).all())
 
     def start_of_last(self, count: int, since: int, until: int) -> int:
         """When the last so many entries of a period began."""
         times = select(journal.c.at).where(here(journal), journal.c.at.between(since, until))
-        found = self.run(times.order_by(journal.c.at.desc()).offset(count).limit(1)).scalar()
+        found = self.run_on_journal(times.order_by(journal.c.at.desc()).offset(count).limit(1)).scalar()
         return since if found is None else int(found)
 
     def checked_requests(self, since: int, until: int) -> set[int]:
@@ -107,11 +116,11 @@ class NamespaceStore:
         logged = and_(c.type == WRITE, c.operation != "delete", c.subresource != "status")
         watched = and_(c.type == WATCHED, c.operation == "create")
         query = select(c.position).where(here(journal), c.at.between(since, until), or_(logged, watched))
-        return set(self.run(query).scalars())
+        return set(self.run_on_journal(query).scalars())
 
     def labels_under(self, owner: str) -> Labels:
         """Those of the last object that a controller was refused, or else of the last that it held."""
-        denials, charges = self.tables.denials, self.tables.charges
+        denials, charges = tables.denials, tables.charges
         refused = select(denials.c.position).where(here(denials), denials.c.workload == owner, denials.c.type == WRITE)
         for entry in self.entries_at(self.run(refused.order_by(denials.c.at.desc()).limit(1)).scalars().all()).values():
             if labels := read_part(entry.metadata).get("labels"):
@@ -120,7 +129,7 @@ class NamespaceStore:
         return read_part(self.run(held.order_by(charges.c.closed_at.desc()).limit(1)).scalar() or "")
 
     def _entries(self, rows: Sequence[Sequence[Any]]) -> list[Entry]:
-        return self.store.reader.entries(self.store.connection, rows)
+        return self.store.reader.entries(self.store.journal, rows)
 
 
 def here(table: Table) -> ColumnElement[bool]:
@@ -128,16 +137,10 @@ def here(table: Table) -> ColumnElement[bool]:
     return own(table) & (table.c.namespace == bindparam("here"))
 
 
-def counts(tables: Tables) -> ColumnElement[bool]:
-    """Whether an entry is held by a batch that was not retracted."""
-    voided = tables.voided.c
-    return ~exists().where(voided.cluster_id == journal.c.cluster_id, voided.position == journal.c.position)
-
-
 class _Prepared:
     """The statements that run so often that building them would show."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self) -> None:
         charges, doubts, anchors, versions = tables.charges, tables.doubts, tables.anchors, tables.versions
         self.charges = select_columns(charges, CHARGE_COLUMNS).where(here(charges), charges.c.closed_at > _MOMENT)
         self.doubts = select_columns(doubts, DOUBT_COLUMNS).where(here(doubts), doubts.c.closed_at > _MOMENT)
@@ -150,12 +153,9 @@ class _Prepared:
         key = _elements(bindparam("keys")).table_valued("value").c.value
         parts = (newest(select(versions.c[name]), key).limit(1).scalar_subquery() for name in ("position", "state"))
         self.versions = select(key, *parts)
-        same = (journal.c.cluster_id == versions.c.cluster_id) & (journal.c.position == versions.c.position)
-        writes = ENTRY_ROWS.join_from(versions, journal, same).where(journal.c.subresource != "status")
+        is_status = (own(journal), journal.c.position == versions.c.position, journal.c.subresource == "status")
+        writes = select(versions.c.position).where(~exists().where(*is_status))
         self.writes = newest(writes, bindparam("key")).limit(_MOST_WRITES)
-
-
-_prepare = cache(_Prepared)
 
 
 class _elements(FunctionElement[str]):
@@ -169,3 +169,6 @@ class _elements(FunctionElement[str]):
 def _compile_elements(element: _elements, compiler: Any, **options: Any) -> str:
     form = "json_each({})" if compiler.dialect.name == "sqlite" else "json_array_elements_text(CAST({} AS json))"
     return form.format(compiler.process(element.clauses, **options))
+
+
+_prepared = _Prepared()

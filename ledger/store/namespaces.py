@@ -1,7 +1,6 @@
 """The list of a cluster's namespaces, and what each one's row says of it."""
 
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Table, bindparam, exists, select
@@ -9,9 +8,9 @@ from sqlalchemy import ColumnElement, Table, bindparam, exists, select
 from ledger.journal.database import in_slices
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
 from ledger.quota.refusals import OTHER
+from ledger.store import tables
 from ledger.store.records import Bookmark
 from ledger.store.store import Store, own
-from ledger.store.tables import Tables
 from ledger.times import FOREVER
 
 
@@ -25,7 +24,7 @@ class Signs(NamedTuple):
 
 def read_namespaces(store: Store, holding: str | None = None) -> list[str]:
     """Every one that an entry names, or those in which an object with this key was seen or refused."""
-    table, versions, denials = store.tables.namespaces, store.tables.versions, store.tables.denials
+    table, versions, denials = tables.namespaces, tables.versions, tables.denials
     query = select(table.c.namespace).where(own(table), table.c.namespace.not_in([CLUSTER_WIDE, EVERY_NAMESPACE]))
     if holding:
         seen = _has(table, versions, versions.c.object == holding)
@@ -35,13 +34,13 @@ def read_namespaces(store: Store, holding: str | None = None) -> list[str]:
 
 def read_figures(store: Store, namespace: str | None = None) -> dict[str, str]:
     """By namespace, as the text that `figures_from` reads."""
-    table = store.tables.namespaces
+    table = tables.namespaces
     query = select(table.c.namespace, table.c.figures).where(own(table))
     return dict(store.run(query if namespace is None else query.where(table.c.namespace == namespace)).all())
 
 
 def read_signs(store: Store, since: int, until: int) -> dict[str, Signs]:
-    table, findings, denials = store.tables.namespaces, store.tables.findings, store.tables.denials
+    table, findings, denials = tables.namespaces, tables.findings, tables.denials
     query = select(
         table.c.namespace,
         _has(table, findings, findings.c.since <= until, findings.c.until > until),
@@ -52,38 +51,20 @@ def read_signs(store: Store, since: int, until: int) -> dict[str, Signs]:
 
 
 def changed_after(store: Store, position: int) -> list[str]:
-    return list(store.run(_prepare(store.tables).changed, position=position).scalars())
+    return list(store.run(_prepared.changed, position=position).scalars())
 
 
 def waiting_since(store: Store, since: int) -> list[str]:
     """Those to judge again, now that a live source has caught up from a moment on."""
-    return list(store.run(_prepare(store.tables).waiting, since=since).scalars()) if since < FOREVER else []
+    return list(store.run(_prepared.waiting, since=since).scalars()) if since < FOREVER else []
 
 
 def read_bookmarks(store: Store, names: Sequence[str] | None, due_by: int) -> dict[str, Bookmark]:
     """Of the named namespaces and those that time alone has changed, or with no `names` of all."""
-    prepared = _prepare(store.tables)
-    rows = store.run(prepared.bookmarks if names is None else prepared.due, horizon=due_by).all()
+    rows = store.run(_prepared.bookmarks if names is None else _prepared.due, horizon=due_by).all()
     for some in in_slices(names or ()):
-        rows += store.run(prepared.named, names=some).all()
+        rows += store.run(_prepared.named, names=some).all()
     return {row.namespace: Bookmark(row.latest_at, row.serial) for row in rows}
-
-
-def forget_all_bookmarks(store: Store) -> None:
-    """The first step of a rebuild, which then goes on to `forget` each namespace in turn."""
-    store.clear(store.tables.matches, store.tables.namespaces)
-
-
-def forget(store: Store, names: Sequence[str]) -> None:
-    for table in store.tables.by_namespace:
-        for some in in_slices(names):
-            store.run(table.delete().where(own(table), table.c.namespace.in_(some)))
-
-
-def forget_all_but(store: Store, names: Collection[str]) -> None:
-    for table in store.tables.by_namespace:
-        stored = store.run(select(table.c.namespace).where(own(table)).distinct()).scalars()
-        forget(store, sorted(set(stored).difference(names)))
 
 
 def _has(namespaces: Table, table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -91,7 +72,7 @@ def _has(namespaces: Table, table: Table, *conditions: ColumnElement[bool]) -> C
 
 
 class _Prepared:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self) -> None:
         c = tables.namespaces.c
         names = select(c.namespace).where(own(tables.namespaces))
         self.changed = names.where(c.changed_by > bindparam("position"))
@@ -101,4 +82,4 @@ class _Prepared:
         self.named = self.bookmarks.where(c.namespace.in_(bindparam("names", expanding=True)))
 
 
-_prepare = cache(_Prepared)
+_prepared = _Prepared()

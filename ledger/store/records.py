@@ -76,6 +76,10 @@ def charge_from(row: Sequence[Any]) -> Charge:
     return Charge(*values[:own], Terms._make(values[own:]))  # type: ignore[call-arg]
 
 
+def charge_values(charge: Charge) -> tuple[Any, ...]:
+    return *msgspec.structs.astuple(charge)[:-1], *charge.terms
+
+
 def anchor_from(row: Any) -> Anchor:
     return Anchor(row.at, tuple(row.resources.split()))
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, Integer, bindparam, func, literal
 
 from ledger.fold.versions import Version
-from ledger.journal.clusters import CLUSTER_ROWS, Cluster
+from ledger.journal.clusters import CLUSTER_ROWS, Cluster, read_cluster
 from ledger.journal.schema import cluster_table, clusters, numbers, select_columns, texts
-from ledger.store.store import Store, own
+from ledger.store.store import Store
 
 _TABLE = cluster_table(
     "reservations",
@@ -42,9 +42,10 @@ class Reservation(NamedTuple):
         return not self.version or seen.version > self.version or bool(seen.gone)
 
 
+_OWN = _TABLE.c.cluster_id == bindparam("cluster")
 _ROWS = select_columns(_TABLE, ("serial", *Reservation._fields)).order_by(_TABLE.c.serial)
-_NEWER = _ROWS.where(own(_TABLE), _TABLE.c.serial > bindparam("after"))
-_PURGE = _TABLE.delete().where(own(_TABLE), _TABLE.c.expires < bindparam("before"))
+_NEWER = _ROWS.where(_OWN, _TABLE.c.serial > bindparam("after"))
+_PURGE = _TABLE.delete().where(_OWN, _TABLE.c.expires < bindparam("before"))
 _INSERT = _TABLE.insert()
 _HEAD = CLUSTER_ROWS.where(clusters.c.name == bindparam("name"))
 _LOCK = _HEAD.add_columns(func.pg_advisory_xact_lock(literal(int.from_bytes(b"resv"), Integer), clusters.c.id))
@@ -56,17 +57,15 @@ def lock_reservations(connection: Connection, cluster: str) -> Cluster:
     On PostgreSQL this is not the recorders' lock, so that no request waits for an import or a replay.
     """
     if connection.dialect.name == "sqlite":
-        return read_head(connection, cluster)
+        return read_cluster(connection, cluster)
     *head, _lock = connection.execute(_LOCK, {"name": cluster}).one()
     return Cluster(*head)
 
 
-def read_head(connection: Connection, cluster: str) -> Cluster:
-    return Cluster(*connection.execute(_HEAD, {"name": cluster}).one())
-
-
 def read_reservations(store: Store, after_serial: int) -> dict[int, Reservation]:
-    return {serial: Reservation(*row) for serial, *row in store.run(_NEWER, after=after_serial)}
+    return {
+        serial: Reservation(*row) for serial, *row in store.run(_NEWER, cluster=store.cluster.id, after=after_serial)
+    }
 
 
 def save_reservation(store: Store, serial: int, reservation: Reservation) -> None:
@@ -74,4 +73,4 @@ def save_reservation(store: Store, serial: int, reservation: Reservation) -> Non
 
 
 def purge_reservations(store: Store, expired_before: int) -> None:
-    store.run(_PURGE, before=expired_before)
+    store.run(_PURGE, cluster=store.cluster.id, before=expired_before)

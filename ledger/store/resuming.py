@@ -1,23 +1,24 @@
 """Taking the fold of a namespace up again from what is stored, and undoing what came after."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Table, bindparam, exists, select
+from sqlalchemy import Table, bindparam, exists, func, select
 
 from ledger.fold.cost_context import EXTENDED_NAMES
 from ledger.fold.state import Past
 from ledger.journal.database import in_slices
 from ledger.journal.entries import ENTRY_ROWS
-from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, WRITE, Entry
+from ledger.journal.observations import BOOKKEEPING, EVERY_NAMESPACE, WRITE, Entry
 from ledger.journal.schema import journal
 from ledger.judge.marks import Mark, decode_mark
 from ledger.quota.refusals import OTHER
-from ledger.store.namespace import NamespaceStore, counts, here
+from ledger.store import tables
+from ledger.store.namespace import NamespaceStore, here
 from ledger.store.store import Store
-from ledger.store.tables import Tables
-from ledger.times import FOREVER
+from ledger.store.voiding import voided_among
+from ledger.times import BEGINNING, FOREVER
 
 _MOMENT: Any = bindparam("moment")
 
@@ -35,9 +36,8 @@ class StoredPast(NamespaceStore, Past):
         any_broadcast: bool = True,
     ) -> None:
         super().__init__(store, namespace)
-        self._unwritten, self._resuming = unwritten or {}, _prepare(store.tables)
-        self._counting = self._resuming.unvoided_entries if any_voided else self._resuming.entries
-        self._filed_under = (namespace, EVERY_NAMESPACE) if any_broadcast else (namespace,)
+        self._unwritten, self._any_voided = unwritten or {}, any_voided
+        self._filed_under = dict.fromkeys([namespace, *[EVERY_NAMESPACE] * any_broadcast])
 
     def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
         fresh = {position: self._unwritten[position] for position in positions if position in self._unwritten}
@@ -48,41 +48,51 @@ class StoredPast(NamespaceStore, Past):
         found = []
         for namespace in self._filed_under:
             # The driver's own tuples, since there are many and no value needs converting.
-            with self.run(self._counting, since, until=until, here=namespace) as result:
+            with self.run_on_journal(_prepared.entries, since, until=until, here=namespace) as result:
                 rows = list(result.cursor.fetchall())
             found += self._entries(rows)
-        return found
+        voided = voided_among(self.store, [entry.position for entry in found]) if self._any_voided else ()
+        return [entry for entry in found if entry.position not in voided] if voided else found
 
-    def pages(self, since: int, size: int) -> Iterator[tuple[int, int]]:
-        """Periods from `since` on that each hold about `size` entries. The last one has no end."""
-        while (until := self.run(self._resuming.nth_time, since, n=size).scalar()) is not None:
-            yield since, until
-            since = until + 1
-        yield since, FOREVER
+    def pages(self, since: int, until: int, size: int) -> Iterator[tuple[int, int]]:
+        """A period, cut into ones that each hold about `size` entries."""
+        while (end := self.run_on_journal(_prepared.nth_time, since, n=size).scalar()) is not None and end < until:
+            yield since, end
+            since = end + 1
+        yield since, until
+
+    def count_entries(self, since: int, most: int) -> int:
+        return int(self.run_on_journal(_prepared.count, since, n=most).scalar())
+
+    @cached_property
+    def opened_at(self) -> int:
+        """The moment of its opening balance, before which nothing can be folded again."""
+        return int(self.run(_prepared.first_mark).scalar()) if self.store.cluster.pruned_position else BEGINNING
 
     def denied_since(self, since: int) -> bool:
-        return bool(self.run(self._resuming.denied, since).scalar())
+        return bool(self.run(_prepared.denied, since).scalar())
 
     def mark_before(self, at: int) -> tuple[int, Mark] | None:
-        row = self.run(self._resuming.mark, at).first()
+        row = self.run(_prepared.mark, max(at, self.opened_at + 1)).first()
         return (row.at, decode_mark(row.state)) if row else None
 
     def wind_back(self, to: int) -> None:
         """Forget all that entries after this moment brought about."""
         for some in in_slices([*sorted({charge.key for charge in self.charges(to)}), EXTENDED_NAMES]):
-            self.run(self._resuming.forget_versions, to, keys=some)
-        for statement in self._resuming.wind_back:
+            self.run(_prepared.forget_versions, to, keys=some)
+        for statement in _prepared.wind_back:
             self.run(statement, to)
 
 
 class _Prepared:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self) -> None:
         marks, denials, versions, c = tables.marks, tables.denials, tables.versions, journal.c
         in_period = (here(journal), c.at.between(_MOMENT, bindparam("until")))
-        self.entries = ENTRY_ROWS.where(*in_period, c.type != CHUNK, c.type != RETRACTION)
-        self.unvoided_entries = self.entries.where(counts(tables))
+        self.entries = ENTRY_ROWS.where(*in_period, *(c.type != type_ for type_ in BOOKKEEPING))
         times = select(c.at).where(here(journal), c.at >= _MOMENT).order_by(c.at)
         self.nth_time = times.offset(bindparam("n")).limit(1)
+        self.count = select(func.count()).select_from(times.limit(bindparam("n")).subquery())
+        self.first_mark = select(func.min(marks.c.at)).where(here(marks))
         by_a_quota = (denials.c.type == WRITE, denials.c.reason != OTHER)
         self.denied = select(exists().where(here(denials), denials.c.at >= _MOMENT, *by_a_quota))
         self.mark = select(marks).where(here(marks), marks.c.at < _MOMENT).order_by(marks.c.at.desc()).limit(1)
@@ -104,4 +114,4 @@ class _Prepared:
         ]
 
 
-_prepare = cache(_Prepared)
+_prepared = _Prepared()

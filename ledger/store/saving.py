@@ -1,8 +1,7 @@
 """Storing what the fold and the judge concluded, many namespaces at a time."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -10,16 +9,25 @@ import msgspec
 from sqlalchemy import Executable, bindparam
 
 from ledger.coverage.doubts import Doubt
+from ledger.fold.charges import Charge
 from ledger.fold.state import Denial, Unstored
 from ledger.journal.database import in_slices, insert_rows
 from ledger.journal.observations import EVERY_NAMESPACE
 from ledger.judge.judge import Judge
+from ledger.quota.objects import QUOTAS
+from ledger.store import tables
 from ledger.store.matches import Matches
 from ledger.store.namespace import here
-from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, FINDING_COLUMNS, ChargePeriod
+from ledger.store.records import (
+    CHARGE_COLUMNS,
+    DOUBT_COLUMNS,
+    FINDING_COLUMNS,
+    ChargePeriod,
+    charge_from,
+    charge_values,
+)
 from ledger.store.spelling import spell_figures, spell_finding
 from ledger.store.store import Store, own
-from ledger.store.tables import Tables
 from ledger.times import BEGINNING, FOREVER
 
 # For each table, what the values of a new row stand for, after the cluster's id.
@@ -44,16 +52,24 @@ class NewRows(msgspec.Struct):
 
     rows: dict[str, list[tuple[Any, ...]]]
 
-    def charge_periods(self) -> Counter[tuple[Any, ...]]:
+    def charge_periods(self) -> Iterator[tuple[Any, ...]]:
         """What `read_charge_periods` will give once they are stored."""
-        return Counter(map(_getter("charges", *ChargePeriod._fields), self.rows["charges"]))
+        return map(_getter("charges", *ChargePeriod._fields), self.rows["charges"])
+
+    def quotas(self) -> list[Charge]:
+        resource_of = _getter("charges", "resource")
+        return [charge_from(row[1:]) for row in self.rows["charges"] if resource_of(row) == QUOTAS]
+
+    def insert_into(self, store: Store) -> None:
+        for name, rows in self.rows.items():
+            insert_rows(store.connection, getattr(tables, name), ("cluster_id", *_COLUMNS[name]), rows)
 
 
 class Saver:
     """Collects rows, and writes them with one statement for each table."""
 
     def __init__(self, store: Store, known_matches: Matches) -> None:
-        self._store, self._matches, self._prepared = store, known_matches, _prepare(store.tables)
+        self._store, self._matches = store, known_matches
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._changes: dict[Executable, list[dict[str, Any]]] = defaultdict(list)
         self._namespaces: dict[str, tuple[Any, ...]] = {}
@@ -64,48 +80,48 @@ class Saver:
     def take(self, judge: Judge, changed_by: int) -> None:
         """All that is new in a namespace since it was last taken."""
         state, undecided = judge.state, judge.disputes.undecided(judge.accounts.values())
-        place = {"cluster": self._store.cluster.id, "here": state.namespace}
+        place = {"filed_under": self._store.filed_under, "here": state.namespace}
         self._take_folded(state.namespace, state.hand_over(), place)
         self._take_judged(judge, undecided, place)
         self._namespaces[state.namespace] = (
-            self._store.cluster.id, state.namespace, max(state.time, judge.time), judge.due, state.serial, changed_by,
+            self._store.filed_under, state.namespace, max(state.time, judge.time), judge.due, state.serial, changed_by,
             spell_figures(judge, undecided), judge.pending_at, judge.marked_at,
         )  # fmt: skip
 
     def _take_folded(self, namespace: str, new: Unstored, place: dict[str, Any]) -> None:
-        cluster, rows = self._store.cluster.id, self._rows
+        cluster, rows = self._store.filed_under, self._rows
         versions = [
             (cluster, namespace, key, at, position, state) for (key, at), (position, state) in new.versions.items()
         ]
         # In key order, so that each page of the table is visited once.
         rows["versions"] += sorted(versions, key=_getter("versions", "object"))
-        rows["charges"] += [(cluster, *msgspec.structs.astuple(charge)[:-1], *charge.terms) for charge in new.charges]
+        rows["charges"] += [(cluster, *charge_values(charge)) for charge in new.charges]
         rows["doubts"] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in new.doubts]
         rows["anchors"] += [(cluster, namespace, a.at, n, " ".join(a.resources)) for n, a in new.anchors.items()]
         rows["denials"] += [(cluster, namespace, *denial) for denial in new.denials]
-        self._changes[self._prepared.close_charge] += [
+        self._changes[_prepared.close_charge] += [
             {**place, "key": c.serial, "until": c.until, "closed_at": c.closed_at, "closed_by": c.closed_by}
             for c in new.closed_charges
         ]
-        self._changes[self._prepared.close_doubt] += [
+        self._changes[_prepared.close_doubt] += [
             {**place, "key": d.serial, "closed_at": d.closed_at, "withdrawn": d.withdrawn} for d in new.closed_doubts
         ]
 
     def _take_judged(self, judge: Judge, undecided: list[Doubt], place: dict[str, Any]) -> None:
-        cluster, namespace, rows = self._store.cluster, judge.state.namespace, self._rows
-        rows["doubts"] += [(cluster.id, *msgspec.structs.astuple(doubt)) for doubt in undecided]
-        rows["marks"] += [(cluster.id, namespace, at, state) for at, state in judge.marks.items()]
+        cluster, namespace, rows = self._store.filed_under, judge.state.namespace, self._rows
+        rows["doubts"] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in undecided]
+        rows["marks"] += [(cluster, namespace, at, state) for at, state in judge.marks.items()]
         if judge.left_undecided:
-            self._changes[self._prepared.drop_undecided].append(place)
+            self._changes[_prepared.drop_undecided].append(place)
         for published in judge.findings.values():
-            finding = spell_finding(cluster.name, namespace, published)
-            self._changes[self._prepared.drop_finding].append({**place, "key": finding.id})
-            rows["findings"].append((cluster.id, *finding))
+            finding = spell_finding(self._store.cluster.name, namespace, published)
+            self._changes[_prepared.drop_finding].append({**place, "key": finding.id})
+            rows["findings"].append((cluster, *finding))
         judge.marks, judge.findings, judge.left_undecided = {}, {}, bool(undecided)
 
     def note_broadcast(self) -> None:
         """Some entry concerns every namespace."""
-        row = (self._store.cluster.id, EVERY_NAMESPACE, 0, FOREVER, 0, 0, "[]", BEGINNING, BEGINNING)
+        row = (self._store.filed_under, EVERY_NAMESPACE, 0, FOREVER, 0, 0, "[]", BEGINNING, BEGINNING)
         self._namespaces[EVERY_NAMESPACE] = row
 
     def flush(self) -> None:
@@ -113,8 +129,10 @@ class Saver:
             if values:
                 self._store.connection.execute(statement, values)
         for names in in_slices(list(self._namespaces)):
-            self._store.run(self._prepared.drop_namespaces, names=names)
-        self.insert(self.hand_over())
+            self._store.run(_prepared.drop_namespaces, names=names)
+        new = self.hand_over()
+        self.note_matches(new)
+        new.insert_into(self._store)
 
     def hand_over(self) -> NewRows:
         """Instead of `flush`, where nothing is stored yet, so that there is nothing to change."""
@@ -123,17 +141,14 @@ class Saver:
             collected.clear()
         return new
 
-    def insert(self, new: NewRows) -> None:
+    def note_matches(self, new: NewRows) -> None:
         for matched in set(map(_getter("charges", "resource", "scopes", "predicate"), new.rows.get("charges", ()))):
             self._matches.note(*matched)
-        for name, rows in new.rows.items():
-            table = getattr(self._store.tables, name)
-            insert_rows(self._store.connection, table, ("cluster_id", *_COLUMNS[name]), rows)
         self._matches.save_new(self._store)
 
 
 class _Prepared:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self) -> None:
         charges, doubts, findings, namespaces = tables.charges, tables.doubts, tables.findings, tables.namespaces
         self.close_charge = charges.update().where(here(charges), charges.c.serial == bindparam("key"))
         self.close_doubt = doubts.update().where(here(doubts), doubts.c.serial == bindparam("key"))
@@ -144,4 +159,4 @@ class _Prepared:
         self.drop_namespaces = namespaces.delete().where(own(namespaces), named)
 
 
-_prepare = cache(_Prepared)
+_prepared = _Prepared()

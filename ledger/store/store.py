@@ -9,33 +9,55 @@ from ledger.journal.clusters import Cluster
 from ledger.journal.database import insert_rows
 from ledger.journal.entries import EntryReader
 from ledger.journal.observations import Entry
-from ledger.store.tables import tables_of
+from ledger.journal.schema import journal
+from ledger.store import tables
 
 
 class Store:
-    """One cluster's projections in one generation of the tables, as one transaction sees them."""
+    """One generation of a cluster's projections, and the entries that its head covers.
+
+    The projections may be in a scratch file, and the entries then come through a `journal` connection of their own.
+    """
 
     def __init__(
-        self, connection: Connection, cluster: Cluster, generation: str = "", reader: EntryReader | None = None
+        self,
+        connection: Connection,
+        cluster: Cluster,
+        reader: EntryReader | None = None,
+        journal: Connection | None = None,
     ) -> None:
-        self.connection, self.cluster, self.generation = connection, cluster, generation
-        self.tables, self.reader = tables_of(generation), reader or EntryReader(cluster.id)
+        self.connection, self.journal, self.cluster = connection, journal or connection, cluster
+        self.reader, self.filed_under = reader or EntryReader(cluster.id), cluster.id * cluster.generation
 
     def run(self, statement: Executable, **values: Any) -> Any:
-        return self.connection.execute(statement, {"cluster": self.cluster.id, **values})
+        return self.connection.execute(statement, {"filed_under": self.filed_under, **values})
+
+    def run_on_journal(self, statement: Executable, **values: Any) -> Any:
+        """It may name the projections too, unless those are in a scratch file."""
+        cluster = self.cluster
+        chain = {"chain": cluster.id, "pruned": cluster.pruned_position, "head": cluster.position}
+        return self.journal.execute(statement, {"filed_under": self.filed_under, **chain, **values})
 
     def insert(self, table: Table, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        insert_rows(self.connection, table, ("cluster_id", *names), [(self.cluster.id, *row) for row in rows])
+        insert_rows(self.connection, table, ("cluster_id", *names), [(self.filed_under, *row) for row in rows])
 
-    def clear(self, *tables: Table) -> None:
-        for table in tables:
+    def clear(self, *emptied: Table) -> None:
+        for table in emptied or tables.ALL:
             self.run(table.delete().where(own(table)))
 
     def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
         """In the order of their positions."""
-        return {entry.position: entry for entry in self.reader.at_positions(self.connection, positions)}
+        return {entry.position: entry for entry in self.reader.at_positions(self.journal, positions)}
 
 
 def own(table: Table) -> ColumnElement[bool]:
-    """Keeps to the cluster of the store that runs the statement."""
-    return table.c.cluster_id == bindparam("cluster")
+    """Keeps to the store that runs the statement."""
+    if table is not journal:
+        return table.c.cluster_id == bindparam("filed_under")
+    # Adding zero keeps the planner from choosing the primary key for this, rather than the index that fits the query.
+    position = journal.c.position + 0
+    return (
+        (journal.c.cluster_id == bindparam("chain"))
+        & (position > bindparam("pruned"))
+        & (position <= bindparam("head"))
+    )

@@ -1,9 +1,7 @@
-"""Confirmed findings, the copies among the entries, and the version of the code that made the projections."""
-
-import re
+"""Confirmed findings, and the version of the code that made the projections."""
 
 import sqlalchemy as sa
-from alembic import context, op
+from alembic import op
 
 revision = "0002"
 down_revision = "0001"
@@ -26,9 +24,3 @@ def upgrade() -> None:
             # So that a server of the older version, if one still runs, fails to write.
             op.alter_column(table, column, server_default=None)
     op.execute("UPDATE stored_findings SET confirmed = 1 WHERE cause <> 'unknown'")
-    # Replacing a view keeps its grants, and the views that users have built on it.
-    replacement = r"DROP VIEW \1;\nCREATE VIEW \1" if sqlite else r"CREATE OR REPLACE VIEW \1"
-    for view in context.script.get_revision("0001").module.statements_in("0002_views.sql", sqlite):
-        for statement in re.sub(r"CREATE VIEW (\w+)", replacement, view).split(";\n"):
-            connection.execution_options(no_parameters=True).exec_driver_sql(statement)
-    connection.execution_options(no_parameters=False)

@@ -16,9 +16,10 @@ from sqlalchemy import Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.engine.default import DefaultDialect
 
 from ledger.journal.database import Database, insert_rows
-from ledger.journal.schema import metadata
+from ledger.journal.schema import clusters, metadata
 from ledger.proof.verification import verify
 from ledger.sources import importer
+from ledger.store import reservations, tables  # noqa: F401 (both add their tables to the metadata)
 from tests.proof.intruder import drop_guards, execute, is_sqlite
 from tests.support.cli import run_ledger
 
@@ -26,6 +27,7 @@ SEEDS = range(int(os.environ.get("LEDGER_TEST_FAULT_SEEDS", 3)))
 THOROUGH = len(SEEDS) > 3
 CHUNK = 12
 TABLES = list(metadata.tables.values())
+_GENERATION = clusters.columns.keys().index("generation") - 1
 
 # Forked from a process that has imported all of this, a command starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
@@ -61,6 +63,7 @@ def small_and_repeatable():
         "ledger.sources.importer.InputOptions": partial(importer.InputOptions, first_chunk=CHUNK),
         "ledger.recording.rebuilding._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
+        "ledger.journal.long_work.POLL_SECONDS": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }
     with ExitStack() as stack:
@@ -83,8 +86,9 @@ def at_each_step(act):
             finally:
                 acting = False
 
-    def statement(_connection, _cursor, sql, *_):
-        step(sql)
+    def statement(connection, _cursor, sql, *_):
+        if connection.engine.url.database:  # Not a scratch file.
+            step(sql)
 
     def copy(cursor, sql, real=psycopg.Cursor.copy):
         step(sql)
@@ -164,16 +168,29 @@ class Store:
             if self._guarded:
                 drop_guards(self.db)
                 self._guarded = False
+            generation = next((row[_GENERATION] for row in state[TABLES.index(clusters)]), 1)
             with self._engine.begin() as connection:
                 for table, rows in zip(TABLES, state, strict=True):
                     connection.execute(table.delete())
-                    insert_rows(connection, table, table.columns.keys(), [(1, *row) for row in rows])
+                    owner = generation if table in tables.ALL else 1
+                    insert_rows(connection, table, table.columns.keys(), [(owner, *row) for row in rows])
 
 
 def rows_in(connection):
-    """Less the cluster's id, which a PostgreSQL sequence does not give out twice."""
+    """Those that a reader can reach, less the cluster's id, which a PostgreSQL sequence does not give out twice."""
     run = connection.connection.driver_connection.execute
-    return tuple(tuple(sorted(row[1:] for row in run(f"SELECT * FROM {table}").fetchall())) for table in TABLES)
+    live = dict.fromkeys(tables.ALL, "WHERE cluster_id IN (SELECT id * generation FROM clusters)")
+    queries = (f"SELECT {_columns_of(table)} FROM {table} {live.get(table, '')}" for table in TABLES)
+    return tuple(tuple(sorted(row[1:] for row in run(query).fetchall())) for query in queries)
+
+
+def _columns_of(table):
+    return ", ".join(f'"{column.name}"' for column in table.columns)
+
+
+def litter_in(db):
+    unused = "cluster_id NOT IN (SELECT id * generation FROM clusters)"
+    return [table.name for table in tables.ALL if execute(db, f"SELECT 1 FROM {table} WHERE {unused} LIMIT 1")]
 
 
 def assert_verifies(db, *, projections=False):

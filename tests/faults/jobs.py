@@ -8,7 +8,7 @@ from ledger.quota.rules import KUBERNETES
 from ledger.recording.replay import replay
 from ledger.recording.retraction import retract
 from ledger.sources.importer import import_inputs
-from tests.faults.bench import Store, assert_verifies, at_each_step
+from tests.faults.bench import Store, assert_verifies, at_each_step, litter_in
 from tests.support.recordings import lines_of, succeed, write_log
 
 # Three namespaces, with a scope transition, failed writes and a pod that the two rule sets count differently.
@@ -50,12 +50,16 @@ def jobs(folder):
 
 @dataclass
 class Trial:
-    """A job, ready to run on a store. `states` are all that a reader saw during a calm run, first to last."""
+    """A job, ready to run on a store. `states` are all that a reader saw during a calm run, first to last.
+
+    `seen` holds, for each step, the index of the state at that moment.
+    """
 
     job: Job
     store: Store
     steps: list = field(default_factory=list)
     states: list = field(default_factory=list)
+    seen: list = field(default_factory=list)
 
     def __post_init__(self):
         for command in self.job.before:
@@ -70,15 +74,20 @@ class Trial:
             self.states.append(state)
             if len(self.states) > 1:
                 assert_verifies(self.store.db, projections=True)
+        self.seen.append(len(self.states) - 1)
 
     def reset(self):
-        if self.store.state() != self.states[0]:
+        if self.store.state() != self.states[0] or (self.states[0] and litter_in(self.store.db)):
             self.store.go_back_to(self.states[0])
+
+    def state_after(self, commits):
+        ends = [number for number, kind in enumerate(self.steps) if kind == "committed"]
+        return self.seen[ends[commits - 1]] if commits else 0
 
     def assert_recovers(self, steps_done=0):
         """All that was committed in those steps is there, nothing is half there, and running again finishes the job."""
         state = self.store.state()
-        assert state in self.states[self.steps[:steps_done].count("committed") :]
+        assert state in self.states[self.seen[steps_done - 1] if steps_done else 0 :]
         if state:
             assert_verifies(self.store.db)
         # A second retraction of one batch is an error.
@@ -86,3 +95,4 @@ class Trial:
             succeed(self.store.db, *self.job.command)
         assert_verifies(self.store.db)
         assert self.store.meaning() == self.meaning
+        assert litter_in(self.store.db) == []

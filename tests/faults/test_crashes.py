@@ -41,7 +41,8 @@ def draw_step(trial, seed):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_reader_at_every_step_sees_only_whole_commits(trial, job, kind):
     calm = trial(job, kind)
-    assert len(calm.states) == calm.steps.count("committed") + 1
+    changes = [kind for kind, was, now in zip(calm.steps[1:], calm.seen, calm.seen[1:], strict=False) if was != now]
+    assert changes == ["committed"] * (len(calm.states) - 1)
     assert len(calm.states) == 2 if calm.job.one_commit else len(calm.states) > 3
     assert any(step.startswith("COPY") for step in calm.steps) == (kind == "postgresql" and job != "migration")
 
@@ -64,16 +65,18 @@ def test_a_failure_at_each_statement_in_turn(trial, job, kind):
             calm.job.call(target)
         calm.reset()
         for failing, step in enumerate(steps):
-            if step in steps[:failing] and not (THOROUGH or step.startswith("commit")):
+            commits = steps[: failing + 1].count("committed")
+            shows = step.startswith("commit") and calm.state_after(commits) not in recovered
+            if step in steps[:failing] and not (THOROUGH or shows):
                 continue
             with pytest.raises(DatabaseError, match="injected"), at_each_step(fail):
                 calm.job.call(target)
-            commits = steps[: failing + 1].count("committed")
-            assert calm.store.state() == calm.states[commits], failing
+            reached = calm.state_after(commits)
+            assert calm.store.state() == calm.states[reached], failing
             # Equal rows recover alike, so each state is tried once.
-            is_new = commits not in recovered
+            is_new = reached not in recovered
             if is_new:
-                recovered.add(commits)
+                recovered.add(reached)
                 calm.assert_recovers()
             if is_new or commits:
                 calm.store.go_back_to(calm.states[0])

@@ -9,7 +9,7 @@ from ledger.admission.webhook.reservations import Reservations
 from ledger.admission.webhook.reviews import Answer, Write
 from ledger.books.latest import LONGEST_LAG, LatestState
 from ledger.books.shared import shared_quotas
-from ledger.journal.clusters import lock_cluster
+from ledger.journal.clusters import lock_cluster, read_cluster
 from ledger.journal.database import Database
 from ledger.journal.entries import EntryReader
 from ledger.journal.observations import CLUSTER_WIDE
@@ -18,7 +18,7 @@ from ledger.quota.holdings import Holding, holding
 from ledger.quota.objects import PODS
 from ledger.quota.quotas import SHARED_KINDS, GivenQuotas
 from ledger.quota.rules import DEFAULT, Rules
-from ledger.store.reservations import lock_reservations, read_head
+from ledger.store.reservations import lock_reservations
 from ledger.store.store import Store
 from ledger.times import format_duration, now
 
@@ -64,7 +64,7 @@ class Reviewer:
                 if write and answer.refusal:
                     count.exact = True
                     answer, held = self._judge(count, write)
-                head = read_head if attempt < _TRIES_BESIDE_RECORDERS else lock_cluster
+                head = read_cluster if attempt < _TRIES_BESIDE_RECORDERS else lock_cluster
                 counted, cluster = cluster, head(connection, self._cluster) if latest.has_read else cluster
                 if counted == cluster:
                     break

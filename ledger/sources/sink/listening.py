@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ledger.coverage.spans import Period
+from ledger.coverage.periods import Period
 
 # Older ones are already in the journal, and can't grow any more.
 _MOST_KEPT = 16

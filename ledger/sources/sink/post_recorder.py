@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ledger.coverage.spans import Period
+from ledger.coverage.periods import Period
 from ledger.journal.batches import Damage, Span
 from ledger.journal.chain import seal
 from ledger.journal.cursors import read_cursors, save_cursors

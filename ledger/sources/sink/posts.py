@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ledger.coverage.spans import Period
+from ledger.coverage.periods import Period
 from ledger.errors import LedgerError
 from ledger.journal.batches import Damage
 from ledger.journal.observations import Observation

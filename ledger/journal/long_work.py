@@ -1,0 +1,100 @@
+"""What work that takes minutes needs so as to keep no recorder waiting."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Integer, Table, func, literal, select, tuple_
+
+from ledger.journal.clusters import Cluster
+from ledger.journal.cursors import has_live_source
+from ledger.journal.database import POLL_SECONDS, USE_INDEXES, Database
+
+_LOCK_CLASS = literal(int.from_bytes(b"long"), Integer)
+_ROWS_AT_ONCE, _PAGES_AT_ONCE = 20_000, 4000
+
+
+class Busy(Exception):
+    """Other long work is under way."""
+
+
+@contextmanager
+def following(database: Database) -> Iterator[Connection]:
+    """For reading entries, which never change. It holds no snapshot, since that would keep old pages alive."""
+    with database.connected() as connection:
+        if not database.is_sqlite:
+            connection.exec_driver_sql(USE_INDEXES)
+        yield connection
+
+
+@contextmanager
+def alone(database: Database, cluster: Cluster, *, wait: bool = True) -> Iterator[Connection]:
+    """One piece of long work at a time: for each cluster, or for a whole SQLite file. It blocks no recorder.
+
+    Gives a connection like that of `following`.
+    """
+    with following(database) as connection, ExitStack() as held:
+        if not _take_lock(database, connection, cluster, held, wait=False):
+            if not wait:
+                raise Busy
+            database.tell(f"Waiting for another replay, recount, archive or prune of cluster {cluster.name} to end.")
+            _take_lock(database, connection, cluster, held, wait=True)
+        yield connection
+
+
+def _take_lock(database: Database, connection: Connection, cluster: Cluster, held: ExitStack, *, wait: bool) -> bool:
+    if not database.is_sqlite:
+        lock = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+        return connection.execute(select(lock(_LOCK_CLASS, literal(cluster.id, Integer)))).scalar() is not False
+    if database.path and os.access(database.path.resolve().parent, os.W_OK):
+        from filelock import FileLock, Timeout
+
+        try:
+            held.enter_context(FileLock(f"{database.path.resolve()}-work-lock", timeout=-1 if wait else 0))
+        except Timeout:
+            return False
+    return True
+
+
+@contextmanager
+def briefly(database: Database) -> Iterator[Connection]:
+    """One of many short transactions. SQLite's lock has no queue, so a pause follows in which others can take it."""
+    with database.writing() as connection:
+        started, is_contested = time.monotonic(), has_live_source(connection)
+        yield connection
+    if database.path:
+        time.sleep(2 * POLL_SECONDS + (time.monotonic() - started) * is_contested)
+
+
+def delete_in_slices(
+    database: Database,
+    table: Table,
+    cluster_id: int,
+    *wanted: ColumnElement[bool],
+    around: Callable[[Connection], AbstractContextManager[Any]] = nullcontext,
+) -> None:
+    """One cluster's rows. On PostgreSQL a delete blocks nobody, so one statement will do."""
+    key, wanted = list(table.primary_key.columns)[1:], (table.c.cluster_id == cluster_id, *wanted)
+    nth = select(*key).where(*wanted).order_by(*key).offset(_ROWS_AT_ONCE).limit(1)
+    while True:
+        with briefly(database) as connection, around(connection):
+            end = connection.execute(nth).first() if database.is_sqlite else None
+            connection.execute(table.delete().where(*wanted, *([tuple_(*key) <= tuple(end)] if end else [])))
+        if end is None:
+            return
+
+
+def give_back_space(database: Database) -> None:
+    """Shrink a SQLite file by the pages that hold nothing."""
+    freed = bool(database.path)
+    while freed:
+        with briefly(database) as connection:
+            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
+            # Each step of this statement frees one page.
+            connection.connection.cursor().execute(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})").fetchall()
+            freed = 0 < (connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0) < free
+    if database.path:
+        with database.sole_writer(), database.connected() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")

@@ -1,0 +1,57 @@
+"""Which entries don't count. One does while any batch that holds it does, be that its own or one that repeated it."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+from sqlalchemy import select
+
+from ledger.journal.batches import Chunk
+from ledger.journal.database import in_slices
+from ledger.journal.observations import CHUNK, Entry
+from ledger.journal.schema import journal
+from ledger.store import tables
+from ledger.store.store import Store, own
+
+_VOIDED = select(tables.voided.c.position).where(own(tables.voided))
+
+
+def has_voided(store: Store) -> bool:
+    return store.run(_VOIDED.limit(1)).first() is not None
+
+
+def voided_among(store: Store, positions: Sequence[int]) -> set[int]:
+    queries = (_VOIDED.where(tables.voided.c.position.in_(some)) for some in in_slices(positions))
+    return {position for query in queries for position in store.run(query).scalars()}
+
+
+def void(store: Store, positions: Iterable[int]) -> None:
+    store.insert(tables.voided, ["position"], ([position] for position in positions))
+
+
+def revive(store: Store, positions: Sequence[int]) -> list[tuple[str, int]]:
+    """Let any of these entries count that didn't. Returns the namespace and time of each."""
+    voided, revived = tables.voided, []
+    for some in in_slices(sorted(voided_among(store, positions))):
+        places = select(journal.c.namespace, journal.c.at).where(own(journal), journal.c.position.in_(some))
+        revived += store.run_on_journal(places).all()
+        store.run(voided.delete().where(own(voided), voided.c.position.in_(some)))
+    return revived
+
+
+def void_afresh(store: Store, bookkeeping: Iterable[Entry], retracted: Collection[int]) -> None:
+    """From all of the chain's chunks, in order."""
+    uncounted: dict[int, list[int]] = defaultdict(list)
+    repeats: list[tuple[int, int]] = []
+    for entry in (entry for entry in bookkeeping if entry.type == CHUNK):
+        chunk = msgspec.json.decode(entry.detail, type=Chunk)
+        if entry.batch in retracted or chunk.deferred:
+            first = max(entry.position - chunk.entries, store.cluster.pruned_position + 1)
+            uncounted[entry.batch] += range(first, entry.position + (entry.batch in retracted))
+        else:
+            uncounted.pop(entry.batch, None)
+            repeats += chunk.repeats
+    voided = sorted(position for positions in uncounted.values() for position in positions)
+    alive = {one for first, last in repeats for one in voided[bisect_left(voided, first) : bisect_right(voided, last)]}
+    void(store, (position for position in voided if position not in alive))
