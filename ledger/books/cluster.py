@@ -6,11 +6,15 @@ from typing import Any, Self
 
 from ledger.coverage.spans import Coverage
 from ledger.journal.clusters import Cluster
+from ledger.journal.observations import PRUNE
+from ledger.journal.prunings import Pruning, decode_pruning
 from ledger.journal.replays import LoggedReplay, read_replays
 from ledger.quota.quotas import GivenQuotas
 from ledger.quota.rules import Rules
 from ledger.store.batches import BatchRecord, Vouchers, read_batches
+from ledger.store.chain import bookkeeping
 from ledger.store.namespaces import read_figures, read_namespaces
+from ledger.store.openings import ClusterBalance, Opening
 from ledger.store.records import StoredFigure, figures_from
 from ledger.store.store import Store
 
@@ -46,6 +50,16 @@ class ClusterBooks:
     @cached_property
     def coverage(self) -> Coverage:
         return Vouchers(self.store).coverage()
+
+    @cached_property
+    def opening(self) -> ClusterBalance:
+        """Empty, unless the cluster was pruned."""
+        opening = Opening.of(self.store)
+        return opening.of_cluster(self.store) if opening else ClusterBalance()
+
+    def prunings(self) -> list[tuple[int, Pruning]]:
+        """Each that the ledger still has the entry of, with its position."""
+        return [(entry.position, decode_pruning(entry.detail)) for entry in bookkeeping(self.store, [PRUNE])]
 
     def replays(self) -> list[LoggedReplay]:
         return read_replays(self.store.connection, self.cluster)

@@ -24,6 +24,8 @@ from ledger.store.denials import read_denials
 from ledger.store.namespace import NamespaceStore
 from ledger.times import BEGINNING, FOREVER
 
+NEVER_SEEN = "the quota's limits were never seen"
+
 
 class Delta(NamedTuple):
     """A charge beginning or ending. `position` is 0 where time alone ended it."""
@@ -90,7 +92,7 @@ class NamespaceHistory:
 
     @cached_property
     def from_the_beginning(self) -> "NamespaceHistory":
-        return NamespaceHistory(self.books, self.namespace, self.period._replace(since=BEGINNING))
+        return NamespaceHistory(self.books, self.namespace, self.period._replace(since=self.cluster.pruned_before))
 
     @cached_property
     def quotas(self) -> dict[str, list[Charge]]:
@@ -147,6 +149,12 @@ class NamespaceHistory:
                 start, index = levels[index].at, index + 1
             yield Slice(start, end, levels[index - 1], hard, doubt, quota)
 
+    def slices_under(self, quota: str, name: str) -> Iterator[Slice]:
+        for version in self.quotas[quota]:
+            if name in version.quota.hard:
+                hard, ask = version.quota.hard[name].nanos, of_figure(version, name)
+                yield from self.slices(name, version.quota.scopes, hard, ask, version.since, version.until, version)
+
     def of_count(self, name: str, required: Predicate = ()) -> Question:
         """Whether a total is known, with or without a quota. A namespace that is yet to be made holds nothing."""
         first = self.charges[0].since if self.charges else self.period.until
@@ -191,6 +199,15 @@ class NamespaceHistory:
             if (status := shape.status(text)) and slot not in status.absent:
                 yield since, at, status.used[slot]
             since, text = at, following
+
+
+def of_figure(quota: Charge, name: str) -> Question:
+    """Whether a figure is known under one version of a quota."""
+    if not quota.terms.spec:
+        return lambda _known, _at: Shortfall(NEVER_SEEN, QUOTAS)
+    if name not in quota.quota.hard:
+        return lambda known, at: known.of_quota(quota, at)
+    return lambda known, at: known.of_figure(quota, name, at)
 
 
 def _oldest_first(charges: Iterable[Charge]) -> list[Charge]:

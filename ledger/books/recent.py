@@ -1,6 +1,7 @@
 """One namespace at a moment, and what led up to that. Each query runs along an index, from the moment backwards."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ledger.books.cluster import ClusterBooks
@@ -10,14 +11,23 @@ from ledger.books.shared import ClusterAt
 from ledger.fold.charges import Charge
 from ledger.fold.versions import Version
 from ledger.journal.observations import Entry
+from ledger.journal.prunings import read_pruning
 from ledger.quota.kinds import reference_to
 from ledger.quota.objects import Object
 from ledger.quota.quantity import Amounts
 from ledger.quota.quotas import Quota
 from ledger.store.denials import DenialGroup, group_denials, latest_of
-from ledger.times import DAY
+from ledger.times import DAY, FOREVER
 
 LOOK_BACK = DAY
+
+
+def cut_short(books: ClusterBooks, at: int | None) -> Iterator[str]:
+    """A warning, if the look-back from a moment reaches the pruned past."""
+    cluster = books.cluster
+    since = min(cluster.present, FOREVER if at is None else at) - LOOK_BACK
+    if since < cluster.pruned_before and (pruning := read_pruning(books.store.connection, cluster)):
+        yield f"earlier refusals and changes are not told, as {pruning.describe(cluster.name)}"
 
 
 class RecentHistory:

@@ -8,7 +8,6 @@ from ledger.books.shared import ClusterAt
 from ledger.books.usage import Figure, figures_of
 from ledger.store.denials import count_denials
 from ledger.store.findings import find_findings
-from ledger.store.openings import Opening
 from ledger.store.records import StoredFigure
 from ledger.times import FOREVER
 
@@ -33,7 +32,7 @@ def read_statistics(books: ClusterBooks) -> Statistics:
     )
     figures, refusals = [*books.figures_now(), *shared], Counter(count_denials(books.store))
     # A counter that fell would be taken to have started again.
-    refusals.update(dict(opening.of_cluster(books.store).refusals) if (opening := Opening.of(books.store)) else {})
+    refusals.update(dict(books.opening.refusals))
     return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals)
 
 

@@ -28,7 +28,7 @@ from ledger.terminal.imports import show_summary
     "--settle", help="For a new cluster, how long a miscount must last to be a finding: 10s unless given."
 )
 def command(files: tuple[str, ...], db: str, kinds: tuple[str, ...], rules: Rules | None, **asked: Any) -> None:
-    """Record audit logs and snapshots, or restore the output of `ledger export`.
+    """Record audit logs and snapshots, or restore what `ledger export` or `ledger archive` wrote.
 
     A FILE may be a folder, or - for standard input, and may be gzipped. Its form is told from its content: a native
     audit log, an export from EKS, GKE or AKS, or the JSON or YAML of `kubectl get`. Importing a file again is harmless.

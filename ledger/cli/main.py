@@ -13,7 +13,7 @@ from ledger.wording import printable
 
 # Listed here, so that neither `--help` nor one command pays for importing all the others.
 COMMANDS = {
-    "import": "Record audit logs, snapshots and exports.",
+    "import": "Record audit logs, snapshots, exports and archives.",
     "watch": "Record a live cluster.",
     "serve": "Run the audit sink, the admission webhook and the metrics.",
     "usage": "Show each quota's count, now or at any moment.",
@@ -31,6 +31,8 @@ COMMANDS = {
     "verify": "Prove that nothing was altered.",
     "checkpoint": "Write each chain's head, to be kept elsewhere.",
     "export": "Write the entries as JSON lines.",
+    "archive": "Write history as Parquet, to a folder or a bucket.",
+    "prune": "Drop old history that an archive holds.",
     "db": "Manage the database.",
 }
 

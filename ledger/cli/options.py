@@ -21,6 +21,11 @@ def time(*names: str, help: str) -> Callable[[Any], Any]:
     )
 
 
+def before(help: str) -> Callable[[Any], Any]:
+    """It stays text, since `prune` treats an age differently."""
+    return click.option("--before", required=True, metavar="TIME", help=f"{help} RFC 3339, a date or an age.")
+
+
 def duration(*names: str, help: str, default: str | None = None) -> Callable[[Any], Any]:
     parse = _parsed(parse_duration)
     return click.option(*names, metavar="DURATION", default=default, show_default=True, callback=parse, help=help)
@@ -60,6 +65,7 @@ global_quota = click.option(
 keep_heartbeats = click.option(
     "--keep-heartbeats", is_flag=True, help="Also store lease renewals and node status, which change no count."
 )
+incremental = click.option("--incremental", is_flag=True, help="Check only the entries that came after --checkpoint.")
 since = time("--since", help="The period's start, which is included; by default that of the record.")
 until = time("--until", help="The period's end, which is not included; by default just past that of the record.")
 

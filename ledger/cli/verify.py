@@ -17,6 +17,8 @@ from ledger.terminal.verification import show_verification
 @click.option("--checkpoint", metavar="FILE", help="Also show a cut tail or a recomputed chain, against this file.")
 @click.option("--key", metavar="FILE", help="The public key, in PEM, that must have signed the checkpoint.")
 @click.option("--projections", is_flag=True, help="Also check that every figure still follows from the entries.")
+@options.incremental
+@click.option("--archive", metavar="DEST", help="Also check this archive, and with it the pruned past.")
 @options.rules
 @options.output()
 def command(db: str, rules: Rules | None, output: str, **asked: Any) -> None:
@@ -30,5 +32,5 @@ def command(db: str, rules: Rules | None, output: str, **asked: Any) -> None:
     """
     with options.open_ledger(db, rules) as books:
         result = books.verify(**asked)
-    show(result, output, partial(show_verification, projections=asked["projections"]))
+    show(result, output, partial(show_verification, projections=asked["projections"], incremental=asked["incremental"]))
     click.get_current_context().exit(0 if result.intact else 1)

@@ -48,6 +48,11 @@ def link(previous: bytes, evidence_digest: bytes, cluster: str, entry: Entry) ->
     return sha256(previous + evidence_digest + placement.encode()).digest()
 
 
+def is_unambiguous(entry: Entry) -> bool:
+    """Whether no field holds a NUL."""
+    return f"{evidence(entry)}{entry.old_scopes}{entry.new_scopes}".count("\0") == SEPARATORS
+
+
 def is_storable(text: object) -> bool:
     """A NUL would let bytes move between two fields and leave the hash as it was."""
     try:

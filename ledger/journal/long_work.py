@@ -87,7 +87,7 @@ def delete_in_slices(
 
 
 def give_back_space(database: Database) -> None:
-    """Shrink a SQLite file by the pages that hold nothing."""
+    """Shrink a SQLite file by the pages that hold nothing. PostgreSQL's autovacuum lets such pages be used again."""
     freed = bool(database.path)
     while freed:
         with briefly(database) as connection:

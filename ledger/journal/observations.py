@@ -1,6 +1,6 @@
 """One thing seen, in the same shape whatever its source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -71,6 +71,24 @@ class Observation(msgspec.Struct, array_like=True, gc=False):
 
 
 Entry = Observation
+
+
+def size_of(entry: Entry) -> int:
+    """The characters in those of its fields that can be long."""
+    return len(entry.metadata) + len(entry.spec) + len(entry.status) + len(entry.detail)
+
+
+def in_pages(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Each can be stored in a moment."""
+    page, size = list[Entry](), 0
+    for entry in entries:
+        if len(page) >= 5000 or size >= 8_000_000:
+            yield page
+            page, size = [], 0
+        page.append(entry)
+        size += size_of(entry)
+    yield page
+
 
 _MetadataType: Any = as_type(METADATA | IDENTITY)
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from ledger.errors import LedgerError
 from ledger.journal.clusters import Cluster
-from ledger.journal.entries import EntryReader
+from ledger.journal.entries import EntryReader, stored_hash
 from ledger.journal.observations import PRUNE
 from ledger.times import format_time
 
@@ -55,6 +55,20 @@ def read_pruning(connection: Connection, cluster: Cluster) -> Pruning | None:
         if (entry.type, pruning.position, pruning.before) == (PRUNE, cluster.pruned_position, cluster.pruned_before):
             return pruning
     raise LedgerError(f"cluster {cluster.name} lacks its first entries, and none says that they were pruned")
+
+
+def hash_at(connection: Connection, cluster: Cluster, position: int) -> bytes | None:
+    """Of the pruned entries, only the last one's is known."""
+    if position > cluster.pruned_position or not position:
+        return stored_hash(connection, cluster, position)
+    pruning = read_pruning(connection, cluster)
+    return bytes.fromhex(pruning.hash) if pruning and position == pruning.position else None
+
+
+def identity_of(connection: Connection, cluster: Cluster) -> str:
+    """The hash of the chain's first entry."""
+    pruning = read_pruning(connection, cluster)
+    return pruning.identity if pruning else (stored_hash(connection, cluster, 1) or b"").hex()
 
 
 def refuse_pruned(connection: Connection, cluster: Cluster, *times: int | None) -> None:

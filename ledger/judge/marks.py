@@ -1,5 +1,6 @@
 """Marks: the places from which a namespace's judging can be taken up again."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import msgspec
@@ -27,6 +28,16 @@ class Mark(msgspec.Struct, omit_defaults=True):
     wrong_answers: dict[str, dict[str, WrongAnswer]] = {}
     # In an opening balance, the quotas that are now counted by other rules, so that a difference has no cause yet.
     repriced: set[str] = set()
+
+    def cited(self) -> Iterator[int]:
+        """The positions that its findings have as evidence, or may come to have."""
+        findings = [*self.breaches.values()]
+        findings += [answer.finding for answers in self.wrong_answers.values() for answer in answers.values()]
+        for episode in (*self.episodes.values(), *self.unanswered.values()):
+            findings += episode.findings.values()
+            yield from (position for suspect in episode.suspects for position in suspect.evidence)
+            yield from (request.position for request in episode.in_flight)
+        yield from (position for finding in findings for position in finding.evidence)
 
 
 class Inspector(Protocol):

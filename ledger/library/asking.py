@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ledger.books.blind_spots import blind_spots
 from ledger.books.findings import Finding, read_findings
 from ledger.books.log import LogEntry, read_log
+from ledger.books.recent import cut_short
 from ledger.books.usage import Figure, read_shared_usage, read_usage
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.observations import OPERATIONS, OUTCOMES
@@ -81,7 +82,8 @@ class Asking(Connected):
         }
         filters |= {"kind": one_of(kind, KINDS, "a kind of finding"), "cause": one_of(cause, CAUSES, "a cause")}
         rows = Rows[Finding](_FINDING_COLUMNS)
-        with self._reading(rows, cluster, within=namespace, confirm=True) as clusters:
+        period = None if only_open else (filters["since"], filters["until"])
+        with self._reading(rows, cluster, period=period, within=namespace, confirm=True) as clusters:
             for books in clusters:
                 rows += read_findings(books, only_open=only_open, **filters)
                 rows.warn(*blind_spots(books, namespace))
@@ -123,7 +125,7 @@ class Asking(Connected):
         with self._reading(rows, cluster, at=at, given=given, within=namespace, confirm=True) as clusters:
             for books in clusters:
                 rows += islice(explanations(books, namespace, subject, at, confirmed), limit or None)
-                rows.warn(*blind_spots(books) if is_overview else ())
+                rows.warn(*blind_spots(books) if is_overview else (), *cut_short(books, at))
         if not rows and not is_overview:
             raise LedgerError(_not_found(subject, namespace, at, self._look))
         if not rows:
@@ -157,11 +159,11 @@ class Asking(Connected):
         newest = whole_number(limit, FOREVER, "the limit") or None
 
         def read(stream: Stream[LogEntry]) -> Generator[LogEntry, None, None]:
-            with self._reading(stream, cluster) as clusters:
+            with self._reading(stream, cluster, period=(filters["since"], filters["until"])) as clusters:
                 for books in clusters:
                     yield from read_log(books, scope_changes=scope_changes, newest=newest, **filters)
             if not stream.count:
-                total = sum(books.cluster.position for books in clusters)
+                total = sum(books.cluster.position - books.cluster.pruned_position for books in clusters)
                 stream.notes.append(f"None of the ledger's {total:,} entries matches.")
 
         return Stream(read, keys_of(LogEntry))
@@ -176,7 +178,7 @@ class Asking(Connected):
 
         def read(stream: Stream[dict[str, Any]]) -> Generator[dict[str, Any], None, None]:
             database = self._database()
-            with self._reading(stream, None):
+            with self._reading(stream, None, period=(None, None)):
                 pass
             with run_query(database, query) as (stream.columns, rows):
                 yield from rows

@@ -10,6 +10,7 @@ from ledger.books.cluster import ClusterBooks
 from ledger.errors import LedgerError
 from ledger.journal.clusters import SANDBOX, Cluster, find_clusters, only_cluster
 from ledger.journal.database import Database
+from ledger.journal.prunings import read_pruning, refuse_pruned
 from ledger.journal.rule_choice import version_problem
 from ledger.library.arguments import Duration, File, checked, duration, path_of
 from ledger.library.looks import LiveLook, SnapshotLook, Tell
@@ -92,6 +93,7 @@ class Connected:
         cluster: str | None,
         *,
         at: int | None = None,
+        period: tuple[int | None, int | None] | None = None,
         given: GivenQuotas | None = None,
         within: str | None = None,
         confirm: bool = False,
@@ -99,7 +101,8 @@ class Connected:
     ) -> Iterator[list[ClusterBooks]]:
         """The books of the named cluster or of all, from one snapshot. The result is told how far to trust each.
 
-        A live look lists only the namespace `within`, unless `given` quotas need them all.
+        A question about history gives its `period`. A live look lists only the namespace `within`, unless `given`
+        quotas need them all.
         """
         look = self._look
         with ExitStack() as stack:
@@ -109,6 +112,9 @@ class Connected:
             for one in clusters:
                 result.horizons[one.name] = one.horizon
                 result.warn(*_warnings(one, at))
+                refuse_pruned(connection, one, at, *period or ())
+                if period and period[0] is None and (pruning := read_pruning(connection, one)):
+                    result.notes.append(f"This leaves out what is no longer here: {pruning.describe(one.name)}.")
             remedy = look.remedy if look else None
             yield [ClusterBooks.through(connection, one, given, remedy, self._rules) for one in clusters]
 

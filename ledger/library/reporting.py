@@ -37,7 +37,7 @@ class Reporting(Connected):
         asked = (cluster, namespace, moment(since), moment(until), parse_grouping(group_by), parse_prices(prices))
         report = Report(ReportOptions(*asked, one_of(section, SECTIONS, "a section")))
         report.gallery = Gallery() if charts else None
-        with self._reading(report, cluster) as clusters:
+        with self._reading(report, cluster, period=(report.options.since, None)) as clusters:
             gather(report, clusters, self._counting("Reporting", "namespaces"))
         return report
 
@@ -61,6 +61,6 @@ class Reporting(Connected):
         proposals = proposals_in(manifests, namespace)
         if others := len(manifests) - len(proposals):
             result.notes.append(f"Passed over {counted(others, 'manifest')} of another kind than ResourceQuota.")
-        with self._reading(result, cluster) as clusters:
+        with self._reading(result, cluster, period=(moment(since), None)) as clusters:
             try_proposals(result, clusters, proposals, moment(since), moment(until))
         return result

@@ -1,20 +1,21 @@
 """Reading a stored chain while trusting none of it: any column may hold anything."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from ledger.errors import excerpt
+from ledger.errors import LedgerError, excerpt
 from ledger.journal import chain
 from ledger.journal.chain import is_storable
-from ledger.journal.clusters import Cluster
+from ledger.journal.clusters import UNPRUNED, Cluster
 from ledger.journal.database import Database, in_slices
 from ledger.journal.entries import ENTRY_ROWS
-from ledger.journal.observations import Entry
+from ledger.journal.observations import PRUNE, Entry
+from ledger.journal.prunings import read_pruning
 from ledger.journal.schema import PART_COLUMNS, journal, parts
 from ledger.times import BEGINNING
 
@@ -59,47 +60,75 @@ def inspecting(database: Database) -> Iterator[Connection]:
                 driver.text_factory = str
 
 
-def walk(connection: Connection, cluster: Cluster) -> Iterator[Link | Problem]:
-    """Each sound entry and each problem, in position order. It goes on past a problem, to show how far that reaches."""
-    numbers = (cluster.position, cluster.parts, cluster.horizon or 0, cluster.rules_version, cluster.settle)
-    if not (is_storable(cluster.name) and is_storable(cluster.rules) and {*map(type, numbers)} == {int}):
-        yield Problem(1, "the cluster's own row was altered")
+class Start(NamedTuple):
+    """The entry after which a walk begins, taken on trust."""
+
+    position: int
+    hash: bytes
+
+
+def walk(connection: Connection, cluster: Cluster, start: Start | None = None) -> Iterator[Link | Problem]:
+    """Each sound entry and each problem, in position order. It goes on past a problem, to show how far that reaches.
+
+    Without a `start`, it begins at the first entry that was not pruned.
+    """
+    first = _first_kept(connection, cluster)
+    if isinstance(first, Problem):
+        yield first
         return
-    texts, expected, sound = _Texts(connection, cluster), 1, True
-    batches, latest_at = 0, BEGINNING
+    texts, sound, after = _Texts(connection, cluster), True, start or first
+    # What lies before a start may have raised the cluster's counts, and a prune leaves holes among the parts.
+    batches, latest_at = (cluster.batches, cluster.latest_at) if after.position else (0, BEGINNING)
+    expected, was_pruned = after.position + 1, False
     # After an altered row, the next may follow from its stored hash or from the hash of its content.
-    previous: tuple[Any, ...] = (chain.GENESIS,)
-    query = _ROWS.where(journal.c.cluster_id == cluster.id).execution_options(yield_per=_PAGE)
-    with connection.execute(query) as result:
-        for page in result.partitions():
-            texts.fetch(page)
-            for row in map(list, page):
-                position = row[_POSITION]
-                if type(position) is not int or not expected <= position <= cluster.position:
-                    sound = False
-                    yield _stray(position, cluster)
-                    continue
-                if position > expected:
-                    sound, previous = False, ()
-                    yield _missing(expected, position - 1)
-                found, previous = _check(row, texts, cluster.name, previous)
-                expected = position + 1
-                if isinstance(found, Link):
-                    entry = found.entry
-                    batches = max(batches, entry.batch)
-                    latest_at = max(latest_at, entry.at) if entry.namespace or entry.resource else latest_at
-                else:
-                    sound = False
-                if found:
-                    yield found
+    previous: tuple[Any, ...] = (after.hash,)
+    for row in _rows(connection, cluster, after.position, texts):
+        position = row[_POSITION]
+        if type(position) is not int or not expected <= position <= cluster.position:
+            sound = False
+            yield _stray(position, cluster)
+            continue
+        if position > expected:
+            sound, previous = False, ()
+            yield _missing(expected, position - 1)
+        found, previous = _check(row, texts, cluster.name, previous)
+        expected, sound = position + 1, sound and isinstance(found, Link)
+        if isinstance(found, Link):
+            entry = found.entry
+            batches, was_pruned = max(batches, entry.batch), was_pruned or entry.type == PRUNE
+            latest_at = max(latest_at, entry.at) if entry.namespace or entry.resource else latest_at
+        if found:
+            yield found
     if expected <= cluster.position:
         yield _missing(expected, cluster.position)
     elif sound and (cluster.position, cluster.hash) != (expected - 1, previous[0]):
         yield Problem(expected - 1, "the cluster's head does not match the last entry")
     elif sound and (cluster.batches, cluster.latest_at) != (batches, latest_at):
         yield Problem(None, "the cluster's own row does not match its entries")
-    elif sound:
-        yield from texts.strays()
+    elif sound and not start:
+        yield from texts.strays(may_have_holes=was_pruned)
+
+
+def _first_kept(connection: Connection, cluster: Cluster) -> Start | Problem:
+    pruned = {name: getattr(cluster, name) for name in UNPRUNED}
+    counts = (cluster.position, cluster.parts, cluster.batches, cluster.latest_at, cluster.horizon or 0)
+    numbers = (*counts, cluster.rules_version, cluster.settle, *pruned.values())
+    if not (is_storable(cluster.name) and is_storable(cluster.rules) and {*map(type, numbers)} == {int}):
+        return Problem(1, "the cluster's own row was altered")
+    if pruned == UNPRUNED:
+        return Start(0, chain.GENESIS)
+    with suppress(LedgerError, TypeError, ValueError):
+        if pruning := read_pruning(connection, cluster):
+            return Start(pruning.position, bytes.fromhex(pruning.hash))
+    return Problem(1, "the cluster's own row says that it was pruned, but no entry does")
+
+
+def _rows(connection: Connection, cluster: Cluster, after: int, texts: "_Texts") -> Iterator[list[Any]]:
+    query = _ROWS.where(journal.c.cluster_id == cluster.id, *[journal.c.position > after] * bool(after))
+    with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
+        for page in result.partitions():
+            texts.fetch(page)
+            yield from map(list, page)
 
 
 def _check(
@@ -165,9 +194,11 @@ class _Texts(dict[int, str]):
                     self[number] = text
                     self._characters += len(text)
 
-    def strays(self) -> Iterator[Problem]:
+    def strays(self, *, may_have_holes: bool) -> Iterator[Problem]:
         """No hash covers a part that no entry names, yet the views would show part 0 for every absent value."""
         last = self._cluster.parts
         query = select(func.count(), func.min(parts.c.id), func.max(parts.c.id)).where(self._own)
-        if tuple(self._connection.execute(query).one()) != ((last, 1, last) if last else (0, None, None)):
+        count, lowest, highest = self._connection.execute(query).one()
+        in_range = not count or ({type(lowest), type(highest)} == {int} and lowest >= 1 and highest <= last)
+        if not in_range or (count != last and not may_have_holes):
             yield Problem(None, "the table parts does not hold exactly the rows that the cluster's head counts")

@@ -3,10 +3,11 @@
 from collections.abc import Generator
 
 import msgspec
+from sqlalchemy import Connection
 
 from ledger.errors import LedgerError
 from ledger.journal import chain
-from ledger.journal.clusters import find_clusters
+from ledger.journal.clusters import Cluster, find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import Entry
 from ledger.journal.replays import LoggedReplay, StoredCount, StoredNumber, StoredText, read_replays
@@ -76,15 +77,18 @@ def export(
                     raise LedgerError(f"the export stopped, as cluster {found.name} fails `ledger verify` ({link})")
                 if line is not None:
                     yield msgspec.json.encode(line) + b"\n"
-                line = _line(found.name, link)
+                line = line_of(found.name, link)
                 if progress and line.position % 1000 == 0:
                     progress(line.position, found.position)
             assert line is not None
-            settings = (found.rules, found.rules_version, found.settle)
-            line.end = End(len(clusters) - done, *settings, read_replays(connection, found))
+            line.end = end_of(connection, found, len(clusters) - done)
             yield msgspec.json.encode(line) + b"\n"
 
 
-def _line(cluster: str, link: Link) -> Line:
+def end_of(connection: Connection, cluster: Cluster, remaining: int = 0) -> End:
+    return End(remaining, cluster.rules, cluster.rules_version, cluster.settle, read_replays(connection, cluster))
+
+
+def line_of(cluster: str, link: Link) -> Line:
     values = {field: getattr(link.entry, field) for field in _ENTRY_FIELDS}
     return Line(chain.FORMAT, cluster, **values, previous=link.previous.hex(), hash=link.hash.hex())

@@ -1,20 +1,21 @@
 """An export put back into a ledger with the same hashes: all of it, or nothing."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ledger.errors import LedgerError, excerpt
 from ledger.journal import chain
 from ledger.journal.batches import current_user
-from ledger.journal.clusters import lock_cluster, save_cluster
+from ledger.journal.clusters import lock_cluster, save_cluster, save_pruning
 from ledger.journal.database import Database
 from ledger.journal.entries import EntryWriter
-from ledger.journal.observations import CHUNK, RETRACTION, Entry
+from ledger.journal.observations import BOOKKEEPING, PRUNE, Entry
+from ledger.journal.prunings import decode_pruning, hash_at, why_closed
 from ledger.journal.replays import LoggedReplay, log_replay, read_replays
-from ledger.journal.schema import journal
 from ledger.proof.exports import End, Line
 from ledger.quota.rules import BUILT_IN, Rules
 from ledger.recording.rebuilding import Progress, rebuild
@@ -65,7 +66,7 @@ def restore(
                     raise BrokenExport(
                         f"it is of cluster {line.cluster}, and its hashes cover that name: drop --cluster"
                     )
-                current = current or _Chain(connection, line)
+                current = current or Continuation(connection, line)
                 current.take(line, len(text))
                 if progress and line.position % 1000 == 0:
                     progress(line.position, line.at)
@@ -109,20 +110,31 @@ def _read(text: bytes) -> Line:
     return line
 
 
-class _Chain:
-    """One cluster's lines. They may start anywhere up to just after the ledger's head, and must agree with it."""
+def _from_hex(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise BrokenExport(f"{excerpt(text)} is no hash") from None
+
+
+class Continuation:
+    """One cluster's lines. They may start anywhere up to just after the ledger's head, and must agree with it.
+
+    Those of a pruned cluster may also start a new one, since they hold the balance that it opens with.
+    """
 
     def __init__(self, connection: Connection, first: Line) -> None:
         self._connection, self._writer = connection, EntryWriter()
         self._cluster = lock_cluster(connection, first.cluster)
         self._held, self._first = self._cluster.position, first.position
-        if not 1 <= first.position <= self._held + 1:
-            raise BrokenExport(
-                f"cluster {first.cluster} starts at position {first.position} here, "
-                f"but the ledger holds {self._held:,} entries of it: restore the earlier ones first"
-            )
         self._position = first.position - 1
-        self._hash = self._stored_hash(self._position)
+        self._awaits_prune = self._held == 0 < self._position
+        if not (self._awaits_prune or 0 <= self._position <= self._held):
+            raise self._starts_late()
+        self._hash = hash_at(connection, self._cluster, self._position) or _from_hex(first.previous)
+        if self._awaits_prune:
+            self._held = self._cluster.position = self._position
+            self._opens_with = self._cluster.hash = self._hash
         self._entries: list[Entry] = []
         self._digests: list[bytes] = []
         self._size, self._last_type = 0, ""
@@ -135,12 +147,13 @@ class _Chain:
             raise self._fork(position - 1)
         digest = chain.digest(entry)
         computed = chain.link(self._hash, digest, line.cluster, entry)
-        shifted = f"{chain.evidence(entry)}{entry.old_scopes}{entry.new_scopes}".count("\0") != chain.SEPARATORS
-        if shifted or (line.previous, line.hash) != (self._hash.hex(), computed.hex()):
+        if not chain.is_unambiguous(entry) or (line.previous, line.hash) != (self._hash.hex(), computed.hex()):
             raise BrokenExport(
                 f"the chain of cluster {line.cluster} is broken at position {position}: its hash is wrong"
             )
         self._position, self._hash, self._last_type = position, computed, entry.type
+        if self._awaits_prune and entry.type == PRUNE:
+            self._take_prune(entry)
         if position > self._held:
             entry.fingerprint = chain.fingerprint(digest)
             self._entries.append(entry)
@@ -149,12 +162,25 @@ class _Chain:
             if len(self._entries) >= _PAGE or self._size >= _PAGE_BYTES:
                 self._flush()
         # Each hash covers all before it, so the last that both sides hold is the only one to compare.
-        elif (position == self._held or line.end) and computed != self._stored_hash(position):
+        elif line.end and position < self._cluster.pruned_position:
+            raise BrokenExport(f"it ends too early to be compared, as {why_closed(self._connection, self._cluster)}")
+        elif (position == self._held or line.end) and computed != hash_at(self._connection, self._cluster, position):
             raise self._fork(position)
 
+    def _take_prune(self, entry: Entry) -> None:
+        with suppress(msgspec.DecodeError):
+            pruning, cluster = decode_pruning(entry.detail), self._cluster
+            if (pruning.position, pruning.hash) == (self._held, self._opens_with.hex()):
+                cluster.pruned_position, cluster.pruned_before = pruning.position, pruning.before
+                cluster.pruned_by = entry.position
+
     def finish(self, end: End, rules: Rules | None, settle: int | None, progress: Progress | None) -> Restored:
-        if self._last_type not in (CHUNK, RETRACTION):
+        if self._last_type not in BOOKKEEPING:
             raise BrokenExport("the export ends in the middle of a chunk")
+        if self._awaits_prune and not self._cluster.pruned_position:
+            raise self._starts_late()
+        if self._awaits_prune:
+            save_pruning(self._connection, self._cluster)
         self._flush()
         cluster, own = self._cluster, read_replays(self._connection, self._cluster)
         unlogged = [replay for replay in end.replays if replay not in own]
@@ -199,9 +225,11 @@ class _Chain:
         if self._position > self._held and self._cluster.hash != self._hash:
             raise BrokenExport(f"the head of cluster {self._cluster.name} is not its last entry: run `ledger verify`")
 
-    def _stored_hash(self, position: int) -> bytes:
-        query = select(journal.c.hash).where(journal.c.cluster_id == self._cluster.id, journal.c.position == position)
-        return self._connection.execute(query).scalar() or chain.GENESIS
+    def _starts_late(self) -> BrokenExport:
+        return BrokenExport(
+            f"cluster {self._cluster.name} starts at position {self._first} here, but the ledger holds "
+            f"{0 if self._awaits_prune else self._held:,} entries of it: restore the earlier ones first"
+        )
 
     def _fork(self, position: int) -> BrokenExport:
         return BrokenExport(

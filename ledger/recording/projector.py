@@ -126,6 +126,13 @@ class Projection:
         self.saver.flush()
         self._bound_the_cache()
 
+    def refold(self, namespace: str, bookmark: Bookmark | None, since: int) -> Judge:
+        """One namespace alone, from its last mark before a moment. Without a `bookmark`, it has no rows yet."""
+        self.any_broadcast = True
+        self._advance(namespace, bookmark, [], since, FOREVER)
+        self.saver.flush()
+        return self.projector.judges.pop(namespace)
+
     def _bound_the_cache(self) -> None:
         judges = self.projector.judges
         if sum(len(judge.state.charges) + 10 for judge in judges.values()) > _MOST_CACHED:

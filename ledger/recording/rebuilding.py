@@ -50,10 +50,10 @@ class Rebuild:
         cluster.horizon, cluster.projection_version = self.coverage.horizon, PROJECTION_VERSION
 
         self.extents = extent_of_namespaces(store)
-        self._sizes = dict.fromkeys(self.opening.namespaces(store) if self.opening else (), 0)
-        self._sizes |= {namespace: extent.entries for namespace, extent in self.extents.items()}
-        self._any_broadcast = self._sizes.pop(EVERY_NAMESPACE, None) is not None
-        self.groups = _groups(self._sizes)
+        self.sizes = dict.fromkeys(self.opening.namespaces(store) if self.opening else (), 0)
+        self.sizes |= {namespace: extent.entries for namespace, extent in self.extents.items()}
+        self._any_broadcast = self.sizes.pop(EVERY_NAMESPACE, None) is not None
+        self.groups = _groups(self.sizes)
 
     def _rebuild_batches(self, pending: list[Entry]) -> Vouchers:
         store = self.store
@@ -87,7 +87,7 @@ class Rebuild:
 
         A second process may help if it can read the entries in the `shared` database.
         """
-        projection, done, total = self.projection(), 0, sum(self._sizes.values())
+        projection, done, total = self.projection(), 0, sum(self.sizes.values())
         url = shared.full_url if shared and total > _WORTH_SHARING and self.rules in BUILT_IN.values() else None
         theirs = [group for group in self.groups[1::2] if self._fits_in_memory(group) and not projection.any_voided]
         with ExitStack() as second:
@@ -104,13 +104,13 @@ class Rebuild:
                     projection.advance([], dict.fromkeys(group, BEGINNING))
                     projection.projector.judges.clear()
                     yield group, None
-                done += sum(self._sizes[namespace] for namespace in group)
+                done += sum(self.sizes[namespace] for namespace in group)
                 if progress:
                     progress(done, total)
 
     def _fits_in_memory(self, group: list[str]) -> bool:
         """An opening balance is taken up from stored rows."""
-        return not self.opening and all(self._sizes[namespace] <= PAGE for namespace in group)
+        return not self.opening and all(self.sizes[namespace] <= PAGE for namespace in group)
 
 
 def rebuild(store: Store, rules: Rules, progress: Progress | None = None, inspector: Inspector | None = None) -> None:

@@ -45,6 +45,7 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
     period = period_of(books, options.since, options.until)
     report.coverage += record.batch_rows(books, period, options.namespace)
     report.coverage += record.replay_rows(books)
+    report.coverage += record.prune_rows(books)
     report.coverage += record.gap_rows(books, period, options.namespace)
     chargeback = Chargeback(books.cluster.name, options.grouping, options.prices)
     namespaces = [name for name in books.namespaces() if options.namespace in (None, name)]

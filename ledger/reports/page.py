@@ -2,10 +2,10 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ledger.books.excess import CAUSES
 from ledger.reports import words
 from ledger.reports.charts import Chart
 from ledger.reports.drawing import draw
-from ledger.reports.excess import CAUSES
 from ledger.reports.measures import WORST_FIRST, worst
 from ledger.reports.numbers import about, lasting, roughly
 from ledger.reports.report import Report

@@ -1,25 +1,21 @@
 """Each recorded quota over a period: its figures and its verdict."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
-from ledger.books.history import NamespaceHistory, Slice
+from ledger.books.excess import CAUSES, time_over
+from ledger.books.history import NEVER_SEEN, NamespaceHistory, Slice, of_figure
 from ledger.coverage.completeness import Completeness, Shortfall
-from ledger.coverage.over_time import Piece, Question, watched
-from ledger.fold.charges import Charge
+from ledger.coverage.over_time import Piece, watched
 from ledger.journal.observations import read_part
 from ledger.quota.costs import counted_resource
 from ledger.quota.objects import NAMESPACES, QUOTAS
 from ledger.quota.quantity import UNIT
 from ledger.quota.quotas import SHARED_KINDS, Labels
-from ledger.reports.excess import CAUSES, time_over
 from ledger.reports.measures import UNKNOWN, length_of, measure, worst
 from ledger.reports.numbers import seconds
 from ledger.reports.rows import NoQuotaRow, QuotaRow, VerdictRow
-
-_NEVER_SEEN = "the quota's limits were never seen"
 
 
 @dataclass(frozen=True)
@@ -35,8 +31,8 @@ def measure_figures(history: NamespaceHistory, quota: str) -> list[MeasuredFigur
     limits = {name: hard for version in history.quotas[quota] for name, hard in version.quota.hard.items()}
     figures = []
     for name, hard in sorted(limits.items()):
-        slices, evidence = list(_slices(history, quota, name)), list(_evidence(history, quota, name))
-        causes = _time_over(history, quota, name, slices)
+        slices, evidence = list(history.slices_under(quota, name)), list(_evidence(history, quota, name))
+        causes = time_over(history, quota, name, slices)
         measures = vars(measure(name, hard, slices, evidence))
         measures |= {f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES}
         row = QuotaRow(cluster=history.cluster.name, namespace=history.namespace, quota=quota, **measures)
@@ -58,7 +54,7 @@ def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigu
         causes=[cause for cause in CAUSES if any(row.over_because(cause) for row in rows)],
         unknown=[row.resource for row in rows if row.verdict == UNKNOWN],
         complete=bool(rows) and all(row.complete for row in rows),
-        reason=max(rows, key=attrgetter("unknown_seconds")).reason if rows else _NEVER_SEEN,
+        reason=max(rows, key=attrgetter("unknown_seconds")).reason if rows else NEVER_SEEN,
     )
 
 
@@ -116,21 +112,6 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     )
 
 
-def _question(quota: Charge, name: str) -> Question:
-    if not quota.terms.spec:
-        return lambda _known, _at: Shortfall(_NEVER_SEEN, QUOTAS)
-    if name not in quota.quota.hard:
-        return lambda known, at: known.of_quota(quota, at)
-    return lambda known, at: known.of_figure(quota, name, at)
-
-
-def _slices(history: NamespaceHistory, quota: str, name: str) -> Iterator[Slice]:
-    for version in history.quotas[quota]:
-        if name in version.quota.hard:
-            hard, ask = version.quota.hard[name].nanos, _question(version, name)
-            yield from history.slices(name, version.quota.scopes, hard, ask, version.since, version.until, version)
-
-
 def _evidence(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:
     """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
     pieces, all_quotas, objects = history.evidence.pieces, history.of_count(QUOTAS), watched(counted_resource(name))
@@ -141,13 +122,6 @@ def _evidence(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piec
     start, end = history.period.since, history.period.until
     for version in history.quotas[quota]:
         yield from pieces(absent, start, version.since)
-        yield from pieces(_question(version, name), max(start, version.since), min(end, version.until))
+        yield from pieces(of_figure(version, name), max(start, version.since), min(end, version.until))
         start = version.until
     yield from pieces(absent, start, end)
-
-
-def _time_over(history: NamespaceHistory, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
-    since = history.period.since
-    if slices and slices[0].since == since and slices[0].excess:
-        return time_over(history.from_the_beginning, name, _slices(history.from_the_beginning, quota, name), since)
-    return time_over(history, name, slices, since)

@@ -43,6 +43,14 @@ def replay_rows(books: ClusterBooks) -> Iterator[CoverageRow]:
         )
 
 
+def prune_rows(books: ClusterBooks) -> Iterator[CoverageRow]:
+    for position, pruning in books.prunings():
+        detail = f"the entries up to position {pruning.position} were dropped, the last with the hash {pruning.hash}"
+        detail += "; they have since been restored" * (pruning.position > books.cluster.pruned_position)
+        row = CoverageRow(books.cluster.name, "prune", origin=pruning.archive, until=pruning.before, by=pruning.by)
+        yield replace(row, at=pruning.recorded, detail=detail, position=position)
+
+
 def gap_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iterator[CoverageRow]:
     """Each is cut to the period."""
     coverage = books.coverage

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
 from ledger.judge import causes
 from ledger.quota.quantity import Quantity
-from ledger.reports.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
 from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
 from ledger.reports.numbers import about, lasting, unit_of
 from ledger.reports.report import SHARED_NOT_JUDGED, Report

@@ -5,13 +5,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from ledger.errors import LedgerError
+from ledger.archive.location import full_name, is_archive, naming_the_extra
+from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
@@ -76,7 +78,7 @@ def import_inputs(
     recounting: Progress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
 ) -> list[ImportSummary]:
-    """Record audit logs and snapshots, and restore exports. `at`, `kinds` and `all_namespaces` describe snapshots.
+    """Record audit logs and snapshots, and restore exports and archives.
 
     A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
     cluster, raises LedgerError. A database given by its location is created only once there is something to record.
@@ -105,7 +107,7 @@ class _Input(NamedTuple):
 def _inputs(paths: Paths) -> Iterator[_Input]:
     """Snapshots in a folder come after its logs."""
     for path in map(str, [paths] if isinstance(paths, str | Path) else paths):
-        files = files_in(path) if path != STDIN and os.path.isdir(path) else []
+        files = files_in(path) if path != STDIN and os.path.isdir(path) and not is_archive(path) else []
         yield from sorted(_Input(_start_of(file), file, False) for file in files)
         if not files:
             yield _Input(_start_of(path) if path != STDIN and os.path.isfile(path) else FOREVER, path, True)
@@ -160,6 +162,8 @@ class _Importer:
         path, is_named = given.path, given.is_named
         # A file's name need not be UTF-8, but the batch's origin must be.
         name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
+        if is_archive(path):
+            return self._restore_archive(path)
         try:
             if path != STDIN and os.path.isdir(path):
                 raise LedgerError(f"the folder {name} holds no files")
@@ -186,15 +190,31 @@ class _Importer:
                 elif isinstance(message, ReadSummary) and message.problems:
                     raise BrokenExport(message.problems[0])
 
-        def progress(count: int, reached: int) -> None:
-            if self.progress:
-                self.progress(name, count, reached)
-
+        progress = self.progress and partial(self.progress, name)
         try:
             restored = restore(self._open(), name, blocks(), self.cluster, self.rules, self.settle, progress)
         except BrokenExport as error:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         return ImportSummary(name, restored=restored)
+
+    def _restore_archive(self, location: str) -> ImportSummary:
+        """Each cluster stands alone, so that a damaged one keeps no other from being restored."""
+        with naming_the_extra(location):
+            from ledger.archive.restoring import manifests_in, restore_cluster
+
+            summary, found = ImportSummary(full_name(location)), manifests_in(location, self.cluster)
+        progress = partial(self.progress or (lambda *_: None), summary.name)
+        for shelf, manifest in found:
+            try:
+                summary.restored.append(
+                    restore_cluster(self._open(), shelf, manifest, self.rules, self.settle, progress)
+                )
+            except DatabaseError:
+                raise
+            except LedgerError as error:
+                summary.problems.append(f"{error}; cluster {shelf.cluster} was not restored")
+        summary.problem_count = len(summary.problems)
+        return summary
 
     def _record(self, name: str, messages: Iterator[Message]) -> tuple[list[ImportedBatch], ReadSummary]:
         clusters: dict[str | None, str] = {}

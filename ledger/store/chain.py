@@ -6,11 +6,13 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from ledger.journal.database import in_slices
-from ledger.journal.observations import BOOKKEEPING, CLUSTER_WIDE, Entry
+from ledger.journal.observations import BALANCE, BOOKKEEPING, CLUSTER_WIDE, Entry
 from ledger.journal.schema import journal
 from ledger.store.store import Store, own
+from ledger.times import FOREVER
 
 _EVIDENCE = (own(journal), journal.c.type.not_in(BOOKKEEPING))
+_DATED = (own(journal), journal.c.type != BALANCE)
 
 
 class Extent(NamedTuple):
@@ -40,6 +42,19 @@ def positions_between(store: Store, since: int, until: int) -> tuple[int, int] |
     query = select(func.min(position), func.max(position)).where(*_EVIDENCE, journal.c.at.between(since, until))
     first, last = store.run_on_journal(query).one()
     return None if first is None else (first, last)
+
+
+def last_position_before(store: Store, at: int) -> int:
+    """Of the entries that are dated before a moment, or 0. A balance is dated at its cut, however late it was made."""
+    query = select(func.max(journal.c.position + 0)).where(*_DATED, journal.c.at < at)
+    return store.run_on_journal(query).scalar() or 0
+
+
+def earliest_after(store: Store, position: int) -> int:
+    """The earliest time of the entries that follow a position, or FOREVER."""
+    query = select(func.min(journal.c.at + 0)).where(*_DATED, journal.c.position > position)
+    earliest = store.run_on_journal(query).scalar()
+    return FOREVER if earliest is None else int(earliest)
 
 
 def batches_before(store: Store, at: int) -> set[int]:

@@ -64,6 +64,15 @@ class Balance(msgspec.Struct, omit_defaults=True):
         return whole
 
 
+class Excess(msgspec.Struct):
+    """By how many nano-units a figure was over its limit, by cause."""
+
+    namespace: str
+    quota: str
+    resource: str
+    parts: dict[str, int]
+
+
 class ClusterBalance(msgspec.Struct):
     """The batches as of a `position`: the `dropped` ones in sum, and the others one by one.
 
@@ -76,6 +85,7 @@ class ClusterBalance(msgspec.Struct):
     dropped: Summary = msgspec.field(default_factory=Summary)
     batches: list[BatchRecord] = []
     reaching: list[int] = []
+    excesses: list[Excess] = []
     refusals: list[tuple[tuple[str, ...], int]] = []
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from ledger.journal.batches import Chunk
 from ledger.journal.database import in_slices
@@ -19,6 +19,13 @@ _VOIDED = select(tables.voided.c.position).where(own(tables.voided))
 
 def has_voided(store: Store) -> bool:
     return store.run(_VOIDED.limit(1)).first() is not None
+
+
+def tally_voided(store: Store) -> tuple[int, int]:
+    """How many there are, and the sum of their positions: enough to see that they changed."""
+    query = select(func.count(), func.sum(tables.voided.c.position)).where(own(tables.voided))
+    count, total = store.run(query).one()
+    return count, int(total or 0)
 
 
 def voided_among(store: Store, positions: Sequence[int]) -> set[int]:

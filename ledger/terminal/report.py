@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
+from ledger.books.excess import CAUSES
 from ledger.reports import words
 from ledger.reports.chargeback import BY_NAMESPACE
-from ledger.reports.excess import CAUSES
 from ledger.reports.measures import WORST_FIRST
 from ledger.reports.numbers import about, lasting, roughly
 from ledger.reports.report import Report

@@ -63,20 +63,22 @@ SELECT p.cluster, p.namespace, p.quota, p.resource, @sum(p.amount) AS amount, @t
        NULLIF(p.position, 0) AS position, p.object_resource,
        CASE WHEN substr(p.object_name, 1, 1) <> '/' THEN p.object_name END AS object_name
 FROM (
-    SELECT k.name AS cluster, s.namespace, s.quota, s.resource, s.amount, s.object_resource, s.object_name,
-           GREATEST(s.at, k.pruned_before - 1) AS at,
-           CASE WHEN s.at < k.pruned_before THEN k.pruned_by ELSE s.position END AS position
+    SELECT s.cluster, s.namespace, s.quota, s.resource, s.amount, s.object_resource, s.object_name,
+           GREATEST(s.at, s.pruned_before - 1) AS at,
+           CASE WHEN s.at < s.pruned_before THEN s.pruned_by ELSE s.position END AS position
     FROM (
-        SELECT a.cluster_id, a.namespace, n.name AS quota, a.resource, side.sign * a.amount AS amount,
+        SELECT k.name AS cluster, k.horizon, k.pruned_before, k.pruned_by,
+               a.namespace, n.name AS quota, a.resource, side.sign * a.amount AS amount,
                a.object_resource, a.object_name, side.sign < 0 AND a.closed_by = 0 AND a.until < q.until AS scheduled,
                CASE WHEN side.sign > 0 THEN GREATEST(a.since, q.since) ELSE LEAST(a.until, q.until) END AS at,
                CASE WHEN side.sign > 0 THEN CASE WHEN a.since >= q.since THEN a.opened_by ELSE q.opened_by END
                     ELSE CASE WHEN a.until <= q.until THEN a.closed_by ELSE q.closed_by END END AS position
         FROM (SELECT DISTINCT cluster_id, namespace, name FROM stored_charges WHERE resource = 'resourcequotas') n
+        CROSS JOIN clusters k
         CROSS JOIN stored_amounts a
         CROSS JOIN stored_charges q
         CROSS JOIN (SELECT 1 AS sign UNION ALL SELECT -1) side
-        WHERE a.cluster_id = n.cluster_id AND a.namespace = n.namespace
+        WHERE k.id * k.generation = n.cluster_id AND a.cluster_id = n.cluster_id AND a.namespace = n.namespace
           AND q.cluster_id = n.cluster_id AND q.namespace = n.namespace AND q.name = n.name
           AND q.resource = 'resourcequotas' AND q.since < a.until
           AND q.since >= COALESCE((
@@ -90,8 +92,7 @@ FROM (
               WHERE m.cluster_id = q.cluster_id AND m.predicate = q.predicate AND m.resource = a.object_resource
                 AND m.scopes = a.scopes AND m.matched = 1))
     ) s
-    JOIN clusters k ON k.id * k.generation = s.cluster_id
-    WHERE s.at < 4611686018427387904 AND (NOT s.scheduled OR s.at <= k.horizon)
+    WHERE s.at < 4611686018427387904 AND (NOT s.scheduled OR s.at <= s.horizon)
 ) p
 GROUP BY p.cluster, p.namespace, p.quota, p.resource, p.at, p.position, p.object_resource, p.object_name
 HAVING @sum(p.amount) <> 0;

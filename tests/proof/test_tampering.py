@@ -162,8 +162,11 @@ ALTERED_FIGURES = [
     ("UPDATE namespaces SET figures = '[' WHERE namespace = 'ci'", "the figures of ci cannot be read"),
     ("DELETE FROM stored_findings WHERE kind = 'over-admission'", " in batch is missing"),
     ("UPDATE stored_denials SET actor = 'bob' WHERE position = 44", "at position 44 has actor 'bob', but the"),
-    ("INSERT INTO voided VALUES (1, 43)", "the retraction of position 43 does not follow from the entries"),
-    ("INSERT INTO stored_gaps VALUES (1, 9, '', '', 0, 1, 'none')", "the gap from 1970"),
+    (
+        "INSERT INTO voided SELECT id * generation, 43 FROM clusters",
+        "the retraction of position 43 does not follow from the entries",
+    ),
+    ("INSERT INTO stored_gaps SELECT id * generation, 9, '', '', 0, 1, 'none' FROM clusters", "the gap from 1970"),
     ("UPDATE stored_batches SET origin = 'elsewhere'", "batch 1 has origin 'elsewhere'"),
     ("UPDATE versions SET position = 27 WHERE position = 87", "the state of resourcequotas/not-terminating"),
     ("DELETE FROM anchors WHERE namespace = 'ml'", "the full view of ml"),
