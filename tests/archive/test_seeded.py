@@ -31,7 +31,7 @@ def draw_cuts(history, draw):
     """One anywhere, one while a miscount stands, and one in a pod's grace period."""
     graces = [at for at, resource, _, obj in history.changes if obj["metadata"].get("deletionGracePeriodSeconds")]
     standing = [draw.randrange(one.since, one.until) for one in history.miscounts]
-    cuts = [draw.randrange(START, history.now), *draw.sample(standing, min(1, len(standing))), draw.choice(graces) + 1]
+    cuts = [draw.choice(some) + 1 for some in (range(START, history.now), standing, graces) if some]
     return sorted(min(cut, history.now - 20 * SECOND) for cut in cuts)
 
 
@@ -41,15 +41,17 @@ def conclusions(db, cut):
     with Ledger(db) as books:
         horizon = books.horizons()["c"]
         moments = [cut, horizon, *random.Random(cut).sample(range(cut, horizon + 1), 8)]
-        usage = {at: list(books.usage(at=at)) for at in moments}
+        usage = [(at, figure) for at in moments for figure in books.usage(at=at)]
     findings = lasting(ask(db, "findings", "--since", since))
     return {"usage": usage, "findings": findings, "report": sections(db, since)}
 
 
 def sections(db, since):
-    rows = ask(db, "report", "--since", since)
-    positions = ("evidence", "position")
-    return [{k: v for k, v in row.items() if k not in positions} for row in rows if row["section"] != "record"]
+    """The prune's own entries move every later position, and `coverage` tells of it."""
+    rows = (row for row in ask(db, "report", "--since", since) if row["section"] != "coverage")
+    return [
+        {k: v for k, v in row.items() if not k.endswith(("position", "evidence", "hash", "command"))} for row in rows
+    ]
 
 
 class Twins:
@@ -68,7 +70,8 @@ class Twins:
     def assert_alike(self):
         ours, theirs = (conclusions(db, self.cut) for db in (self.pruned, self.whole))
         for kind in ours:
-            assert ours[kind] == theirs[kind], kind
+            for one, other in zip(ours[kind], theirs[kind], strict=True):
+                assert one == other, kind
         succeed(self.pruned, "verify", "--projections")
 
 
@@ -76,7 +79,7 @@ def disturb(twins, stretch, draw):
     """Record a stretch with some events held back, and with a copy on the wrong names that is then retracted."""
     late = draw.sample(stretch.observations, len(stretch.observations) // 10)
     twins.record(replace(stretch, observations=[one for one in stretch.observations if one not in late]))
-    writes = [one for one in stretch.observations if one.resource in ("secrets", "pods")][:5]
+    writes = [one for one in stretch.observations if one.resource == "pods" and one.operation == "create"][1:6]
     strangers = [msgspec.structs.replace(one, name=f"x-{one.name}", uid=f"x-{one.uid}") for one in writes]
     twins.record(replace(stretch, observations=strangers))
     (mistake,) = ask(twins.whole, "sql", "SELECT max(batch) AS batch FROM batches")

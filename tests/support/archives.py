@@ -22,7 +22,7 @@ def engine(archive):
 def query(archive, sql):
     """Rows as dictionaries, with times as the ledger writes them."""
     with engine(archive) as connection:
-        rows = connection.execute(sql).to_arrow_table().to_pylist()
+        rows = connection.sql(sql).to_arrow_table().to_pylist()
     return [{key: _plain(value) for key, value in row.items()} for row in rows]
 
 
