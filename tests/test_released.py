@@ -36,3 +36,27 @@ def test_a_released_ledger_opens(release, tmp_path):
 def test_a_released_export_restores(release, database_url):
     succeed(database_url, "import", release / "export.jsonl.gz")
     assert_whole(database_url, release)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", ["ledger", "export"])
+def test_what_a_release_stored_is_archived_pruned_and_restored(release, stored, database_url, tmp_path):
+    db, archive, export = tmp_path / "released.db", tmp_path / "books", tmp_path / "export.jsonl"
+    if stored == "ledger":
+        db.write_bytes(gzip.decompress((release / "ledger.db.gz").read_bytes()))
+        succeed(db, "db", "upgrade")
+    else:
+        db, database_url = database_url, db
+        succeed(db, "import", release / "export.jsonl.gz")
+    usage = ask(db, "usage")
+    succeed(db, "archive", archive, "--before", "2100-01-01")
+    succeed(db, "prune", "--archive", archive, "--before", "2100-01-01")
+    assert ask(db, "verify", "--cluster", "lab")[0]["pruned_position"]
+    assert ask(db, "usage") == usage
+    succeed(db, "verify", "--projections", "--archive", archive, "--checkpoint", release / "checkpoint.json")
+
+    export.write_text(succeed(db, "export").stdout)
+    succeed(database_url, "import", archive, export)
+    succeed(db, "import", archive)
+    for restored in (database_url, db):
+        assert_whole(restored, release)

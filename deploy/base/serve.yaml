@@ -43,11 +43,10 @@ spec:
             - --silence=75s
           ports:
             - {name: https, containerPort: 8443}
-          # It loads every cluster before it listens, and waits for a replay that is under way.
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2
-            failureThreshold: 300
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -72,9 +71,12 @@ spec:
           volumeMounts:
             - {name: tls, mountPath: /etc/quota-ledger/tls, readOnly: true}
             - {name: tokens, mountPath: /etc/quota-ledger/tokens, readOnly: true}
+            # A long recount is built in a scratch file.
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: tls, secret: {secretName: quota-ledger-tls}}
         - {name: tokens, secret: {secretName: quota-ledger-tokens}}
+        - {name: tmp, emptyDir: {}}
 ---
 apiVersion: v1
 kind: Service

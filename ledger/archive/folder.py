@@ -27,11 +27,15 @@ class Folder:
                 self._files, self._root = fsspec.filesystem("file"), self.name
 
     def sizes(self, under: str) -> dict[str, int]:
-        """Of every file below a path, but those that a console or a Mac adds by itself."""
+        """Of every file below a folder. A Mac, and some servers, list names that hold no data."""
+        top = f"{self._root}/{under.rstrip('/')}/"
         with self._blamed("list"):
-            found = self._files.find(f"{self._root}/{under}", detail=True)
-        wanted = (path for path in found if not path.endswith(("/", "/.DS_Store")))
-        return {path.removeprefix(f"{self._root}/"): found[path]["size"] for path in wanted}
+            found = self._files.find(top, detail=True)
+        return {
+            path.removeprefix(f"{self._root}/"): about["size"]
+            for path, about in found.items()
+            if path.startswith(top) and about["type"] == "file" and not path.endswith(("/", "/.DS_Store"))
+        }
 
     def read(self, path: str) -> bytes | None:
         with self._blamed("read"), suppress(FileNotFoundError):

@@ -15,6 +15,7 @@ from ledger.proof.chains import Link
 from ledger.proof.exports import line_of
 from ledger.proof.restoring import Continuation, Restored
 from ledger.quota.rules import Rules
+from ledger.recording.beside import clear_up
 from ledger.recording.rebuilding import Progress
 from ledger.recording.reopening import reopen
 from ledger.store.store import Store
@@ -58,6 +59,7 @@ def restore_cluster(
             check_chain(Store(connection, head), shelf, manifest)
     if head and head.position >= manifest.position:
         added = reopen(database, head.name, entries(), rules, folding) if head.pruned_position else 0
+        clear_up(database, head.name)
         return Restored(head.name, added, manifest.position - added, head.position, head.hash.hex())
     with database.writing() as connection:
         continuation = None

@@ -64,7 +64,7 @@ def archive(database: Database, cluster: Cluster, folder: Folder, before: int, p
         _append_entries(store, shelf, manifest, last_position_before(store, before), progress)
 
         # What stands at the horizon is no forecast.
-        bound = max([min(before, head.present + 1), *manifest.bounds])
+        bound = max([min(before, books.delivered_until + 1), *manifest.bounds])
         if (bound, source_of(store)) != (manifest.before, manifest.source):
             manifest.bounds, manifest.source = sorted({*manifest.bounds, bound}), None
             for view in VIEWS:

@@ -17,6 +17,9 @@ from ledger.store.namespaces import read_figures, read_namespaces
 from ledger.store.openings import ClusterBalance, Opening
 from ledger.store.records import StoredFigure, figures_from
 from ledger.store.store import Store
+from ledger.times import MINUTE
+
+_STILL_LIVE = 5 * MINUTE
 
 
 class ClusterBooks:
@@ -50,6 +53,17 @@ class ClusterBooks:
     @cached_property
     def coverage(self) -> Coverage:
         return Vouchers(self.store).coverage()
+
+    @cached_property
+    def delivered_until(self) -> int:
+        """The horizon, or where a sink or a watch that trails it has got to."""
+        reach: dict[str, int] = {}
+        for batch in self.batches:
+            if batch.source in ("watch", "sink") and not batch.retracted_at:
+                for span in batch.vouches.spans:
+                    reach[batch.source] = max(span.until, reach.get(batch.source, span.until))
+        present = self.cluster.present
+        return min([present, *(until for until in reach.values() if until > present - _STILL_LIVE)])
 
     @cached_property
     def opening(self) -> ClusterBalance:

@@ -110,6 +110,8 @@ class EventBuilder:
 
     def events(self, moves: list[Move]) -> list[Event]:
         """Those that changed anything that a quota could care about."""
+        # An opening balance doesn't hold what stood before each of its charges.
+        moves = [move for move in moves if move.at >= self.recent.cluster.pruned_before]
         entries = self.recent.stored.entries_at([position for move in moves if (position := move.position)])
         events = []
         for move in moves:

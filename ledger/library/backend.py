@@ -9,6 +9,7 @@ from ledger.journal.clusters import SANDBOX, find_clusters
 from ledger.library.arguments import Files, given_quotas
 from ledger.library.connected import Connected
 from ledger.quota.rules import Rules
+from ledger.recording.projector import LongRecount
 from ledger.recording.recorder import Recorder
 from ledger.results import Result
 from ledger.sources.sink.listening import Timing
@@ -16,8 +17,8 @@ from ledger.sources.sink.post_recorder import PostRecorder
 from ledger.sources.sink.posts import Post, read_post
 
 __all__ = [
-    "SANDBOX", "Answer", "Backend", "Post", "PostRecorder", "Review", "Reviewer", "Timing", "read_post", "read_review",
-    "respond",
+    "SANDBOX", "Answer", "Backend", "LongRecount", "Post", "PostRecorder", "Review", "Reviewer", "Timing", "read_post",
+    "read_review", "respond",
 ]  # fmt: skip
 
 

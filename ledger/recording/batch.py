@@ -1,5 +1,6 @@
 """One input, recorded chunk by chunk: entries, projections and a source's cursors, all in one transaction."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -26,6 +27,8 @@ _LONGEST_COMMIT = 100_000
 # Counting this many entries again holds the lock for a second or two.
 _BRIEF_RECOUNT = 15_000
 
+log = logging.getLogger(__name__)
+
 
 class _Given(NamedTuple):
     observations: Sequence[Observation]
@@ -49,6 +52,8 @@ class Batch:
         self.number: int | None = None
         self.added = self.repeated = self.too_early = 0
         self.why_too_early = ""
+        # Whoever holds the lock around it can roll back, and so is told of a long recount by LongRecount.
+        self.caller_defers = False
         # What earlier chunks held, for as long as they added nothing or were deferred.
         self._repeats: list[tuple[int, int]] = []
         self._damage: list[Damage] = []
@@ -88,6 +93,8 @@ class Batch:
         try:
             self._commit(given)
         except LongRecount:
+            if self._recorder.holds_lock:
+                raise
             self._deferring = self._locked.store.cluster
             self._commit(given)
         if self._deferring and not more:
@@ -96,7 +103,7 @@ class Batch:
     def _commit(self, given: _Given) -> None:
         before = (list(self._repeats), list(self._damage), self._spans)
         # Deferring begins with a rollback, which must undo nothing else.
-        may_defer = not (self._held or self._recorder.holds_lock)
+        may_defer = not self._held and (self.caller_defers or not self._recorder.holds_lock)
         try:
             with ExitStack() as transaction:
                 transaction.enter_context(self._transaction.pop_all())
@@ -130,6 +137,8 @@ class Batch:
             self.too_early += len(given.observations) - len(kept)
             self.why_too_early = why_closed(store.connection, store.cluster)
             writes = [one.at for one in given.observations if one.at < cut and one.type in (WRITE, WATCHED)]
+            if writes and self._chunk.source in ("watch", "sink"):
+                log.warning("writes were left out", extra={"count": len(writes), "error": self.why_too_early})
             if writes and any(span.until >= cut for span in given.spans):
                 damage.append(Damage(max(writes), max(writes), "a write that came too late for the pruned past"))
         return given._replace(

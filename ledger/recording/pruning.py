@@ -33,8 +33,6 @@ from ledger.store.store import Store
 from ledger.times import DAY, MINUTE, Moment, format_time, now
 from ledger.wording import listed
 
-_STILL_LIVE = 5 * MINUTE
-
 # Given a store and a cut, it checks that an archive holds that history, and returns the last position that it holds.
 Safeguard = Callable[[Store, int], int]
 
@@ -85,7 +83,7 @@ class _Closing:
         self._closed_at: dict[str, int] = {}
         with work.live() as live:
             books, self.head, self._rules = ClusterBooks(live), live.cluster, rules_for(live.cluster, rules)
-            self._cut = cut = min(before, _vouched_until(books))
+            self._cut = cut = min(before, books.delivered_until)
             self._has_work = cut > self.head.pruned_before and last_position_before(live, cut) > 0
             if self._has_work:
                 self._own_part = close_cluster(books, cut)
@@ -177,17 +175,6 @@ class _Closing:
             save_pruning(store.connection, store.cluster)
 
         work.switch(rebuild, finish)
-
-
-def _vouched_until(books: ClusterBooks) -> int:
-    """A sink or a watch that trails the horizon has yet to deliver what lies in between."""
-    reach: dict[str, int] = {}
-    for batch in books.batches:
-        if batch.source in ("watch", "sink") and not batch.retracted_at:
-            for span in batch.vouches.spans:
-                reach[batch.source] = max(span.until, reach.get(batch.source, span.until))
-    present = books.cluster.present
-    return min([present, *(until for until in reach.values() if until > present - _STILL_LIVE)])
 
 
 def _digests(store: Store, cut: int) -> dict[tuple[str, str], bytes]:

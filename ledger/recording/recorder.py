@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ledger.errors import LedgerError
 from ledger.journal.batches import Source
-from ledger.journal.clusters import Cluster, lock_cluster, read_cluster
+from ledger.journal.clusters import Cluster, find_clusters, lock_cluster, read_cluster
 from ledger.journal.cursors import read_cursors
 from ledger.journal.database import Database, in_slices
 from ledger.journal.observations import Entry
@@ -16,7 +16,7 @@ from ledger.recording.batch import Batch
 from ledger.recording.locked_cluster import LockedCluster
 from ledger.recording.projector import Projection
 from ledger.recording.rebuilding import Progress
-from ledger.store.namespaces import read_namespaces
+from ledger.store.namespaces import has_open_doubts, read_namespaces
 from ledger.store.store import Store
 from ledger.times import format_duration
 
@@ -40,6 +40,16 @@ class Recorder:
 
     def batch(self, source: Source, origin: str, join: int | None = None) -> Batch:
         return Batch(self, source, origin, join)
+
+    def another(self) -> "Recorder":
+        """For another thread."""
+        return Recorder(self.database, self.name, self._rules, self._settle, self._recounting)
+
+    def has_doubts(self) -> bool:
+        """Whether a listing might settle anything. For any thread."""
+        with self.database.reading() as connection:
+            clusters = [found for found in find_clusters(connection) if found.name == self.name]
+            return not clusters or has_open_doubts(Store(connection, clusters[0]))
 
     def cursors(self) -> dict[str, str]:
         with self.database.reading() as connection:

@@ -8,9 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from threading import Lock, Thread
 
 from ledger.errors import LedgerError
-from ledger.library.backend import SANDBOX, Backend, Post, PostRecorder, Timing
+from ledger.library.backend import SANDBOX, Backend, LongRecount, Post, PostRecorder, Timing
 from ledger.times import SECOND, now
 
 MOST_WAITING_POSTS = 64
@@ -28,12 +29,28 @@ class _Queue:
     """Work is done in the order of arrival, so that no heartbeat vouches for a post that is still waiting."""
 
     def __init__(self, posts: PostRecorder) -> None:
-        self.posts, self.thread = posts, ThreadPoolExecutor(1)
+        self.posts, self.thread, self.aside = posts, ThreadPoolExecutor(1), Lock()
         self.waiting: list[int] = []
         self.beating: Future[None] | None = None
 
     def has_room(self) -> bool:
         return len(self.waiting) < MOST_WAITING_POSTS and sum(self.waiting) < MOST_WAITING_EVENTS
+
+    def record_aside(self, post: Post) -> Future[None]:
+        """In a thread that doesn't keep the server from stopping. The post is answered only once it counts."""
+
+        def record() -> None:
+            try:
+                with self.aside:
+                    self.posts.record_aside(post)
+                done.set_result(None)
+            except BaseException as error:
+                done.set_exception(error)
+
+        done = Future[None]()
+        done.set_running_or_notify_cancel()
+        Thread(target=record, daemon=True).start()
+        return done
 
     def warm_up(self, steps: Iterator[None] | None = None) -> None:
         def step(steps: Iterator[None]) -> None:
@@ -79,6 +96,9 @@ class Sink:
             raise LedgerError(f"too many posts for cluster {cluster} are waiting to be recorded")
         queue.waiting.append(size := len(post.observations))
         try:
+            await asyncio.wrap_future(queue.thread.submit(queue.posts.record, post, self._listening(), briefly=True))
+        except LongRecount:
+            await asyncio.wrap_future(queue.record_aside(post))
             await asyncio.wrap_future(queue.thread.submit(queue.posts.record, post, self._listening()))
         finally:
             queue.waiting.remove(size)

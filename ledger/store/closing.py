@@ -30,14 +30,14 @@ def read_balance(stored: StoredPast, at: int, serial: int) -> Balance:
     """At one of its marks. This winds the namespace back to there."""
     marks, versions = tables.marks, tables.versions
     recent = select(versions.c.object).where(here(versions), versions.c.at > at - _REMEMBERED).distinct()
-    keys = {EXTENDED_NAMES, *stored.run(recent).scalars()}
+    lately = set(stored.run(recent).scalars())
     stored.wind_back(at)
     balance = Balance(at, serial, stored.run(select(marks.c.state).where(here(marks), marks.c.at == at)).scalar_one())
     balance.anchors = sorted({anchor.resources: anchor for anchor in stored.anchors(BEGINNING)}.values())
     balance.charges = sorted(stored.charges(at), key=attrgetter("serial"))
     balance.doubts = sorted(stored.doubts(at), key=attrgetter("serial"))
-    keys.update(f"{one.resource}/{one.name}" for rows in (balance.charges, balance.doubts) for one in rows)
-    balance.versions = list(_versions_to_keep(stored, keys, at))
+    live = {f"{one.resource}/{one.name}" for rows in (balance.charges, balance.doubts) for one in rows}
+    balance.versions = list(_versions_to_keep(stored, {EXTENDED_NAMES, *live}, lately, at))
     balance.denials = read_denials(stored, at - _DENIALS_REMEMBERED, at)
     named = {*decode_mark(balance.mark).cited(), *(charge.opened_by for charge in balance.charges)}
     named.update(row.position for rows in (balance.doubts, balance.versions, balance.denials) for row in rows)
@@ -45,16 +45,16 @@ def read_balance(stored: StoredPast, at: int, serial: int) -> Balance:
     return balance
 
 
-def _versions_to_keep(stored: NamespaceStore, keys: set[str], at: int) -> Iterator[StoredVersion]:
-    """The fold needs each object's latest. `explain` tells who made it, and who changed it last."""
+def _versions_to_keep(stored: NamespaceStore, live: set[str], lately: set[str], at: int) -> Iterator[StoredVersion]:
+    """The fold needs each object's latest. `explain` tells who made a live one, and who changed it last."""
     table = tables.versions
     of_status = select(journal.c.position).where(here(journal), journal.c.at <= at, journal.c.subresource == "status")
     statuses = set(stored.run_on_journal(of_status).scalars())
     query = select_columns(table, StoredVersion._fields).where(here(table), table.c.at <= at)
     for key, rows in groupby(stored.run(query.order_by(table.c.object, table.c.at)), key=attrgetter("object")):
-        if key in keys:
+        if key in live or key in lately:
             every = list(map(StoredVersion._make, rows))
-            writes = [version for version in every if version.position not in statuses]
+            writes = [version for version in every if version.position not in statuses and key in live]
             yield from sorted({*writes[:1], *writes[-_LAST_WRITES:], every[-1]})
 
 

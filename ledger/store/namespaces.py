@@ -50,6 +50,12 @@ def read_signs(store: Store, since: int, until: int) -> dict[str, Signs]:
     return {name: Signs(*map(bool, signs)) for name, *signs in store.run(query)}
 
 
+def has_open_doubts(store: Store) -> bool:
+    table, doubts = tables.namespaces, tables.doubts
+    in_doubt = _has(table, doubts, doubts.c.closed_at == FOREVER, doubts.c.until == FOREVER)
+    return store.run(select(table.c.namespace).where(own(table), in_doubt).limit(1)).first() is not None
+
+
 def changed_after(store: Store, position: int) -> list[str]:
     return list(store.run(_prepared.changed, position=position).scalars())
 

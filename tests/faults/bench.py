@@ -1,7 +1,7 @@
 """Running the ledger's writers step by step, so that a fault can strike at a chosen one.
 
 A step is the moment before an SQL statement, a COPY or a commit, or the moment after a commit. Its kind is
-the statement's text, "commit" or "committed".
+the statement's text, "commit" or "committed". Moving a file of an archive into place is "move" and "moved".
 """
 
 import multiprocessing
@@ -38,6 +38,7 @@ processes.set_forkserver_preload(
         "alembic.command",
         "filelock",
         "sqlalchemy.dialects.postgresql",
+        "ledger.archive.writing",
         "ledger.cli.replay",
         "ledger.server.serving",
     ]
@@ -63,6 +64,7 @@ def small_and_repeatable():
         "ledger.sources.importer.InputOptions": partial(importer.InputOptions, first_chunk=CHUNK),
         "ledger.recording.rebuilding._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
+        "ledger.archive.writing._ENTRIES_A_SEGMENT": 2 * CHUNK,
         "ledger.journal.long_work.POLL_SECONDS": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }
@@ -99,9 +101,18 @@ def at_each_step(act):
         real(*args)
         step("committed")
 
+    def replace(source, target, real=Path.replace):
+        step("move")
+        real(source, target)
+        step("moved")
+
     event.listen(Engine, "before_cursor_execute", statement)
     try:
-        with patch.object(psycopg.Cursor, "copy", copy), patch.object(DefaultDialect, "do_commit", commit):
+        with (
+            patch.object(psycopg.Cursor, "copy", copy),
+            patch.object(DefaultDialect, "do_commit", commit),
+            patch.object(Path, "replace", replace),
+        ):
             yield
     finally:
         event.remove(Engine, "before_cursor_execute", statement)

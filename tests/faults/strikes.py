@@ -10,7 +10,9 @@ import time
 
 def kill(step, delay, number, _kind):
     """The delay lets the signal land inside a statement, a commit or the fold, and not only between them."""
-    if number == step:
+    if number == step and delay is None:
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif number == step:
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL)).start()
 
 

@@ -1,12 +1,15 @@
 """`watch` and `serve` recording one cluster together, as deploy/base runs them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 from ledger import Ledger
 from ledger.times import SECOND, format_time, now
-from tests.live.cluster import Namespace, rows, shipped_kubeconfig, wait_for_agreement, watching
+from tests.live.cluster import Namespace, logged, rows, shipped_kubeconfig, wait_for_agreement, watching
 from tests.server.servers import Server
 from tests.support import eventually
+from tests.support.cli import start_ledger
 from tests.support.control_plane import ControlPlane, posting_to
 from tests.support.objects import workload
 from tests.support.recordings import report_of, succeed
@@ -52,6 +55,55 @@ def test_the_books_are_intact_and_whole_and_name_every_actor(database_url, tmp_p
     assert rows("sql", "--db", database_url, query + "duplicate") == [{"type": "watched"}]
     posters = "SELECT DISTINCT e.type FROM postings p JOIN entries e ON e.position = p.position"
     assert rows("sql", "--db", database_url, posters) == [{"type": "write"}]
+
+
+def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url, tmp_path):
+    archive, done, made = tmp_path / "books", Event(), []
+
+    def keep_writing():
+        while not done.wait(0.05):
+            made.append(namespace.add_pod(f"pod-{len(made)}", "1m")["metadata"]["name"])
+
+    def run(*command):
+        """As a process, and in the midst of the writes."""
+        before = len(made)
+        with start_ledger(*command, "--db", database_url) as process:
+            output, errors = process.communicate()
+        assert (process.returncode, len(made) > before) == (0, True), errors
+        return output
+
+    with (
+        Server(tmp_path, database_url, "--delay", "4s") as sink,
+        ControlPlane(api_flags=posting_to(f"{sink.url}/audit/lab", tmp_path)) as plane,
+        watching(tmp_path / "log", "--db", database_url, "--kubeconfig", shipped_kubeconfig(plane)),
+        ThreadPoolExecutor(1) as writer,
+    ):
+        eventually(lambda: '"recording"' in (tmp_path / "log").read_text())
+        namespace = Namespace(plane, {"pods": "5000"})
+        writing = writer.submit(keep_writing)
+        try:
+            run("replay")
+            # A prune keeps the last seconds before its cut, and the sink trails the watch.
+            wait_until_recorded(database_url, now() + 20 * SECOND)
+            run("archive", archive, "--before", "0s")
+            assert run("prune", "--archive", archive, "--before", "0s").startswith("Pruned")
+            run("replay", "--rules", "kubernetes")
+        finally:
+            done.set()
+        writing.result()
+        wait_until_recorded(database_url, now() + 5 * SECOND)
+        wait_for_agreement(database_url, namespace)
+        assert [row["verdict"] for row in report_of(database_url, "-n", namespace.name)["summary"]] == ["held"]
+        succeed(database_url, "verify", "--projections", "--archive", archive)
+
+        succeed(database_url, "import", archive)
+        assert rows("sql", "--db", database_url, "SELECT * FROM gaps") == []
+        assert rows("findings", "--db", database_url, "-n", namespace.name) == []
+        assert [line for line in [*sink.logs(), *logged(tmp_path / "log")] if "left out" in line["message"]] == []
+    creates = f"namespace = '{namespace.name}' AND resource = 'pods' AND operation = 'create' AND outcome = 'admitted'"
+    for source in ("write", "watched"):
+        seen = rows("sql", "--db", database_url, f"SELECT name FROM entries WHERE {creates} AND type = '{source}'")
+        assert sorted(row["name"] for row in seen) == sorted(made)
 
 
 def test_a_restart_costs_only_the_namespace_that_changed_its_verdict(database_url, tmp_path):

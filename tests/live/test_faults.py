@@ -43,7 +43,7 @@ def watch(relay, namespace, db, monkeypatch):
         with Database(db, create=True) as database:
             recorder = Recorder(database, "lab")
             with recorder.batch("watch", "test") as batch:
-                one = watcher.Watcher(Api(str(relay.kubeconfig)), batch, namespace.name, recorder.cursors())
+                one = watcher.Watcher(Api(str(relay.kubeconfig)), recorder, batch, namespace.name)
                 thread = threading.Thread(target=one.run)
                 thread.start()
                 try:
@@ -122,6 +122,20 @@ def test_a_lost_event_is_repaired_by_the_next_listing_and_leaves_a_gap(watch, re
         wait_for_agreement(db, namespace)
     assert figures(db, namespace, "--at", meanwhile) == {PODS: None, SERVICES: ZERO}
     assert rows("findings", "--db", db) == []
+
+
+def test_a_listing_that_only_bears_out_the_watch_is_not_stored(watch, relay, namespace, db, monkeypatch):
+    def counts():
+        listed = sum("/pods?limit=500" in path for path, _ in relay.requests)
+        return listed, rows("sql", "--db", db, "select count(*) as n from entries where type = 'listing'")[0]["n"]
+
+    with watch():
+        monkeypatch.setattr(track, "RELIST_EVERY", SECOND)
+        listed, stored = counts()
+        eventually(lambda: counts()[0] > listed + 2, pause=0.3)
+        assert counts()[1] == stored
+        monkeypatch.setattr(track, "DAY", 0)
+        eventually(lambda: counts()[1] > stored, pause=0.3)
 
 
 def test_it_follows_what_quotas_count_and_reads_secrets_as_metadata(watch, relay, namespace, db):

@@ -139,3 +139,37 @@ def test_a_bad_file_is_an_error_and_no_verdict(ledger, recorded, tmp_path, keys)
         assert (result.exit_code, result.stdout) == (2, "")
         assert str(command[-1]) in result.stderr
     assert ledger("verify", "--db", recorded, "--key", keys / "ours.pub").exit_code == 2
+
+
+def test_an_incremental_check_covers_exactly_what_came_after(ledger, database_url, keys, tmp_path):
+    record(database_url, LINES[:50])
+    first = take(database_url, tmp_path / "first.json", "--key", keys / "ours")
+    position = json.loads(first.read_text())["chains"][0]["position"]
+    record(database_url, LINES[50:])
+    record(database_url, LINES, "--cluster", "newer")
+    since = ["--incremental", "--checkpoint", first]
+    reports = succeed(database_url, "verify", *since, "-o", "json").json
+    assert [report["position"] - report["entries"] for report in reports] == [position, 0]
+    whole, following = (json.loads(succeed(database_url, "checkpoint", *flags).stdout) for flags in ([], since))
+    assert following["chains"] == whole["chains"]
+    assert ledger("checkpoint", *since, "--key", keys / "theirs", "--db", database_url).exit_code == 2
+    for flags in (["--incremental"], [*since, "--projections"]):
+        assert ledger("verify", *flags, "--db", database_url).exit_code == 2
+
+    drop_guards(database_url)
+    for changed, found in ((position - 1, False), (position + 1, True)):
+        execute(database_url, f"UPDATE journal SET name = 'x' WHERE cluster_id = 1 AND position = {changed}")
+        assert ledger("verify", *since, "--db", database_url).exit_code == found
+    assert ledger("checkpoint", *since, "--db", database_url).exit_code == 2
+
+
+def test_an_incremental_check_shows_a_cut_or_recomputed_chain(ledger, tmp_path):
+    record(db := tmp_path / "ledger.db", LINES[:50])
+    short = succeed(db, "export").stdout
+    record(db, LINES[50:])
+    checkpoint = take(db, tmp_path / "checkpoint.json")
+    lines = [json.loads(line) for line in succeed(db, "export").stdout.splitlines()]
+    lines[20]["actor"] = "mallory"
+    for name, export in (("cut", short), ("recomputed", "\n".join(map(json.dumps, rehash(lines))))):
+        succeed(tmp_path / name, "import", "-", stdin=export)
+        assert ledger("verify", "--incremental", "--checkpoint", checkpoint, "--db", tmp_path / name).exit_code == 1

@@ -62,6 +62,22 @@ def refuses(url, statement):
     return False
 
 
+def test_an_auditor_dry_runs_and_archives_and_only_the_owner_prunes(ledger, roles, postgres_url, tmp_path):
+    (writer, auditor), before = roles, ["--before", "2100-01-01"]
+    assert ledger("import", RECORDINGS / "incidents-1.30" / "audit.log.gz", "--db", writer).exit_code == 0
+    assert ledger("replay", "--dry-run", "--rules", "kubernetes", "--db", auditor, "-o", "json").json[0][
+        "usage_changes"
+    ]
+    assert ledger("archive", tmp_path / "books", *before, "--db", auditor).exit_code == 0
+    for command in (["prune", "--archive", tmp_path / "books", *before], ["import", tmp_path / "books"]):
+        refused = ledger(*command, "--db", writer)
+        assert (refused.exit_code, "only the role that owns" in refused.stderr) == (2, True)
+        assert ledger(*command, "--db", postgres_url).exit_code == 0
+        assert ledger("replay", "--db", writer).exit_code == 0
+    assert refuses(writer, "SET ledger.pruning = 'on'; DELETE FROM journal")
+    assert refuses(writer, "UPDATE clusters SET pruned_position = 1")
+
+
 def test_the_writer_records_and_the_auditor_reads(ledger, roles, tmp_path):
     writer, auditor = roles
     log = RECORDINGS / "incidents-1.34" / "audit.log.gz"

@@ -6,7 +6,7 @@ from ledger.quota.quotas import QUOTA_KINDS
 from ledger.sources.live.follower import SILENCE, SeenUpTo
 from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by
 from ledger.sources.live.listing import Listing
-from ledger.times import FOREVER, MINUTE, SECOND
+from ledger.times import DAY, FOREVER, MINUTE, SECOND
 
 # Watches do lose events, though rarely, and a listing of a large cluster is dear.
 RELIST_EVERY = 30 * MINUTE
@@ -33,7 +33,7 @@ class Track:
         self._first_listed = FOREVER
         self._unlisted_since = started
         self._last_listed: int | None = None
-        self._list_not_before = 0
+        self._list_not_before = self._last_claimed = 0
         self.is_listing = False
         # The objects recorded in this stretch, by uid: version, time and namespace.
         self._known: dict[str, tuple[int, int, str]] = {}
@@ -81,8 +81,11 @@ class Track:
         self._list_not_before = at + (RELIST_EVERY if self.progress.refused else _RELIST_AFTER_FAILURE)
         self.is_listing, self._overtaking = False, set()
 
-    def listed(self, listing: Listing, at: int) -> list[Observation]:
-        """What there is to record: the claims, and the objects that this stretch has not recorded like this."""
+    def listed(self, listing: Listing, at: int, *, in_doubt: bool) -> list[Observation]:
+        """What there is to record: the claims, and the objects that this stretch has not recorded like this.
+
+        Claims name every object of every namespace. Where they would only bear out the watch, one set a day will do.
+        """
         self.is_listing, self._list_not_before = False, at + (at - listing.at) * _REST_PER_LISTING
         overtaking, self._overtaking = self._overtaking, set()
         if self.target.resource in QUOTA_KINDS:
@@ -103,6 +106,10 @@ class Track:
             if item.uid and item.uid not in overtaking:
                 self._known[item.uid] = (item.version, item.at, item.namespace)
         self._first_listed, self._last_listed = min(self._first_listed, listing.at), listing.at
+        is_as_known = not (in_full or news or known.keys() - present)
+        if is_as_known and not in_doubt and listing.at - self._last_claimed < DAY:
+            return []
+        self._last_claimed = listing.at
         return news + listing.claims()
 
     def losses(self) -> list[Damage]:

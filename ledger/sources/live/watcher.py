@@ -13,6 +13,7 @@ from ledger.journal.observations import Observation
 from ledger.quota.objects import QUOTAS
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.recording.batch import Batch
+from ledger.recording.recorder import Recorder
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.follower import BRIEF, SILENCE, Follower, SeenUpTo
 from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by, locate, standard_targets, targets_for
@@ -36,8 +37,9 @@ log = logging.getLogger(__name__)
 class Watcher:
     """`run` lasts until `stop`. All state belongs to its thread: the others hand it work through the queue."""
 
-    def __init__(self, api: Api, batch: Batch, namespace: str | None, cursors: dict[str, str]) -> None:
-        self._api, self._batch, self._namespace, self._cursors = api, batch, namespace, dict(cursors)
+    def __init__(self, api: Api, recorder: Recorder, batch: Batch, namespace: str | None) -> None:
+        self._api, self._recorder, self._batch, self._namespace = api, recorder, batch, namespace
+        self._cursors = recorder.cursors()
         self._inbox: queue.Queue[Callable[[], None]] = queue.Queue(QUEUE_SIZE)
         self._followers: dict[Target, Follower] = {}
         self._tracks: dict[Target, Track] = {}
@@ -133,20 +135,22 @@ class Watcher:
             threading.Thread(target=self._list, args=(track,), name=f"list {track.target}", daemon=True).start()
 
     def _list(self, track: Track) -> None:
-        listing = None
+        listing, in_doubt = None, True
         try:
             listing = list_target(self._api, track.target, locate(self._api, track.target), now())
+            with suppress(DatabaseError):
+                in_doubt = self._recorder.has_doubts()
         except ClusterError as error:
             log.warning("cannot list", extra={"resource": str(track.target), "error": str(error)})
         finally:
-            self._inbox.put(partial(self._on_listing, track, listing))
+            self._inbox.put(partial(self._on_listing, track, listing, in_doubt))
 
-    def _on_listing(self, track: Track, listing: Listing | None) -> None:
+    def _on_listing(self, track: Track, listing: Listing | None, in_doubt: bool) -> None:
         if listing is None:
             track.listing_failed(now())
             return
         log.info("listed", extra={"resource": str(track.target), "objects": len(listing.items)})
-        self._pending += track.listed(listing, now())
+        self._pending += track.listed(listing, now(), in_doubt=in_doubt)
 
     def _common_time(self) -> int:
         """The latest moment up to which every healthy kind has been seen."""

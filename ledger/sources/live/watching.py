@@ -46,7 +46,7 @@ def keep_watching(
 ) -> None:
     scope, recorder = _first_contact(api, namespace), start()
     with recorder.batch("watch", api.server) as batch:
-        watcher = Watcher(api, batch, scope, recorder.cursors())
+        watcher = Watcher(api, recorder, batch, scope)
         started(watcher.stop)
         log.info("watching", extra={"cluster": recorder.name, "server": api.server, "namespace": scope})
         watcher.run()

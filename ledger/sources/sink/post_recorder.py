@@ -15,11 +15,12 @@ from ledger.journal.entries import find_positions, find_stored
 from ledger.journal.observations import Observation
 from ledger.recording.batch import Batch
 from ledger.recording.locked_cluster import LockedCluster
+from ledger.recording.projector import LongRecount
 from ledger.recording.recorder import Recorder
 from ledger.sources.sink.listening import Listening, Timing, is_old, united, vouched, with_post
 from ledger.sources.sink.posts import Post
 from ledger.store.store import Store
-from ledger.times import BEGINNING, FOREVER, MINUTE, format_time
+from ledger.times import BEGINNING, FOREVER, MINUTE, format_time, now
 
 _CURSOR = "sink"
 # After this long with no server listening, the next one starts a batch of its own.
@@ -54,7 +55,7 @@ class PostRecorder:
     def __init__(self, recorder: Recorder, timing: Timing) -> None:
         self.recorder, self._timing = recorder, timing
         self._refused: list[RefusedPost] = []
-        self._refusing = Lock()
+        self._refusing, self._caller_defers = Lock(), False
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -84,12 +85,23 @@ class PostRecorder:
         if self._own or self._refused:
             self.record(None, awake, last=last)
 
-    def record(self, post: Post | None, awake: Period, *, last: bool = False) -> None:
+    def record_aside(self, post: Post) -> None:
+        """From any thread, for a post that raised LongRecount. It takes as long as a replay, and blocks no other."""
+        try:
+            with self.recorder.another().batch("sink", f"a late post to {socket.gethostname()}") as batch:
+                batch.record(post.observations)
+        except BaseException:
+            self.note_refusal(post, now())
+            raise
+
+    def record(self, post: Post | None, awake: Period, *, last: bool = False, briefly: bool = False) -> None:
+        """If it is to be done `briefly`, an old post for which much must be counted again raises LongRecount."""
+        self._caller_defers = briefly and post is not None and is_old(post.events, awake[1], self._timing)
         try:
             with self.recorder.locked() as locked:
                 own, spans, closed = self._record(locked, post, awake, FOREVER if last else awake[1])
-        except BaseException:
-            if post:
+        except BaseException as error:
+            if post and not isinstance(error, LongRecount):
                 self.note_refusal(post, awake[1])
             raise
         self._own, self._vouched = own, spans
@@ -128,7 +140,7 @@ class PostRecorder:
                 for listening in shared.listenings
                 for period in vouched(listening, self._timing)
             }
-        self._batch.number = shared.batch
+        self._batch.number, self._batch.caller_defers = shared.batch, self._caller_defers
         self._batch.record(observations, [Span(*period) for period in sorted(spans - self._vouched)], damage)
         shared.batch = self._batch.number
         save_cursors(store.connection, cluster, {_CURSOR: msgspec.json.encode(shared).decode()})
