@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Integer, Table, func, literal, select, tuple_
@@ -92,8 +92,10 @@ def give_back_space(database: Database) -> None:
     while freed:
         with briefly(database) as connection:
             free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
-            # Each step of this statement frees one page.
-            connection.connection.cursor().execute(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})").fetchall()
+            # Each step of this statement frees one page, and the driver takes only the first.
+            with closing(connection.connection.cursor()) as cursor:
+                for _ in range(min(free, _PAGES_AT_ONCE)):
+                    cursor.execute("PRAGMA incremental_vacuum(1)")
             freed = 0 < (connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0) < free
     if database.path:
         with database.sole_writer(), database.connected() as connection:

@@ -8,7 +8,7 @@ import pytest
 
 from ledger.journal.clusters import find_clusters, lock_cluster
 from ledger.journal.database import Database
-from ledger.journal.long_work import alone
+from ledger.journal.long_work import alone, give_back_space
 from ledger.times import SECOND, now
 from tests.faults.bench import SEEDS, assert_verifies, at_each_step, litter_in
 from tests.proof.intruder import execute
@@ -60,6 +60,15 @@ def test_what_is_recorded_between_its_commits_counts(database_url, monkeypatch, 
     assert execute(database_url, "SELECT generation FROM clusters") == [(-1,)]
     assert_verifies(database_url, projections=True)
     assert litter_in(database_url) == []
+
+
+def test_a_file_shrinks_in_few_commits(tmp_path):
+    steps = []
+    with Database(db := tmp_path / "ledger.db", create=True) as database:
+        execute(str(db), "CREATE TABLE big AS SELECT zeroblob(10000000)", "DROP TABLE big")
+        with at_each_step(lambda _, kind: steps.append(kind)):
+            give_back_space(database)
+    assert (steps.count("commit"), db.stat().st_size < 1_000_000) == (1, True)
 
 
 def test_a_dry_run_waits_for_no_writer(database_url):

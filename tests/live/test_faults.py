@@ -75,6 +75,9 @@ def test_a_downtime_is_doubted_only_in_the_objects_that_changed(watch, namespace
     query = f"select object_resource, object_name from gaps where since < '{meanwhile}' and until > '{meanwhile}'"
     assert ("pods", "brief") in {tuple(gap.values()) for gap in rows("sql", "--db", db, query)}
     assert figures(db, namespace, "--at", meanwhile) == {PODS: None, SERVICES: ZERO}
+    # Entries that came before any span would be taken to follow on from all that was recorded earlier.
+    (opening,) = rows("sql", "--db", db, "select detail from entries where type = 'chunk' order by position limit 1")
+    assert "spans" in opening["detail"]
     first, *_, last = rows("log", "--db", db, "--name", "brief")
     assert (first["operation"], last["operation"], last["new_scopes"]) == ("create", "delete", [])
 

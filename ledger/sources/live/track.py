@@ -28,6 +28,7 @@ def resume(cursor: str) -> SeenUpTo:
 class Track:
     def __init__(self, target: Target, started: int) -> None:
         self.target, self.progress, self._started = target, SeenUpTo(), started
+        self._vouched_since: int | None = None
         self._vouched_until = 0
         # A stretch is a period without a gap. Each needs a listing to be of use, and the horizon waits a little for it.
         self._first_listed = FOREVER
@@ -135,6 +136,14 @@ class Track:
             return False
         return common < self._first_listed and at - self._unlisted_since <= SILENCE
 
+    def is_about_to_begin(self, common: int, at: int) -> bool:
+        """Whether a stretch has begun, of which nothing can be vouched for just yet."""
+        since = self.progress.since
+        if since is None or self._vouched_since == since or not self.is_healthy(at):
+            return False
+        start = max(since, self._vouched_until)
+        return min(self.progress.until, common) <= start and at - start <= SILENCE
+
     def vouch(self, common: int) -> tuple[int, int] | None:
         """The period that is newly vouched for, which touches the one before unless there was a gap."""
         if self.progress.since is None:
@@ -142,7 +151,7 @@ class Track:
         since, until = max(self.progress.since, self._vouched_until), min(self.progress.until, common)
         if since >= until:
             return None
-        self._vouched_until = until
+        self._vouched_since, self._vouched_until = self.progress.since, until
         return since, until
 
     def cursor(self) -> str:

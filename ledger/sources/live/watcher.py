@@ -160,6 +160,9 @@ class Watcher:
 
     def _commit(self, *, last: bool = False) -> None:
         common = self._common_time()
+        # Until a span shows the gap, new entries would be taken to follow on from the input before, however old.
+        if not last and any(track.is_about_to_begin(common, now()) for track in self._tracks.values()):
+            return
         damage = [loss for track in self._tracks.values() for loss in track.losses()]
         heartbeat_is_due = last or self._newest > self._horizon or now() - self._committed_at >= _HEARTBEAT_EVERY
         if not (self._pending or damage or (common > self._horizon and heartbeat_is_due)):
