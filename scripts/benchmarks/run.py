@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import churn, shapes, webhook
+from scripts.benchmarks import beside, churn, shapes, webhook, years
 from scripts.benchmarks.timing import report
 
-_PARTS = ("churn", "arrays", "shapes", "webhook")
+_PARTS = ("churn", "arrays", "shapes", "years", "beside", "webhook")
 
 
 @click.command()
@@ -25,6 +25,10 @@ def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
             churn.measure_arrays(Path(scratch))
         if "shapes" in (parts or _PARTS):
             shapes.measure(Path(scratch))
+        if "years" in (parts or _PARTS):
+            years.measure(Path(scratch))
+        if "beside" in (parts or _PARTS):
+            beside.measure(Path(scratch), copies[-1])
         if "webhook" in (parts or _PARTS):
             ms = webhook.measure()
             report(

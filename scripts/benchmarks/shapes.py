@@ -15,7 +15,7 @@ from tests.support.simulation import SECOND, START, stamp
 Events = Iterator[dict[str, Any]]
 
 
-def _recorded(verb: str, resource: str, subresource: str | None = None) -> dict[str, Any]:
+def recorded(verb: str, resource: str, subresource: str | None = None) -> dict[str, Any]:
     """A real event to vary, so that each line is as heavy as a real one."""
     for event in map(json.loads, lines_of("churn")):
         target = event.get("objectRef", {})
@@ -27,8 +27,8 @@ def _recorded(verb: str, resource: str, subresource: str | None = None) -> dict[
 
 def history(namespaces: int, pods: int) -> Events:
     """Each namespace gets a quota and its pods, with admission's status write before each."""
-    kinds = {name: _recorded("create", name) for name in ("namespaces", "resourcequotas", "pods")}
-    status, number = _recorded("update", "resourcequotas", "status") | {"user": {"username": "system:apiserver"}}, 0
+    kinds = {name: recorded("create", name) for name in ("namespaces", "resourcequotas", "pods")}
+    status, number = recorded("update", "resourcequotas", "status") | {"user": {"username": "system:apiserver"}}, 0
 
     def event(like: dict[str, Any], namespace: str, name: str, labels: dict[str, str], **parts: Any) -> dict[str, Any]:
         nonlocal number

@@ -62,5 +62,9 @@ def ask(db: object, *arguments: object) -> Any:
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
+def seconds(db: object, *arguments: object) -> float:
+    return run(*LEDGER, *arguments, "--db", db).seconds
+
+
 def report(measure: str, value: str, detail: str) -> None:
     print(f"| {measure} | {value} | {detail} |", flush=True)
