@@ -25,6 +25,8 @@ ARGUMENTS = {
     "import": ["audit.log"],
     "sql": ["SELECT 1"],
     "retract": [1, "--reason", "a test"],
+    "archive": ["books", "--before", "1d"],
+    "prune": ["--archive", "books", "--before", "1d"],
     "db": ["upgrade"],
     **{name: ["-f", "quota.yaml"] for name in ("check", "apply", "delete", "what-if")},
 }

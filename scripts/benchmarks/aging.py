@@ -151,7 +151,7 @@ class Cluster:
 
 
 def noise(until: int) -> Iterator[Line]:
-    """A hundred nodes, at 35 requests a second: mostly reads and lease renewals, and some reviews, Events and status."""
+    """A hundred nodes, at 35 requests a second: mostly reads and lease renewals."""
     draw, images = random.Random(2), [{"names": [f"image-{n}@sha256:{n:064}"], "sizeBytes": n} for n in range(50)]
     for at in range(START + 7, until, SECOND // 35):
         node, roll = f"node-{draw.randrange(100)}", draw.randrange(100)

@@ -157,12 +157,11 @@ def _hourly_files(scratch: Path) -> None:
 
     def hour(folder: str, number: int) -> Path:
         start = START + number * HOUR
-        lines = [
-            read(start),
-            event(start + 30 * MINUTE, "admin", "update", "ci/configmaps/c"),
-            read(start + 59 * MINUTE),
-        ]
-        lines += map(read, range(start + MINUTE, start + 59 * MINUTE, 4 * MINUTE))
+        made = {"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": f"c-{number}", "namespace": "ci"}}
+        verb, code, name = ("delete", 200, f"c-{number - 1}") if number % 2 else ("create", 201, f"c-{number}")
+        body = made if verb == "create" else {"kind": "Status", "status": "Success"}
+        lines = [event(start + 30 * MINUTE, "admin", verb, f"ci/configmaps/{name}", code, body), read(start)]
+        lines += map(read, range(start + MINUTE, start + HOUR, 4 * MINUTE))
         return _write(scratch / folder / f"{number:05}.log", sorted({*lines, *opening * (number == 0)}))
 
     for count in (_FEW_FILES, _MANY_FILES // 10, _MANY_FILES):

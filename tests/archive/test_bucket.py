@@ -7,7 +7,7 @@ import pytest
 import s3fs
 
 from tests.support import eventually, free_port
-from tests.support.control_plane import installed
+from tests.support.control_plane import s3_server
 from tests.support.recordings import ask, log_of, succeed
 
 
@@ -26,7 +26,7 @@ def bucket(tmp_path, monkeypatch):
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
-    command = [installed("seaweedfs", ["seaweedfs"], ["weed"]) / "weed", "server", "-s3", f"-dir={tmp_path}"]
+    command = [s3_server(), "server", "-s3", f"-dir={tmp_path}"]
     command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=16"]
     command += [f"{flag}={port}" for flag, port in ports.items()]
     files = s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False)

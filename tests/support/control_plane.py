@@ -58,14 +58,18 @@ MANAGED_POLICY = _policy(
 def binaries(version):
     """The folder that holds one version's programs, installed on first use."""
     packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
-    return installed(f"kube-{version}", packages, ["etcd", "kube-apiserver", "kubectl"])
+    return _installed(f"kube-{version}", packages, ["etcd", "kube-apiserver", "kubectl"])
 
 
 def helm():
-    return installed("kube-helm", ["kubernetes-helm"], ["helm"]) / "helm"
+    return _installed("kube-helm", ["kubernetes-helm"], ["helm"]) / "helm"
 
 
-def installed(folder, packages, programs):
+def s3_server():
+    return _installed("seaweedfs", ["seaweedfs"], ["weed"]) / "weed"
+
+
+def _installed(folder, packages, programs):
     prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / folder
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
