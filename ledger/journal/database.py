@@ -39,6 +39,8 @@ _CACHE_KB = 16384
 # A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
 # remain then look so dear that PostgreSQL would compile them.
 USE_INDEXES = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+# A cursor's plan is otherwise chosen for its first rows, and may then compare each entry with each part.
+READ_TO_THE_END = "SET LOCAL cursor_tuple_fraction = 1"
 
 
 class Database:

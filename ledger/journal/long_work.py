@@ -11,9 +11,11 @@ from sqlalchemy import ColumnElement, Connection, Integer, Table, func, literal,
 from ledger.journal.clusters import Cluster
 from ledger.journal.cursors import has_live_source
 from ledger.journal.database import POLL_SECONDS, USE_INDEXES, Database
+from ledger.journal.schema import metadata
 
 _LOCK_CLASS = literal(int.from_bytes(b"long"), Integer)
 _ROWS_AT_ONCE, _PAGES_AT_ONCE = 20_000, 4000
+_WORTH_ANALYSING = 20_000
 
 
 class Busy(Exception):
@@ -84,6 +86,13 @@ def delete_in_slices(
             connection.execute(table.delete().where(*wanted, *([tuple_(*key) <= tuple(end)] if end else [])))
         if end is None:
             return
+
+
+def update_statistics(database: Database, new_rows: int) -> None:
+    """Until autovacuum comes by, PostgreSQL plans as if the rows weren't there. Only the tables' owner has a say."""
+    if new_rows > _WORTH_ANALYSING and not database.is_sqlite:
+        with database.writing() as connection:
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(metadata.tables)}")
 
 
 def give_back_space(database: Database) -> None:

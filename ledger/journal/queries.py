@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from ledger.errors import LedgerError
-from ledger.journal.database import Database
+from ledger.journal.database import READ_TO_THE_END, Database
 from ledger.times import format_time, from_datetime
 
 _DESCRIBING = frozenset({"table_info", "table_xinfo", "table_list", "index_list", "index_info"})
@@ -57,6 +57,7 @@ def _sqlite_cursor(driver: sqlite3.Connection) -> Iterator[Any]:
 def _postgresql_cursor(driver: Any) -> Any:
     """A server-side cursor streams, and holds exactly one query. The transaction is read-only and never commits."""
     driver.execute("SET LOCAL TIME ZONE 'UTC'")
+    driver.execute(READ_TO_THE_END)
     return driver.cursor(name="ledger_sql")
 
 

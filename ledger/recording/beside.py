@@ -10,23 +10,15 @@ from dataclasses import replace
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.clusters import Cluster, lock_cluster, read_cluster, save_cluster
 from ledger.journal.database import Database
-from ledger.journal.long_work import Busy, alone, briefly, following, give_back_space
+from ledger.journal.long_work import Busy, alone, briefly, following, give_back_space, update_statistics
 from ledger.recording.catching_up import catch_up
 from ledger.recording.locked_cluster import LockedCluster
 from ledger.recording.rebuilding import Rebuild
-from ledger.store.generations import (
-    copy_rows,
-    has_rows,
-    other_generation,
-    remove_rows,
-    scratch_store,
-    update_statistics,
-)
+from ledger.store.generations import copy_rows, has_rows, other_generation, remove_rows, scratch_store
 from ledger.store.saving import NewRows
 from ledger.store.store import Store
 
 _ENTRIES_A_ROUND = 1000
-_WORTH_ANALYSING = 40_000
 
 
 class Beside:
@@ -66,9 +58,7 @@ class Beside:
     def switch(self, rebuild: Rebuild, finish: Callable[[Store], None]) -> None:
         """Make all that was kept the live projections. `finish` is a part of the same transaction."""
         cluster, locked, size, behind = rebuild.store.cluster, None, _ENTRIES_A_ROUND, None
-        if cluster.position - cluster.pruned_position > _WORTH_ANALYSING and not self.database.is_sqlite:
-            with self.database.writing() as connection:
-                update_statistics(connection)
+        update_statistics(self.database, cluster.position - cluster.pruned_position)
         while True:
             with briefly(self.database) as connection:
                 head, store = lock_cluster(connection, self.name), Store(connection, cluster)

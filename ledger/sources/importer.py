@@ -17,6 +17,7 @@ from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
+from ledger.journal.long_work import update_statistics
 from ledger.proof.restoring import BrokenExport, Restored, restore
 from ledger.quota.rules import Rules
 from ledger.recording.batch import Batch
@@ -93,6 +94,9 @@ def import_inputs(
                 finished(summaries[index])
         for name, recorder in importer.recorders.items():
             clear_up(recorder.database, name)
+        if isinstance(importer.database, Database):
+            added = (part.added for summary in summaries.values() for part in [*summary.batches, *summary.restored])
+            update_statistics(importer.database, sum(added))
     return [summaries[index] for index in range(len(inputs))]
 
 

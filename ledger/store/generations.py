@@ -43,9 +43,3 @@ def has_rows(store: Store) -> bool:
 def remove_rows(database: Database, cluster: Cluster) -> None:
     for table in tables.ALL:
         delete_in_slices(database, table, cluster.id * cluster.generation)
-
-
-def update_statistics(connection: Connection) -> None:
-    """PostgreSQL would take a new generation to have no rows. It ignores this unless the tables' owner asks."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(table.name for table in tables.ALL)}")

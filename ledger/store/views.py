@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Select, column, select, table
 
+from ledger.journal.database import READ_TO_THE_END
 from ledger.store.store import Store
 
 _PAGE = 10_000
@@ -12,6 +13,8 @@ _PAGE = 10_000
 
 def read_view(store: Store, view: str, columns: Sequence[str]) -> Iterator[Sequence[Sequence[Any]]]:
     """A page at a time, in no order."""
+    if store.connection.dialect.name == "postgresql":
+        store.connection.exec_driver_sql(READ_TO_THE_END)
     with store.connection.execute(_rows(store, view, columns).execution_options(yield_per=_PAGE)) as result:
         yield from result.partitions(_PAGE)
 
