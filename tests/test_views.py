@@ -10,9 +10,14 @@ from sqlalchemy import inspect
 
 from ledger.journal.database import Database
 from ledger.quota.quantity import UNIT, parse_quantity
+from ledger.times import format_time
+from tests.server.servers import created
 from tests.support import ROOT
+from tests.support.hardships import as_lines
+from tests.support.objects import manifest, pod, quota, within
 from tests.support.postgres import fresh_database
 from tests.support.recordings import ask, expected, lines_of, log_of, succeed
+from tests.support.simulation import SECOND, START
 
 MANUAL = {
     view: dict(re.findall(r"^\| `(\w+)` \| (\w+) \| \S", text, re.M))
@@ -122,3 +127,15 @@ def test_the_databases_own_clients_can_read_every_view(both):
     ]
     assert counts[0] == counts[1]
     assert (len(counts[0]), counts[0][0]) == (len(MANUAL), "90")
+
+
+def test_postings_sum_to_the_count_after_a_quota_is_replaced_by_an_older_one(database_url):
+    """As when etcd is restored. The charges of the two then overlap."""
+    events = [created("namespaces", manifest("Namespace", "a"), START)]
+    events += [created("resourcequotas", within("a", quota({"pods": "9"})), START + 5 * SECOND)]
+    older = created("resourcequotas", within("a", quota({"pods": "8"})), START + 60 * SECOND) | {"verb": "update"}
+    older["responseObject"]["metadata"]["creationTimestamp"] = format_time(START + SECOND)
+    older["responseStatus"]["code"] = 200
+    events += [older, created("pods", within("a", pod()), START + 120 * SECOND)]
+    succeed(database_url, "import", "-", stdin=b"".join(as_lines(events)))
+    assert ask(database_url, "sql", "SELECT sum(amount) AS used FROM postings") == [{"used": 1}]

@@ -1,7 +1,7 @@
 """Whether an archive is that of a ledger's chain, is up to date with it, and is as it was written."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ledger.archive.columns import SCHEMAS
 from ledger.archive.entries import read_links
@@ -27,7 +27,8 @@ def check_chain(store: Store, shelf: Shelf, manifest: Manifest) -> None:
         if manifest.position > cluster.position:
             raise DamagedArchive(
                 f"{name} holds more of cluster {cluster.name} than this ledger, which ends at position "
-                f"{cluster.position}: if the ledger comes from a backup, run `ledger import {shlex.quote(name)}`"
+                f"{cluster.position}: if the ledger comes from a backup, "
+                f"run `ledger import {shlex.quote(name)} --cluster {shlex.quote(cluster.name)}`"
             )
         if hash_at(connection, cluster, manifest.position) == manifest.hash:
             return
@@ -37,13 +38,16 @@ def check_chain(store: Store, shelf: Shelf, manifest: Manifest) -> None:
 def source_of(store: Store) -> Source:
     cluster = store.cluster
     settings = (cluster.rules, cluster.rules_version, cluster.settle, cluster.projection_version, *tally_voided(store))
-    return Source(cluster.position, cluster.hash.hex(), " ".join(map(str, settings)))
+    return Source(cluster.position, cluster.hash.hex(), " ".join(map(str, settings)), cluster.pruned_position)
 
 
 def changed_since(store: Store, manifest: Manifest) -> int:
     """The earliest time of which the ledger may now say something else than when it was archived."""
     source = manifest.source
     if source is None or source.settings != source_of(store).settings:
+        return BEGINNING
+    # The views of the pruned past were left as they were, and it has come back.
+    if store.cluster.pruned_position < source.pruned_position:
         return BEGINNING
     if hash_at(store.journal, store.cluster, source.position) != bytes.fromhex(source.hash):
         return BEGINNING
@@ -108,8 +112,15 @@ class Inspection:
         except DamagedArchive as fault:
             yield from self._blame(shelf, [fault])
 
-    def strays(self) -> Iterator[Problem]:
-        """Files of no cluster."""
+    def check_the_rest(self, walked: Collection[str]) -> Iterator[Problem]:
+        """The files of other ledgers' clusters, and those of no cluster."""
+        for shelf in (shelf for name, shelf in self._shelves.items() if name not in walked):
+            try:
+                manifest = shelf.read_manifest()
+                faults = list(self._faults(shelf, manifest)) if manifest else []
+            except DamagedArchive as fault:
+                faults = [fault]
+            yield from self._blame(shelf, faults) if faults else ()
         known = {shelf.partition for shelf in self._shelves.values()}
         for path in sorted(self._sizes):
             if path.split("/")[1] not in known:

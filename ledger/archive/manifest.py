@@ -39,6 +39,7 @@ class Source(msgspec.Struct, frozen=True):
     position: StoredCount
     hash: Hash
     settings: str
+    pruned_position: StoredCount
 
 
 class Posted(msgspec.Struct):

@@ -16,12 +16,13 @@ from ledger.fold.state import TWIN_WINDOW
 from ledger.journal.clusters import Cluster, read_cluster
 from ledger.journal.database import Database
 from ledger.journal.long_work import alone
-from ledger.journal.observations import BOOKKEEPING, size_of
+from ledger.journal.observations import BOOKKEEPING, CHUNK, RETRACTION, size_of
 from ledger.journal.prunings import identity_of
 from ledger.proof.chains import Link, Problem, Start, inspecting, walk
 from ledger.proof.exports import end_of
-from ledger.store.chain import last_position_before
+from ledger.store.chain import bookkeeping, last_position_before
 from ledger.store.store import Store
+from ledger.store.voiding import last_bearing_on
 from ledger.times import Moment
 
 _ENTRIES_A_SEGMENT, _CHARACTERS_A_SEGMENT = 50_000, 48_000_000
@@ -55,13 +56,20 @@ def archive(database: Database, cluster: Cluster, folder: Folder, before: int, p
             shelf, Manifest(FORMAT, head.name, identity_of(connection, head), end)
         )
         check_chain(store, shelf, manifest)
+        if manifest.source and manifest.source.position > head.position:
+            raise LedgerError(
+                f"cluster {head.name} was archived to {folder.name} by a ledger that holds more of it than this one: "
+                "archive it from there, and name this ledger's own clusters with --cluster"
+            )
         shelf.recover(manifest)
         held, files, changed = manifest.position, dict(manifest.files), changed_since(store, manifest)
 
         for segment in manifest.segments:
             if segment.last > head.pruned_position and segment.latest + TWIN_WINDOW >= changed:
                 update_flags(store, shelf, manifest, segment)
-        _append_entries(store, shelf, manifest, last_position_before(store, before), progress)
+        # A restore of the archive alone must not count what was retracted since.
+        last = last_bearing_on(bookkeeping(store, (CHUNK, RETRACTION)), max(last_position_before(store, before), held))
+        _append_entries(store, shelf, manifest, last, progress)
 
         # What stands at the horizon is no forecast.
         bound = max([min(before, books.delivered_until + 1), *manifest.bounds])

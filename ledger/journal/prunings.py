@@ -35,10 +35,6 @@ class Pruning(msgspec.Struct, frozen=True):
             f"the history of cluster {cluster} before {format_time(self.before)} was pruned, and is in {self.archive}"
         )
 
-    @property
-    def restore_command(self) -> str:
-        return f"ledger import {shlex.quote(self.archive)}"
-
 
 decode_pruning = msgspec.json.Decoder(Pruning).decode
 
@@ -73,17 +69,24 @@ def identity_of(connection: Connection, cluster: Cluster) -> str:
 
 def refuse_pruned(connection: Connection, cluster: Cluster, *times: int | None) -> None:
     """For a question about these moments."""
-    if any(at is not None and at < cluster.pruned_before for at in times) and (
-        one := read_pruning(connection, cluster)
-    ):
-        raise LedgerError(
-            f"{one.describe(cluster.name)}: ask from that time on, or run `{one.restore_command} --db history.db` "
-            "and ask again with `--db history.db`"
-        )
+    if cluster.pruned_position and any(at is not None and at < cluster.pruned_before for at in times):
+        raise LedgerError(how_to_ask(connection, cluster))
+
+
+def how_to_ask(connection: Connection, cluster: Cluster) -> str:
+    """For a question about the pruned past."""
+    where, restore = _whereabouts(connection, cluster)
+    return f"{where}: to ask about that time, run `{restore} --db history.db`, and ask again with `--db history.db`"
 
 
 def why_closed(connection: Connection, cluster: Cluster) -> str:
     """For a change that would reach the pruned past."""
+    where, restore = _whereabouts(connection, cluster)
+    return f"{where}: bring it back with `{restore}`, and try again"
+
+
+def _whereabouts(connection: Connection, cluster: Cluster) -> tuple[str, str]:
+    """The command names the cluster, since an archive may hold other ledgers' too."""
     pruning = read_pruning(connection, cluster)
     assert pruning is not None
-    return f"{pruning.describe(cluster.name)}: bring it back with `{pruning.restore_command}`, and try again"
+    return pruning.describe(cluster.name), shlex.join(["ledger", "import", pruning.archive, "--cluster", cluster.name])

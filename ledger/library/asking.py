@@ -12,6 +12,7 @@ from ledger.books.recent import cut_short
 from ledger.books.usage import Figure, read_shared_usage, read_usage
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.observations import OPERATIONS, OUTCOMES
+from ledger.journal.prunings import how_to_ask
 from ledger.journal.queries import run_query
 from ledger.judge.causes import CAUSES, KINDS
 from ledger.library.arguments import Files, Time, checked, given_quotas, moment, one_of, whole_number
@@ -123,11 +124,14 @@ class Asking(Connected):
         at, given, limit = moment(at), given_quotas(global_quotas), whole_number(limit, FOREVER, "the limit")
         is_overview, confirmed = subject is None and namespace is None, not isinstance(self._look, SnapshotLook)
         with self._reading(rows, cluster, at=at, given=given, within=namespace, confirm=True) as clusters:
+            elsewhere = [
+                how_to_ask(one.store.connection, one.cluster) for one in clusters if one.cluster.pruned_position
+            ]
             for books in clusters:
                 rows += islice(explanations(books, namespace, subject, at, confirmed), limit or None)
                 rows.warn(*blind_spots(books) if is_overview else (), *cut_short(books, at))
         if not rows and not is_overview:
-            raise LedgerError(_not_found(subject, namespace, at, self._look))
+            raise LedgerError("; ".join([_not_found(subject, namespace, at, self._look), *elsewhere]))
         if not rows:
             rows.notes.append(
                 "No namespace needs attention: no recent refusal or finding is on record, "

@@ -1,7 +1,7 @@
 """Whether a ledger is still what was written."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
@@ -40,7 +40,7 @@ class Archive(Protocol):
 
     def walk(self, store: Store) -> Iterator[Link | Problem]: ...
 
-    def strays(self) -> Iterator[Problem]: ...
+    def check_the_rest(self, walked: Collection[str]) -> Iterator[Problem]: ...
 
 
 @dataclass
@@ -134,7 +134,7 @@ def verify(
                     report.complain(problem)
         if unguarded := unguarded_tables(connection):
             warnings.append(f"the guards against changing {', '.join(unguarded)} were dropped or switched off")
-    general.complain(*archive.strays() if archive and cluster is None else ())
+    general.complain(*archive.check_the_rest([found.name for found in stored]) if archive and cluster is None else ())
     for name, head in lost.items():
         if cluster in (None, name):
             reports.append(report := ChainReport(name, checkpoint_position=head.position))

@@ -95,7 +95,8 @@ def import_inputs(
         for name, recorder in importer.recorders.items():
             clear_up(recorder.database, name)
         if isinstance(importer.database, Database):
-            added = (part.added for summary in summaries.values() for part in [*summary.batches, *summary.restored])
+            added = [batch.added for summary in summaries.values() for batch in summary.batches]
+            added += [restored.added for summary in summaries.values() for restored in summary.restored]
             update_statistics(importer.database, sum(added))
     return [summaries[index] for index in range(len(inputs))]
 

@@ -18,6 +18,7 @@ from ledger.store.findings import find_findings
 from ledger.store.namespace import NamespaceStore, here
 from ledger.store.namespaces import read_figures
 from ledger.store.openings import Balance, StoredVersion
+from ledger.store.records import figures_from
 from ledger.store.resuming import StoredPast
 from ledger.times import BEGINNING, FOREVER, MINUTE
 
@@ -77,7 +78,7 @@ def digest_conclusions(stored: NamespaceStore, since: int) -> dict[str, bytes]:
         ],
         "findings": [one._replace(closed_at=0) for one in find_findings(store, since, None, namespace=namespace)],
         "refusals": read_denials(stored, since, horizon),
-        "figures": [text for text in read_figures(store, namespace).values() if text != "[]"],
+        "figures": [one for text in read_figures(store, namespace).values() for one in figures_from(text)],
     }
     encode = msgspec.json.encode
     return {kind: sha256(b"".join(sorted(map(encode, rows)))).digest() for kind, rows in kinds.items() if rows}

@@ -47,6 +47,29 @@ def revive(store: Store, positions: Sequence[int]) -> list[tuple[str, int]]:
     return revived
 
 
+def last_bearing_on(bookkeeping: Iterable[Entry], position: int) -> int:
+    """How far a chain must be read to know which of the entries up to a position count."""
+    first_of: dict[int, int] = {}
+    deferred_from: dict[int, int] = {}
+    reaches, any_retracted = list[tuple[int, int]](), False
+    for entry in bookkeeping:
+        if entry.type != CHUNK:
+            reaches.append((first_of.get(entry.batch, 0), entry.position))
+            any_retracted = True
+            continue
+        chunk = msgspec.json.decode(entry.detail, type=Chunk)
+        first_of.setdefault(entry.batch, first := entry.position - chunk.entries)
+        if chunk.deferred:
+            deferred_from.setdefault(entry.batch, first)
+        elif entry.batch in deferred_from:
+            reaches.append((deferred_from.pop(entry.batch), entry.position))
+        if any_retracted and chunk.repeats:
+            reaches.append((min(chunk.repeats)[0], entry.position))
+    for earliest, deciding in sorted(reaches):
+        position = max(position, deciding) if 0 < position >= earliest else position
+    return position
+
+
 def void_afresh(store: Store, bookkeeping: Iterable[Entry], retracted: Collection[int]) -> None:
     """From all of the chain's chunks, in order."""
     uncounted: dict[int, list[int]] = defaultdict(list)

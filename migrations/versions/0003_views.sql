@@ -73,18 +73,21 @@ FROM (
                CASE WHEN side.sign > 0 THEN GREATEST(a.since, q.since) ELSE LEAST(a.until, q.until) END AS at,
                CASE WHEN side.sign > 0 THEN CASE WHEN a.since >= q.since THEN a.opened_by ELSE q.opened_by END
                     ELSE CASE WHEN a.until <= q.until THEN a.closed_by ELSE q.closed_by END END AS position
-        FROM (SELECT DISTINCT cluster_id, namespace, name FROM stored_charges WHERE resource = 'resourcequotas') n
+        FROM (
+            SELECT cluster_id, namespace, name, max(until) AS until FROM stored_charges
+            WHERE resource = 'resourcequotas' GROUP BY cluster_id, namespace, name) n
         CROSS JOIN clusters k
         CROSS JOIN stored_amounts a
         CROSS JOIN stored_charges q
         CROSS JOIN (SELECT 1 AS sign UNION ALL SELECT -1) side
         WHERE k.id * k.generation = n.cluster_id AND a.cluster_id = n.cluster_id AND a.namespace = n.namespace
+          AND a.since < n.until
           AND q.cluster_id = n.cluster_id AND q.namespace = n.namespace AND q.name = n.name
           AND q.resource = 'resourcequotas' AND q.since < a.until
           AND q.since >= COALESCE((
               SELECT max(e.since) FROM stored_charges e
               WHERE e.cluster_id = n.cluster_id AND e.namespace = n.namespace AND e.name = n.name
-                AND e.resource = 'resourcequotas' AND e.since <= a.since AND e.until > e.since), a.since)
+                AND e.resource = 'resourcequotas' AND e.since <= a.since AND e.until > a.since), a.since)
           AND GREATEST(a.since, q.since) < LEAST(a.until, q.until)
           AND @field(q.limits, a.resource) IS NOT NULL
           AND (q.predicate = '' OR EXISTS (

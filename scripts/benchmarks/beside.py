@@ -100,7 +100,7 @@ class _Traffic:
             while not is_done():
                 started = time.perf_counter()
                 if (status := request()) != 200:
-                    raise SystemExit(f"the server answered {status}")
+                    raise SystemExit(f"the server answered {status}: {self._server.logs()[-3:]}")
                 waits.append(time.perf_counter() - started)
                 time.sleep(_PAUSE_SECONDS)
             return max(waits)

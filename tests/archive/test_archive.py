@@ -4,12 +4,14 @@ import hashlib
 import json
 import sys
 from decimal import Decimal
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
 
 from ledger import Ledger
 from ledger.archive.columns import SCHEMAS
+from ledger.sources.reading import InputOptions
 from tests.server.servers import created
 from tests.support.archives import files_of, query
 from tests.support.hardships import as_lines
@@ -56,7 +58,9 @@ def test_a_repeat_writes_nothing_and_a_later_run_only_adds(archived):
 def test_a_retraction_reaches_what_was_archived(archived):
     succeed(archived.db, "retract", 1, "--reason", "wrong cluster")
     succeed(archived.db, "archive", archived.archive, "--before", archived.cut)
-    assert query(archived.archive, "SELECT DISTINCT retracted FROM entries") == [{"retracted": True}]
+    assert query(archived.archive, "SELECT type FROM entries WHERE NOT retracted") == [{"type": "retraction"}]
+    succeed(restored := archived.db.with_name("restored.db"), "import", archived.archive)
+    assert ask(restored, "usage") == []
     assert [query(archived.archive, f"SELECT * FROM {view}") for view in ("postings", "findings")] == [[], []]
     succeed(archived.db, "verify", "--archive", archived.archive)
 
@@ -71,6 +75,51 @@ def test_a_different_chain_under_the_name_is_refused_and_the_other_clusters_are_
     assert {row["cluster"] for row in query(archived.archive, "SELECT cluster FROM entries")} == {"default", "west"}
     assert ledger("import", archived.archive, "--db", other).exit_code == 2
     assert ledger(*archived.prune, "--db", other, "--cluster", "default").exit_code == 2
+
+
+def test_the_archive_alone_counts_what_the_ledger_does(tmp_path, monkeypatch):
+    """Entries from before its end may count only by a later chunk: one that ends a deferral, or repeats them."""
+    db, lines, cut = tmp_path / "ledger.db", lines_of("churn"), "2026-12-25T11:41:00Z"
+    monkeypatch.setattr("ledger.sources.chunks.CHUNK_SIZE", 300)
+    monkeypatch.setattr("ledger.sources.importer.InputOptions", partial(InputOptions, first_chunk=300))
+    monkeypatch.setattr("ledger.recording.batch.Batch._recount_limit", lambda *_: 5)
+    steps = [["import", "-"], ["import", "-"], ["retract", 2, "--reason", "x"], ["import", "-"]]
+    for number, (step, part) in enumerate(zip(steps, [lines[2500:3000], lines[:2500], [], lines[:3000]], strict=True)):
+        succeed(db, *step, stdin=b"".join(part))
+        succeed(db, "archive", tmp_path / "books", "--before", cut)
+        if number:
+            succeed(restored := tmp_path / f"{number}.db", "import", tmp_path / "books")
+            assert ask(restored, "usage", "--at", cut) == ask(db, "usage", "--at", cut)
+    assert ask(db, "sql", "SELECT 1 FROM entries WHERE detail LIKE '%deferred%'")
+
+
+def test_a_stale_copy_overwrites_nothing(ledger, pruned, tmp_path):
+    succeed(pruned.db, "archive", pruned.archive, "--before", pruned.cut)
+    succeed(copy := tmp_path / "copy.db", "import", pruned.archive)
+    succeed(copy, "replay", "--rules", "kubernetes")
+    before = files_of(pruned.archive)
+    assert "holds more of it" in ledger("archive", pruned.archive, "--before", LATER, "--db", copy).stderr
+    assert files_of(pruned.archive) == before
+
+
+def test_a_replay_over_restored_history_reaches_the_archive(pruned, tmp_path):
+    succeed(pruned.db, "replay", "--rules", "kubernetes")
+    succeed(pruned.db, "archive", pruned.archive, "--before", LATER)
+    succeed(pruned.db, "import", pruned.archive)
+    assert "nothing new" not in succeed(pruned.db, "archive", pruned.archive, "--before", LATER).stdout
+    succeed(pruned.db, "archive", tmp_path / "fresh", "--before", LATER)
+    for view in ("findings", "postings"):
+        sql = f"SELECT * FROM {view} ORDER BY ALL"
+        assert query(pruned.archive, sql) == query(tmp_path / "fresh", sql)
+
+
+def test_verify_reads_the_files_of_other_ledgers_too(ledger, archived, tmp_path):
+    succeed(other := tmp_path / "other.db", "import", log_of("incidents-1.34"), "--cluster", "west")
+    succeed(other, "archive", archived.archive, "--before", LATER)
+    succeed(archived.db, "verify", "--archive", archived.archive)
+    next((archived.archive / "entries/cluster=west").rglob("*.parquet")).unlink()
+    assert "is missing" in ledger("verify", "--archive", archived.archive, "--db", archived.db).stdout
+    succeed(archived.db, "verify", "--archive", archived.archive, "--cluster", "default")
 
 
 def rewrite(path):

@@ -1,6 +1,7 @@
 """What a pruned ledger refuses, and that the advice which it then gives works."""
 
 import json
+import random
 import re
 import shlex
 import subprocess
@@ -95,6 +96,23 @@ def test_all_of_a_history_can_go_and_recording_goes_on(tmp_path):
     for one in (db, whole):
         succeed(one, "import", "-", stdin=b"".join(lines[5500:]))
     assert ask(db, "usage") == ask(whole, "usage")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_log_that_begins_in_mid_life_and_loses_lines_can_be_pruned(tmp_path, seed):
+    db, draw = tmp_path / "ledger.db", random.Random(seed)
+    succeed(
+        db, "import", "-", stdin=b"".join(line for line in lines_of("churn")[300:2500] if draw.random() > seed / 100)
+    )
+    usage = ask(db, "usage")
+    succeed(db, "archive", tmp_path / "books", "--before", LATER)
+    assert succeed(db, "prune", "--archive", tmp_path / "books", "--before", LATER).stdout.startswith("Pruned")
+    assert ask(db, "usage") == usage
+
+
+def test_what_is_not_found_may_be_in_the_archive(ledger, pruned):
+    result = ledger("explain", "0123456789ab", "--db", pruned.db)
+    assert (result.exit_code, str(pruned.archive) in result.stderr) == (2, True)
 
 
 def test_open_findings_stay_nothing_false_is_told_and_the_report_shows_it(archived):
