@@ -122,7 +122,9 @@ class Projection:
         bookmarks = read_bookmarks(self.store, [EVERY_NAMESPACE, *namespaces], BEGINNING)
         self.any_broadcast = bookmarks.pop(EVERY_NAMESPACE, None) is not None
         for namespace in bookmarks.keys() - self.projector.judges.keys():
-            self._advance(namespace, bookmarks[namespace], [], FOREVER, FOREVER)
+            # This may store its last rows anew and appends no entry, so only the serial can tell other writers.
+            bookmark = bookmarks[namespace]
+            self._advance(namespace, Bookmark(bookmark.latest_at, bookmark.serial + 1), [], FOREVER, FOREVER)
         self.saver.flush()
         self._bound_the_cache()
 
@@ -164,7 +166,8 @@ class Projection:
             self.projector.judges.pop(namespace, None),
             bookmark or self.projector.open(self.store, namespace),
         )
-        if judge is not None and unread == FOREVER and since > max(judge.time, judge.state.open_until):
+        is_current = judge is None or bookmark is None or bookmark.serial == judge.state.serial
+        if judge is not None and is_current and unread == FOREVER and since > max(judge.time, judge.state.open_until):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
         elif bookmark is None and unread == FOREVER and not self.any_broadcast:
             judge = self._fold(stored, self._resume(stored, namespace, None, since), fresh, fresh, FOREVER)

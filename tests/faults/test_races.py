@@ -17,7 +17,11 @@ from tests.faults import strikes
 from tests.faults.bench import SEEDS, Command, Store, assert_verifies, at_each_step, processes, rows_in
 from tests.faults.jobs import LINES
 from tests.proof.intruder import execute, is_sqlite
+from tests.server.servers import created
+from tests.support.hardships import as_lines
+from tests.support.objects import pod, within
 from tests.support.recordings import succeed, write_log
+from tests.support.simulation import SECOND, START
 
 FEW_SEEDS = SEEDS[::3]
 REPLAY = ["replay", "--rules", "kubernetes"]
@@ -89,6 +93,16 @@ def test_a_writer_notices_what_happened_between_its_chunks(store, tmp_path, intr
         succeed(store.db, *other)
         batch.record(*observed(LINES[deleted - 1 :]))
     assert_calm(store, ["import", write_log(tmp_path / "all.log", LINES)], *[REPLAY] * (intruder == "replay"))
+
+
+def test_a_writer_notices_that_a_new_server_has_loaded_its_namespaces(store):
+    """Loading folds a namespace's last entries again, though it appends nothing."""
+    events = [created("pods", within("a", pod(f"pod-{number}")), START + number * 60 * SECOND) for number in range(4)]
+    with Database(store.db, create=True) as database, Recorder(database, "c").batch("sink", "test") as batch:
+        for line in as_lines(events):
+            batch.record(observed([line])[0])
+            list(Recorder(database, "c").warm_up())
+    assert_verifies(store.db, projections=True)
 
 
 def test_a_writer_that_lives_on_can_try_a_failed_chunk_again(store, jobs):
