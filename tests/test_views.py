@@ -130,7 +130,7 @@ def test_the_databases_own_clients_can_read_every_view(both):
 
 
 def test_postings_sum_to_the_count_after_a_quota_is_replaced_by_an_older_one(database_url):
-    """As when etcd is restored. The charges of the two then overlap."""
+    """As when etcd is restored."""
     events = [created("namespaces", manifest("Namespace", "a"), START)]
     events += [created("resourcequotas", within("a", quota({"pods": "9"})), START + 5 * SECOND)]
     older = created("resourcequotas", within("a", quota({"pods": "8"})), START + 60 * SECOND) | {"verb": "update"}
@@ -139,3 +139,4 @@ def test_postings_sum_to_the_count_after_a_quota_is_replaced_by_an_older_one(dat
     events += [older, created("pods", within("a", pod()), START + 120 * SECOND)]
     succeed(database_url, "import", "-", stdin=b"".join(as_lines(events)))
     assert ask(database_url, "sql", "SELECT sum(amount) AS used FROM postings") == [{"used": 1}]
+    assert ask(database_url, "sql", "SELECT used, hard FROM usage") == [{"used": 1, "hard": 8}]

@@ -21,7 +21,7 @@ from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.fold.versions import ABSENT, PROVED, Version
 from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
 from ledger.quota.objects import QUOTAS
-from ledger.times import MINUTE, SECOND
+from ledger.times import BEGINNING, MINUTE, SECOND
 
 # No request stays open this long, so a version that is lower after it means that etcd was restored.
 _OVERTAKEN = 10 * MINUTE
@@ -78,13 +78,17 @@ def _is_of_predecessor(holder: Version, new: Version, entry: Entry) -> bool:
 def _begin_life(state: FoldState, key: str, predecessor: Version | None, new: Version, entry: Entry) -> None:
     at = entry.at
     created = entry.operation == "create" and (entry.type == WRITE or created_at(new, at) > at - TWIN_WINDOW)
+    held = state.charges.get(key)
     if predecessor is not None and not predecessor.gone:
         _displace(state, key, predecessor, at if created else created_at(new, at), entry)
     adopted = _adopt_nameless(state, key, new, entry)
     if created:
         state.scopes.old = NO_SCOPES
     elif not adopted:
-        _meet(state, key, new, state.stretches(entry.resource).unbroken_since(at), entry)
+        # A namespace has one quota of a name at a time, whenever the new one says that it was made.
+        ended = held.until if held else predecessor.at if predecessor and predecessor.gone else BEGINNING
+        free_from = min(ended, at) if entry.resource == QUOTAS else BEGINNING
+        _meet(state, key, new, state.stretches(entry.resource).unbroken_since(at), entry, free_from)
 
 
 def _created_after(old: Version, new: Version, entry: Entry) -> bool:
@@ -124,12 +128,12 @@ def _was_foreseen(listed: Version, new: Version, entry: Entry) -> bool:
     return not listed.gone and 0 < new.version <= listed.version and entry.received > listed.at
 
 
-def _meet(state: FoldState, key: str, new: Version, start: int, entry: Entry) -> None:
+def _meet(state: FoldState, key: str, new: Version, start: int, entry: Entry, free_from: int) -> None:
     """An object that was not seen being created."""
     since = created_at(new, entry.at)
     if not read_part(new.metadata).get("creationTimestamp"):
         state.doubt(key, EVERYTHING, start, entry.at, entry, "an object does not say when it was created")
-    backfill.fill_in(state, key, new, since, dict.fromkeys(possible_changes(entry), entry.at), entry)
+    backfill.fill_in(state, key, new, max(since, free_from), dict.fromkeys(possible_changes(entry), entry.at), entry)
     _doubt_creation(state, key, since, start, entry)
 
 

@@ -17,6 +17,7 @@ from scripts.benchmarks.timing import JQ, LEDGER, ask, median, report, run, seco
 from tests.live.cluster import watching
 from tests.support import eventually
 from tests.support.control_plane import ControlPlane
+from tests.support.postgres import fresh_database, shared_server
 from tests.test_cookbook import RECIPES
 
 _YOUNG, _OLD = 9, 90
@@ -40,6 +41,7 @@ def measure(scratch: Path) -> None:
     worst = max(times, key=lambda name: times[name][0] / times[name][1])
     for label, name in (("The recipe", next(iter(RECIPES))), ("The view or recipe that grows most:", worst)):
         report(f'{label} "{name}"', *_ratio(*times[name], "that at 9 days"))
+    old.weigh()
     _compare("A daily `verify` and `checkpoint`", ledgers, lambda one: one.prove())
     _compare("The same with `--incremental`", ledgers, lambda one: one.prove("--incremental"))
     _compare("A late event from day 1", ledgers, _Aged.late_event)
@@ -116,6 +118,19 @@ class _Aged:
 
         with Ledger(self.db) as books:
             return median(once, 3)
+
+    def weigh(self) -> None:
+        ((entries,),) = (row.values() for row in ask(self.db, "sql", "SELECT count(*) FROM entries"))
+        seconds(self.db, "archive", self.folder / "whole", "--before", "0s")
+        with shared_server() as server, fresh_database(server) as url:
+            seconds(url, "import", *self._files)
+            ((size,),) = (row.values() for row in ask(url, "sql", "SELECT pg_database_size(current_database())"))
+        sizes = (_size(self.db) * 1e6 / entries, size / entries, _size(self.folder / "whole") * 1e6 / entries)
+        report(
+            f"Bytes for each of {entries:,} entries",
+            "SQLite {:.0f}, PostgreSQL {:.0f}".format(*sizes),
+            f"archive {sizes[2]:.0f}",
+        )
 
     def prove(self, *flags: str) -> float:
         commands = [(command, "--checkpoint", self._checkpoint, *flags) for command in ("verify", "checkpoint")]
