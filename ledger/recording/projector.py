@@ -24,12 +24,13 @@ from ledger.store.resuming import StoredPast
 from ledger.store.saving import NewRows, Saver
 from ledger.store.store import Store
 from ledger.store.voiding import has_voided
-from ledger.times import BEGINNING, FOREVER
+from ledger.times import BEGINNING, FOREVER, SECOND
 
 # Bounds on memory: entries read back at once, rows waiting to be written, and live objects kept between chunks.
 PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
+_PLAINLY_LATE = 30 * SECOND
 
 
 class LongRecount(Exception):
@@ -107,6 +108,7 @@ class Projection:
         bookmarks = read_bookmarks(self.store, None if everyone else [EVERY_NAMESPACE, *names], self.horizon)
         self.any_broadcast = bookmarks.pop(EVERY_NAMESPACE, None) is not None or announces
         make_room(self.store.connection, len(self.projector.judges))
+        self._refuse_long_recount(grouped, bookmarks)
         if announces:
             self.saver.note_broadcast()
         for namespace in sorted(names | bookmarks.keys()):
@@ -230,6 +232,16 @@ class Projection:
         if bookmark.latest_at > state.time:
             judge.republish()
         return judge
+
+    def _refuse_long_recount(self, fresh: Mapping[str, list[Entry]], bookmarks: Mapping[str, Bookmark]) -> None:
+        """Where that shows at once, before any of the allowance is spent on work that would be rolled back."""
+        left = self._allowance
+        for namespace in fresh.keys() & bookmarks.keys():
+            since = min(entry.at for entry in fresh[namespace])
+            if left is not None and since < bookmarks[namespace].latest_at - _PLAINLY_LATE:
+                left -= StoredPast(self.store, namespace).count_entries(since, left + 1)
+                if left < 0:
+                    raise LongRecount
 
     def _spend(self, stored: StoredPast, since: int) -> None:
         if self._allowance is not None:
