@@ -61,8 +61,12 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url,
     archive, done, made = tmp_path / "books", Event(), []
 
     def keep_writing():
-        while not done.wait(0.05):
+        while not done.wait(0.15):
             made.append(namespace.add_pod(f"pod-{len(made)}", "1m")["metadata"]["name"])
+
+    def has_a_post_after(moment):
+        entries = rows("log", "--db", database_url, "--since", format_time(moment))
+        return any(entry["type"] == "write" for entry in entries)
 
     def run(*command):
         """As a process, and in the midst of the writes."""
@@ -83,10 +87,11 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url,
         writing = writer.submit(keep_writing)
         try:
             run("replay")
-            # A prune keeps the last seconds before its cut, and the sink trails the watch.
-            wait_until_recorded(database_url, now() + 20 * SECOND)
-            run("archive", archive, "--before", "0s")
-            assert run("prune", "--archive", archive, "--before", "0s").startswith("Pruned")
+            # A prune keeps the last seconds before its cut, and refuses if a post for that time came after the archive.
+            cut = now() + 12 * SECOND
+            eventually(lambda: has_a_post_after(cut + 2 * SECOND), timeout=90, pause=1)
+            run("archive", archive, "--before", format_time(cut))
+            assert run("prune", "--archive", archive, "--before", format_time(cut)).startswith("Pruned")
             run("replay", "--rules", "kubernetes")
         finally:
             done.set()
