@@ -27,6 +27,14 @@ groups:
           summary: A quota keeps {{ $value }} pods from {{ $labels.workload }} in namespace {{ $labels.namespace }}.
           description: Run `ledger explain --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
 
+      - alert: QuotaLimitLoosened
+        # From the record, so that a removal between two scrapes shows too. It resolves an hour after the change.
+        expr: max by (cluster, namespace, quota, resource, how) (quota_ledger_loosened_limits) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Quota {{ $labels.namespace }}/{{ $labels.quota }} was loosened on {{ $labels.resource }}: {{ $labels.how }}."
+          description: Run `ledger report --cluster {{ $labels.cluster }} -n {{ $labels.namespace }} --since 1d --section limit-changes`.
+
       - alert: QuotaNearlyFull
         expr: |
           max by (cluster, namespace, quota, resource) (

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import chain, groupby
 from operator import attrgetter
@@ -18,7 +18,9 @@ from ledger.fold.charges import Charge, read_cost
 from ledger.fold.state import Denial
 from ledger.judge.accounts import shape_of
 from ledger.quota.costs import counted_resource, is_count
-from ledger.quota.objects import QUOTAS
+from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, QUOTAS
+from ledger.quota.quantity import ZERO
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.quota.scopes import Predicate, matches, read_scopes
 from ledger.store.denials import read_denials
 from ledger.store.namespace import NamespaceStore
@@ -83,10 +85,12 @@ class NamespaceHistory:
         self.evidence = Evidence(books.coverage, namespace, self.stored.anchors(BEGINNING), self.doubts, period.since)
         self._levels: dict[tuple[str, Predicate], list[Level]] = {}
 
-    def charges_ever(self, resources: Collection[str]) -> list[Charge]:
-        """In or outside the period."""
-        return _oldest_first(self.stored.charges(resources=resources))
+    @cached_property
+    def governing(self) -> list[Charge]:
+        """Those of the namespace itself, and of its quotas and LimitRanges, in or outside the period."""
+        return _oldest_first(self.stored.charges(resources=(NAMESPACES, LIMIT_RANGES, *QUOTA_KINDS)))
 
+    @cached_property
     def denials(self) -> list[Denial]:
         return read_denials(self.stored, self.period.since, self.period.until - 1)
 
@@ -114,20 +118,8 @@ class NamespaceHistory:
 
     def levels(self, name: str, required: Predicate) -> list[Level]:
         if (name, required) not in self._levels:
-            self._levels[name, required] = list(_levels(self._deltas(name, required)))
+            self._levels[name, required] = levels_of((one for one, _ in self.holders.get(name, ())), name, required)
         return self._levels[name, required]
-
-    def _deltas(self, name: str, required: Predicate) -> list[Delta]:
-        @cache
-        def counts(resource: str, scopes: str) -> bool:
-            return matches(required, resource, read_scopes(scopes))
-
-        deltas = []
-        for charge, amount in self.holders.get(name, ()):
-            if (until := held_until(charge, name)) > charge.since and counts(charge.resource, charge.terms.scopes):
-                deltas.append(Delta(charge.since, amount, charge.opened_by, charge))
-                deltas.append(Delta(until, -amount, charge.closed_by if until == charge.until else 0, charge))
-        return sorted(deltas, key=attrgetter("at"))
 
     def slices(
         self,
@@ -150,7 +142,7 @@ class NamespaceHistory:
             yield Slice(start, end, levels[index - 1], hard, doubt, quota)
 
     def slices_under(self, quota: str, name: str) -> Iterator[Slice]:
-        for version in self.quotas[quota]:
+        for version in self.quotas.get(quota, ()):
             if name in version.quota.hard:
                 hard, ask = version.quota.hard[name].nanos, of_figure(version, name)
                 yield from self.slices(name, version.quota.scopes, hard, ask, version.since, version.until, version)
@@ -216,6 +208,26 @@ def _oldest_first(charges: Iterable[Charge]) -> list[Charge]:
 
 def held_until(charge: Charge, name: str) -> int:
     return charge.until if is_count(name) else min(charge.until, charge.terms.expires)
+
+
+def levels_of(charges: Iterable[Charge], name: str, required: Predicate) -> list[Level]:
+    """The total that those of these charges hold which are in some scopes."""
+
+    @cache
+    def amount_of(resource: str, scopes: str, cost: str) -> int:
+        return read_cost(cost).get(name, ZERO).nanos if matches(required, resource, read_scopes(scopes)) else 0
+
+    deltas = []
+    for charge in charges:
+        amount, until = amount_of(charge.resource, charge.terms.scopes, charge.terms.cost), held_until(charge, name)
+        if amount and until > charge.since:
+            deltas.append(Delta(charge.since, amount, charge.opened_by, charge))
+            deltas.append(Delta(until, -amount, charge.closed_by if until == charge.until else 0, charge))
+    return list(_levels(sorted(deltas, key=attrgetter("at"))))
+
+
+def level_at(levels: list[Level], at: int) -> Level:
+    return levels[bisect_right(levels, at, key=attrgetter("at")) - 1]
 
 
 def _levels(deltas: list[Delta]) -> Iterator[Level]:

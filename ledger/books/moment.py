@@ -25,19 +25,23 @@ from ledger.store.namespace import NamespaceStore
 class NamespaceAt:
     """`at` is included, and by default the horizon. `charges` are those of every object that existed, oldest first.
 
-    Given the same namespace at a `later` moment, it reads only the charges that have ended in between.
+    Given the same namespace at a `later` moment, it reads only the charges that have ended in between, and given
+    charges that all of its own are `among`, it reads none.
     """
 
     def __init__(
-        self, books: ClusterBooks, name: str, at: int | None = None, later: "NamespaceAt | None" = None
+        self,
+        books: ClusterBooks,
+        name: str,
+        at: int | None = None,
+        later: "NamespaceAt | None" = None,
+        among: list[Charge] | None = None,
     ) -> None:
         self.books, self.name, self.stored = books, name, NamespaceStore(books.store, name)
         self.at = at = books.cluster.present if at is None else at
-        found = (
-            later.charges + self.stored.charges(at, begun_by=at, ended_by=later.at)
-            if later
-            else self.stored.charges(at)
-        )
+        if later:
+            among = later.charges + self.stored.charges(at, begun_by=at, ended_by=later.at)
+        found = self.stored.charges(at) if among is None else among
         self.charges: list[Charge] = [charge for charge in found if charge.since <= at < charge.until]
         self.charges.sort(key=attrgetter("since", "resource", "name"))
         doubts = [doubt for doubt in self.stored.doubts(at) if doubt.since <= at < doubt.ends]

@@ -33,9 +33,16 @@ def cut_short(books: ClusterBooks, at: int | None) -> Iterator[str]:
 class RecentHistory:
     """Objects, and owners too, go by their keys. Several can share one `whole` cluster at the same moment."""
 
-    def __init__(self, books: ClusterBooks, namespace: str, at: int | None, whole: ClusterAt | None = None) -> None:
+    def __init__(
+        self,
+        books: ClusterBooks,
+        namespace: str,
+        at: int | None,
+        whole: ClusterAt | None = None,
+        among: list[Charge] | None = None,
+    ) -> None:
         self.books, self.cluster, self.namespace = books, books.cluster, namespace
-        self.now = NamespaceAt(books, namespace, at)
+        self.now = NamespaceAt(books, namespace, at, among=among)
         self.stored, self.at = self.now.stored, self.now.at
         self.since = min(self.at, self.cluster.present) - LOOK_BACK
         self.live = {charge.key: charge for charge in self.now.charges}

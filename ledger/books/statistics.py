@@ -4,16 +4,20 @@ from collections import Counter
 from typing import NamedTuple
 
 from ledger.books.cluster import ClusterBooks
+from ledger.books.loosenings import RECREATED, loosenings_since
 from ledger.books.shared import ClusterAt
 from ledger.books.usage import Figure, figures_of
 from ledger.store.denials import count_denials
 from ledger.store.findings import find_findings
 from ledger.store.records import StoredFigure
-from ledger.times import FOREVER
+from ledger.times import FOREVER, HOUR
 
 
 class Statistics(NamedTuple):
-    """A shared quota's namespace is "". Findings go by namespace, quota, kind and cause, and refusals by the reason."""
+    """A shared quota's namespace is "". Findings go by namespace, quota, kind and cause, and refusals by the reason.
+
+    The limits that were `loosened` in the last hour go by namespace, quota, resource and how.
+    """
 
     cluster: str
     horizon: int | None
@@ -21,6 +25,7 @@ class Statistics(NamedTuple):
     findings: Counter[tuple[str, ...]]
     unconfirmed: Counter[tuple[str, ...]]
     refusals: dict[tuple[str, ...], int]
+    loosened: Counter[tuple[str, ...]]
 
 
 def read_statistics(books: ClusterBooks) -> Statistics:
@@ -33,7 +38,13 @@ def read_statistics(books: ClusterBooks) -> Statistics:
     figures, refusals = [*books.figures_now(), *shared], Counter(count_denials(books.store))
     # A counter that fell would be taken to have started again.
     refusals.update(dict(books.opening.refusals))
-    return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals)
+    loosened = Counter[tuple[str, ...]](
+        (one.namespace, one.quota, one.resource, one.how)
+        for one in loosenings_since(books, books.cluster.present - HOUR)
+        # Every namespace is made a moment before its quota.
+        if one.how != RECREATED or min(one.until, books.cluster.present) - one.since > books.cluster.settle
+    )
+    return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals, loosened)
 
 
 def _in_numbers(figure: Figure) -> StoredFigure:

@@ -25,6 +25,7 @@ COMMANDS = {
     "apply": "Admit and record writes in the sandbox.",
     "delete": "Record deletes in the sandbox.",
     "report": "Write a compliance report for a period.",
+    "recommend": "Say what each limit should be.",
     "what-if": "Run a proposed quota over the recorded history.",
     "replay": "Count everything again, and show what changed.",
     "retract": "Undo a mistaken import, erasing nothing.",

@@ -43,3 +43,13 @@ def reach_from(edges: Sequence[int], at: int) -> int:
 def is_within(edges: Sequence[int], since: int, until: int) -> bool:
     is_an_edge = bisect_left(edges, since) < bisect_right(edges, since)
     return reach_from(edges, since) >= until and (is_an_edge or reach_from(edges, since) > since)
+
+
+def left_by(taken: Iterable[tuple[int, int]], since: int, until: int) -> list[tuple[int, int]]:
+    """What remains of a stretch. Unlike a `Period`, none of these includes its end."""
+    left = []
+    for start, end in [*sorted(taken), (until, until)]:
+        if since < min(start, until):
+            left.append((since, min(start, until)))
+        since = max(since, end)
+    return left

@@ -1,7 +1,8 @@
 """How much quota it would take to meet a workload's demand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import accumulate
 
 from ledger.admission.cluster import ClusterState
@@ -75,8 +76,9 @@ def _share(quota: Quota, holdings: list[Holding]) -> Amounts:
 class Estimator:
     """A pod costs what its newest sibling does, and with none, what its template would after the defaults."""
 
-    def __init__(self, recent: RecentHistory) -> None:
+    def __init__(self, recent: RecentHistory, cluster: Callable[[], ClusterState] | None = None) -> None:
         self._recent = recent
+        self._cluster = cluster or cache(partial(read_state, recent.books, recent.at, recent.books.rules))
 
     def appetite(self, demand: Demand, refused: Entry | None) -> Appetite:
         """`refused` is its controller's latest request, if that still stands."""
@@ -120,15 +122,11 @@ class Estimator:
         return [charge.holding_at(self._recent.at).read() for charge in (pod, *claims)]
 
     def cost(self, resource: str, obj: Object) -> Holding:
-        return holding(resource, self.with_defaults(resource, obj), self._recent.at, self._cluster.rules)
+        return holding(resource, self.with_defaults(resource, obj), self._recent.at, self._cluster().rules)
 
     def with_defaults(self, resource: str, obj: Object) -> Object:
         ranges = {one.name: read_part(one.terms.spec) for one in self._recent.now.of(LIMIT_RANGES)}
-        return for_create(resource, "", obj, ranges, self._cluster.classes())
-
-    @cached_property
-    def _cluster(self) -> ClusterState:
-        return read_state(self._recent.books, self._recent.at, self._recent.books.rules)
+        return for_create(resource, "", obj, ranges, self._cluster().classes())
 
     @cached_property
     def _device_templates(self) -> dict[str, Object]:

@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
+from ledger.admission.cluster import ClusterState
 from ledger.admission.verdict import unspecified
 from ledger.books.cluster import ClusterBooks
 from ledger.books.counts import QuotaCount
@@ -45,9 +46,9 @@ def blocked_in_cluster(books: ClusterBooks) -> Iterator[tuple[str, Blocked]]:
 
 
 class Blockages:
-    def __init__(self, recent: RecentHistory) -> None:
+    def __init__(self, recent: RecentHistory, cluster: Callable[[], ClusterState] | None = None) -> None:
         self.workloads = Workloads(recent)
-        self._recent, self.estimator = recent, Estimator(recent)
+        self._recent, self.estimator = recent, Estimator(recent, cluster)
         self._undecided: set[str] = set()
 
     @cached_property
@@ -83,17 +84,33 @@ class Blockages:
             return "waiting" if any(demand.asking for demand in lacking) else "rolling"
         return "stopped" if self.workloads.is_stopped(workload) else "satisfied"
 
+    def appetites(self, workload: str) -> list[Appetite] | None:
+        """For all that a workload lacks. None where that can't be told."""
+        if (demands := self.workloads.demands(workload)) is None:
+            return None
+        try:
+            return [self._appetite(one, self._standing(one)) for one in demands if one.missing]
+        except LedgerError:
+            return None
+
+    def _standing(self, demand: Demand) -> list[DenialGroup]:
+        """Its controller's refusals that nothing has overcome, the latest first."""
+        changed = self.workloads.last_change(demand)
+        return [group for group in self.workloads.refusals(demand.controller) if group.at >= changed]
+
+    def _appetite(self, demand: Demand, standing: list[DenialGroup]) -> Appetite:
+        is_for_room = standing and standing[0].reason == EXCEEDED
+        return self.estimator.appetite(demand, self._recent.last_denied(standing[0]) if is_for_room else None)
+
     def _blocked(self, demand: Demand) -> Blocked | None:
-        refusals, changed = self.workloads.refusals(demand.controller), self.workloads.last_change(demand)
-        standing = [group for group in refusals if group.at >= changed]
+        refusals, standing = self.workloads.refusals(demand.controller), self._standing(demand)
         latest = standing[0] if standing else None
         if not self._recent.counts and not latest:
             return None
         if latest and latest.reason in (OTHER, LIMIT_RANGE):
             self._undecided.add(demand.workload)
             return None
-        refused = self._recent.last_denied(latest) if latest and latest.reason == EXCEEDED else None
-        appetite = self.estimator.appetite(demand, refused)
+        appetite = self._appetite(demand, standing)
         growth = self._growth(appetite, demand.pace)
         short = self._short(growth)
         obstacle = self._rule_in_the_way(latest, appetite) or self._limit_in_the_way(appetite, is_refused=bool(latest))
@@ -104,6 +121,7 @@ class Blockages:
             if short or not is_counted:
                 self._undecided.add(demand.workload)
             return None
+        changed = self.workloads.last_change(demand)
         return Blocked(
             shown(demand.workload),
             demand.desired,

@@ -1,6 +1,6 @@
 """What each workload wants, compared with what it has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
@@ -79,10 +79,10 @@ class Demand:
 
 
 class Workloads:
-    """Those of one namespace, by their keys."""
+    """Those of one namespace, by their keys. Some can be taken as `scaled` to other numbers of replicas."""
 
-    def __init__(self, recent: RecentHistory) -> None:
-        self.recent, self.demands = recent, cache(self._demands)
+    def __init__(self, recent: RecentHistory, scaled: Mapping[str, int] | None = None) -> None:
+        self.recent, self.demands, self._scaled = recent, cache(self._demands), scaled or {}
 
     @cached_property
     def objects(self) -> dict[str, Object]:
@@ -115,13 +115,13 @@ class Workloads:
         stem, dash, ordinal = group.name.rpartition("-")
         sets = (key for key in self.objects if _resource(key) == STATEFUL_SETS and ordinal.isdecimal())
         named = next((key for key in sets if stem + dash in claims_of(_name(key), self._spec(key))), "")
-        return named if named and acts_for_owners(self.recent.last_denied(group)) else ""
+        return named if named and acts_for_owners(self.recent.last_denied(group).actor) else ""
 
     def has_failed(self, key: str) -> bool:
         return _resource(key) == JOBS and has_succeeded(self.objects.get(key, {})) is False
 
     def is_stopped(self, key: str) -> bool:
-        return bool(self._spec(key).get("suspend")) or ("replicas" in self._spec(key) and not self._replicas(key))
+        return bool(self._spec(key).get("suspend")) or ("replicas" in self._spec(key) and not self.replicas(key))
 
     def refusals(self, controller: str) -> list[DenialGroup]:
         """Of what it tried to make lately, the latest first."""
@@ -162,7 +162,7 @@ class Workloads:
         return None if is_news and not now.is_current(key) else demands
 
     def _of_replica_set(self, key: str) -> list[Demand]:
-        return [self._plain(key, self._replicas(key))]
+        return [self._plain(key, self.replicas(key))]
 
     def _of_deployment(self, key: str) -> list[Demand] | None:
         spec, revisions = self._spec(key), self._children(key, REPLICA_SETS)
@@ -181,7 +181,7 @@ class Workloads:
             new = parts.pop(max(parts, key=recency))
         else:
             new = Demand(key, key, template_of(spec), 1, [], prerequisites=(Prerequisite(REPLICA_SETS, "", {}),))
-        replicas = self._replicas(key)
+        replicas = self.replicas(key)
         old = tuple(chain.from_iterable(part.pods for part in parts.values()))
         leaving = (*new.leaving, *chain.from_iterable(part.leaving for part in parts.values()))
         pace = pace_of(DEPLOYMENTS, spec, replicas) if old else None
@@ -197,12 +197,12 @@ class Workloads:
         if len(own) != 1:
             return None
         running, leaving = self._pods(own[0])
-        return [Demand(key, own[0], template_of(self._spec(key)), self._replicas(key), running, leaving)]
+        return [Demand(key, own[0], template_of(self._spec(key)), self.replicas(key), running, leaving)]
 
     def _of_stateful_set(self, key: str) -> list[Demand] | None:
         """It makes a pod again only once the old one has gone."""
         name, spec = _name(key), self._spec(key)
-        ordinals, claims = ordinals_of(spec, self._replicas(key)), claims_of(name, spec)
+        ordinals, claims = ordinals_of(spec, self.replicas(key)), claims_of(name, spec)
         if claims and self.recent.now.completeness.of_kind(CLAIMS, self.recent.at):
             return None
         owned = self.recent.owned_by(key, PODS)
@@ -289,11 +289,13 @@ class Workloads:
     def _edited_at(self, key: str) -> int:
         return next((entry.received or entry.at for entry, _ in edits(self.recent, key, self.recent.at)), BEGINNING)
 
-    def _replicas(self, key: str) -> int:
+    def replicas(self, key: str) -> int:
         """A scale answers without the object, so the stored spec may be behind it."""
         last = next(iter(self.recent.writes(key, self.recent.at)), None)
         scaled = scaled_to(last) if last and last.subresource == "scale" else None
-        return next(count for count in (scaled, self._spec(key).get("replicas"), 1) if count is not None)
+        return next(
+            count for count in (self._scaled.get(key), scaled, self._spec(key).get("replicas"), 1) if count is not None
+        )
 
     def _spec(self, key: str) -> Object:
         return self.objects[key].get("spec") or {}

@@ -38,8 +38,8 @@ def is_outsider(actor: Actor) -> bool:
     return actor.username not in ("system:apiserver", _MANAGER, f"{_ACCOUNT}resourcequota-controller")
 
 
-def acts_for_owners(entry: Entry) -> bool:
-    return entry.actor in _FOR_OWNERS
+def acts_for_owners(actor: str) -> bool:
+    return actor in _FOR_OWNERS
 
 
 def origin_of(recent: RecentHistory, entry: Entry, owner: str | None) -> Origin | None:

@@ -8,6 +8,7 @@ from ledger.library.connected import Connected
 from ledger.wording import counted
 
 if TYPE_CHECKING:
+    from ledger.reports.proposals import Recommendations
     from ledger.reports.report import Report
     from ledger.reports.what_if import WhatIf
 
@@ -40,6 +41,20 @@ class Reporting(Connected):
         with self._reading(report, cluster, period=(report.options.since, None)) as clusters:
             gather(report, clusters, self._counting("Reporting", "namespaces"))
         return report
+
+    @checked
+    def recommend(
+        self, *, cluster: str | None = None, namespace: str | None = None, since: Time = None, headroom: str = "20%"
+    ) -> "Recommendations":
+        """A row for each limit of each ResourceQuota, the most starved first."""
+        from ledger.reports.proposals import Recommendations
+        from ledger.reports.recommendations import parse_headroom
+
+        self._refuse_look()
+        rows, asked = Recommendations(), (namespace, start := moment(since), parse_headroom(headroom))
+        with self._reading(rows, cluster, period=(start, None)) as clusters:
+            rows.gather(clusters, *asked, self._counting("Sizing", "namespaces"))
+        return rows
 
     @checked
     def what_if(

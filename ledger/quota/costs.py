@@ -7,11 +7,11 @@ from ledger.quota.pods import is_finished, pod_total
 from ledger.quota.quantity import ONE, UNIT, ZERO, Amounts, add, largest, parse_amounts
 
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+STORAGE_CLASS_INFIX = ".storageclass.storage.k8s.io/"
 EXTENDED_CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
 
 _COUNTED_BARE = frozenset({"configmaps", "secrets", "replicationcontrollers", QUOTAS})
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
-_STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 _IMPLICIT_DEVICES = "requests.deviceclass.resource.kubernetes.io/"
 _ALL_DEVICES = 32
@@ -33,6 +33,11 @@ def is_count(name: str) -> bool:
     return name.startswith("count/")
 
 
+def full_name(name: str) -> str:
+    """A quota on `cpu` is one on `requests.cpu`."""
+    return f"requests.{name}" if name in _COMPUTE or name.startswith("hugepages-") else name
+
+
 def costs_by_content(resource: str) -> bool:
     """Whether knowing that such an object exists falls short of knowing what it costs."""
     return resource in _BY_CONTENT
@@ -46,7 +51,7 @@ def counted_resource(name: str) -> str:
         return name
     if name in (SERVICES, "services.loadbalancers", "services.nodeports"):
         return SERVICES
-    if name in (CLAIMS, "requests.storage") or _STORAGE_CLASS in name:
+    if name in (CLAIMS, "requests.storage") or STORAGE_CLASS_INFIX in name:
         return CLAIMS
     return RESOURCE_CLAIMS if name.endswith(_DEVICES) or name.startswith(_IMPLICIT_DEVICES) else PODS
 
@@ -111,7 +116,7 @@ def _claim_cost(claim: Object) -> Amounts:
         held = largest(requested, parse_amounts(dig(claim, "status", "allocatedResources")))
         amounts["requests.storage"] = held["storage"].rounded_up(UNIT)
     if name := storage_class(claim):
-        amounts |= {name + _STORAGE_CLASS + key: amount for key, amount in amounts.items()}
+        amounts |= {name + STORAGE_CLASS_INFIX + key: amount for key, amount in amounts.items()}
     return amounts
 
 

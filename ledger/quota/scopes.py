@@ -63,6 +63,23 @@ def matches(required: Predicate, resource: str, scopes: ScopeSet | None) -> bool
     return all(scopes is not None and _meets(requirement, resource, scopes) for requirement in required)
 
 
+@lru_cache(maxsize=1024)
+def covers(wider: Predicate, narrower: Predicate) -> bool:
+    """Whether all that the narrower predicate matches is matched by the wider one."""
+    if not narrower:
+        return not wider
+    resource = QUOTA_SCOPES.get(narrower[0].scope, _OF_OTHER_RULES).resource
+    for requirement in wider:
+        scope = requirement.scope
+        own = tuple(one for one in narrower if one.scope == scope)
+        # No value is empty, so that stands for all which neither names.
+        values = {"", *(value for one in (requirement, *own) for value in one.values)}
+        for scopes in ((), *((scope, f"{scope}={value}") for value in values)):
+            if matches(own, resource, scopes) and not _meets(requirement, resource, scopes):
+                return False
+    return True
+
+
 def may_change(required: Predicate) -> bool:
     """Whether an update can move an object into or out of a quota with this predicate."""
     return any(QUOTA_SCOPES.get(requirement.scope, _OF_OTHER_RULES).changes_on_update for requirement in required)

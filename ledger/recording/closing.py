@@ -9,6 +9,7 @@ import msgspec
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.excess import excesses_at
+from ledger.books.loosenings import loosenings_at
 from ledger.coverage.vouching import Summary
 from ledger.fold.state import TWIN_WINDOW
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
@@ -79,10 +80,9 @@ def close_cluster(live: ClusterBooks, cut: int) -> ClusterBalance:
     earlier, batches = live.opening, live.batches
     reaching = {*earlier.reaching, *batches_before(live.store, cut)}
     reaching.update(batch.batch for batch in batches if any(span.since < cut for span in batch.vouches.spans))
-    head = live.cluster
-    return ClusterBalance(
-        head.position, head.batches, earlier.dropped, batches, sorted(reaching), list(excesses_at(live, cut))
-    )
+    balance = ClusterBalance(live.cluster.position, live.cluster.batches, earlier.dropped, batches, sorted(reaching))
+    balance.excesses, balance.loosenings = list(excesses_at(live, cut)), list(loosenings_at(live, cut))
+    return balance
 
 
 def drop_batches(balance: ClusterBalance, cut: int, last_position: int) -> ClusterBalance:

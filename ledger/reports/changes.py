@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ledger.books.edits import author_of, goes_on
 from ledger.books.history import NamespaceHistory
 from ledger.coverage.doubts import EVERYTHING, LIMITS
 from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WRITE, Entry, read_part
-from ledger.quota.objects import LIMIT_RANGES, Object
+from ledger.quota.objects import LIMIT_RANGES, QUOTAS, Object
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.reports.rows import ChangeRow
 from ledger.times import FOREVER
@@ -28,6 +29,7 @@ class _SpecEdit(NamedTuple):
     before: str
     after: str
     dated: bool
+    first: bool = False
 
 
 def read_changes(history: NamespaceHistory) -> list[ChangeRow]:
@@ -38,29 +40,24 @@ def read_changes(history: NamespaceHistory) -> list[ChangeRow]:
     return [_row(history, change, entries[change.position]) for change in sorted(changes)]
 
 
-def person_behind(entry: Entry) -> str | None:
-    """Who used a shared cloud role, and whom the actor impersonated."""
-    client = read_part(entry.client)
-    names = [*(client.get("sessionName") or client.get("arn") or ())]
-    return ", ".join(names + ([f"as {other}"] if (other := client.get("impersonatedUser")) else [])) or None
-
-
 def _transitions(history: NamespaceHistory) -> Iterator[_SpecEdit]:
-    lives = defaultdict(list)
-    for charge in history.charges_ever(list(_KINDS)):
-        if charge.since < charge.until or charge.terms.spec:
+    lives, carried = defaultdict(list), history.books.opening.loosenings
+    removed = {(QUOTAS, one.quota) for one in carried if one.namespace == history.namespace}
+    for charge in history.governing:
+        if charge.resource in _KINDS and (charge.since < charge.until or charge.terms.spec):
             lives[charge.resource, charge.name].append(charge)
     for key, charges in lives.items():
         for old, new in zip([None, *charges], [*charges, None], strict=True):
-            goes_on = old and new and old.until == new.since and (old.uid == new.uid or not (old.uid and new.uid))
-            if old and not goes_on and old.until < FOREVER:
+            is_update = goes_on(old, new)
+            if old and not is_update and old.until < FOREVER:
                 yield _SpecEdit(old.until, old.closed_by, *key, "delete", _spec(old), "", old.until == old.closed_at)
-            before = _spec(old) if old and goes_on else ""
-            if new and not (goes_on and (before == _spec(new) or not before or not _spec(new))):
+            before = _spec(old) if old and is_update else ""
+            if new and not (is_update and (before == _spec(new) or not before or not _spec(new))):
                 dated = new.since == new.opened_at
                 # A charge that was filled in backwards carries the spec that was seen later.
-                after = _spec(new) if dated or goes_on else ""
-                yield _SpecEdit(new.since, new.opened_by, *key, "update" if goes_on else "create", before, after, dated)
+                after = _spec(new) if dated or is_update else ""
+                operation, is_first = "update" if is_update else "create", old is None and key not in removed
+                yield _SpecEdit(new.since, new.opened_by, *key, operation, before, after, dated, is_first)
 
 
 def _spec(charge: Charge) -> str:
@@ -89,9 +86,7 @@ def _blind_updates(history: NamespaceHistory, shown: set[int]) -> Iterator[_Spec
 
 
 def _row(history: NamespaceHistory, change: _SpecEdit, entry: Entry) -> ChangeRow:
-    made_it = (
-        change.dated and entry.type == WRITE and entry.resource == change.resource and entry.subresource != "status"
-    )
+    actor, person = author_of(entry, change.resource) if change.dated else (None, None)
     before, after = (read_part(spec) if spec else None for spec in (change.before, change.after))
     return ChangeRow(
         cluster=history.cluster.name,
@@ -100,12 +95,13 @@ def _row(history: NamespaceHistory, change: _SpecEdit, entry: Entry) -> ChangeRo
         name=change.name,
         at=change.at,
         operation=change.operation,
-        actor=(entry.actor or None) if made_it else None,
-        person=person_behind(entry) if made_it else None,
+        actor=actor,
+        person=person,
         change=_difference(change.operation, before, after),
         before=before,
         after=after,
         position=change.position,
+        first=change.first,
     )
 
 

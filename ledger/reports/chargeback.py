@@ -14,8 +14,8 @@ from ledger.books.history import NamespaceHistory, held_until
 from ledger.errors import LedgerError, excerpt
 from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
-from ledger.quota.costs import is_tracked
-from ledger.quota.objects import NAMESPACES, QUOTAS
+from ledger.quota.costs import counted_resource, full_name, is_extended, is_tracked
+from ledger.quota.objects import NAMESPACES, PODS, QUOTAS
 from ledger.reports.numbers import decimal, hours, hours_of
 from ledger.reports.rows import ChargebackRow
 from ledger.times import BEGINNING
@@ -41,7 +41,7 @@ def parse_prices(texts: Iterable[str]) -> dict[str, Decimal]:
     for text in texts:
         if not (match := _PRICE.fullmatch(text)):
             raise LedgerError(f"{excerpt(text)} is not a price such as cpu=0.04 or requests.memory=0.005")
-        if not is_tracked(name := _full_name(match[1])):
+        if not is_tracked(name := _priced_as(match[1])):
             raise LedgerError(f"nothing counts toward {excerpt(match[1])}: name a resource as a quota would")
         if prices.setdefault(name, Decimal(match[2])) != Decimal(match[2]):
             raise LedgerError(f"{name} has two prices")
@@ -49,7 +49,7 @@ def parse_prices(texts: Iterable[str]) -> dict[str, Decimal]:
 
 
 @dataclass
-class _Bill:
+class _Tally:
     held: int = 0
     unused: int | None = None
 
@@ -60,7 +60,7 @@ class Chargeback:
     def __init__(self, cluster: str, grouping: str, prices: Mapping[str, Decimal]) -> None:
         self._cluster, self._grouping, self._prices = cluster, grouping, prices
         self._label = grouping.partition(":")[2]
-        self._bills: dict[tuple[str, str, str], _Bill] = defaultdict(_Bill)
+        self._bills: dict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
         self._doubted: set[tuple[str, str]] = set()
 
     def add(self, history: NamespaceHistory) -> None:
@@ -78,7 +78,7 @@ class Chargeback:
                         bill = self._bills[place, group, name]
                         bill.unused = (bill.unused or 0) + max(hard - one.level.used, 0) * length
         # What a namespace seems not to hold may be missing from a label's total too.
-        for name in filter(self._is_billed, {*history.holders, *limits, *_USUAL}):
+        for name in filter(self._is_billed, {*history.holders, *limits, *_USUAL, *self._prices}):
             if any(piece.doubt for piece in history.evidence.pieces(history.of_count(name), since, until)):
                 self._doubted.add((place, name))
 
@@ -96,6 +96,11 @@ class Chargeback:
                 unused_cost=_cost(name, bill.unused, price),
                 complete=(place, name) not in self._doubted,
             )
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all that has a price is known, even where none seems to have been held."""
+        return not any(name in self._prices for _, name in self._doubted)
 
     def _is_billed(self, name: str) -> bool:
         asked_for = name.startswith("requests.") or name.endswith(("/requests.storage", ".k8s.io/devices"))
@@ -120,13 +125,10 @@ class Chargeback:
         return groups
 
 
-def _full_name(name: str) -> str:
-    """A quota on `cpu` is one on `requests.cpu`."""
-    return (
-        f"requests.{name}"
-        if name in ("cpu", "memory", "storage", "ephemeral-storage") or name.startswith("hugepages-")
-        else name
-    )
+def _priced_as(name: str) -> str:
+    """A price may name a resource as a pod does."""
+    is_a_device = is_extended(name) and counted_resource(name) == PODS and not name.startswith(("limits.", "count/"))
+    return f"requests.{name}" if is_a_device or name == "storage" else full_name(name)
 
 
 def _cost(name: str, area: int | None, price: Decimal | None) -> Decimal | None:
@@ -140,7 +142,7 @@ def _limits(history: NamespaceHistory) -> dict[str, list[tuple[Charge, int]]]:
         if quota.resource == QUOTAS and not quota.quota.scopes:
             for name, hard in quota.quota.hard.items():
                 if is_tracked(name):
-                    limits[_full_name(name)].append((quota, hard.nanos))
+                    limits[full_name(name)].append((quota, hard.nanos))
     return limits
 
 

@@ -9,12 +9,16 @@ from operator import itemgetter
 from ledger.books.findings import Finding
 from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
+from ledger.coverage.periods import left_by, united
+from ledger.reports.limit_changes import LimitChange
 from ledger.reports.quotas import MeasuredFigure
 from ledger.reports.rows import QuotaRow
-from ledger.times import FOREVER
+from ledger.times import BEGINNING, FOREVER
 
 MOST_CHARTS = 24
 COLUMNS = 320
+# Shares of its limit that a peak must reach, and of its peak that a mean must stay below, to be worth a chart.
+_NEARLY_FULL, _FLAT = Fraction(4, 5), Fraction(19, 20)
 
 # From, until, and the value all through that time.
 Run = tuple[int, int, int]
@@ -36,25 +40,41 @@ class Chart:
 
 
 class Gallery:
-    """The figures that most need attention: proven excesses, then findings, doubtful excesses and the fullest."""
+    """The figures that most need a look: excesses and lifts, then findings, raises that were used, and the fullest."""
 
     def __init__(self) -> None:
         self._best: list[tuple[tuple[object, ...], Chart]] = []
+        self.worth_a_look = 0
 
     @property
     def charts(self) -> list[Chart]:
         return [chart for _, chart in self._best]
 
-    def consider(self, history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> None:
-        if not figure.slices:
+    def consider(
+        self, history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding], changes: list[LimitChange]
+    ) -> None:
+        """`findings` and `changes` are those of the figure's quota."""
+        if not (figure.slices or figure.unlimited):
             return
         row = figure.row
-        peak = max(figure.slices, key=lambda one: one.level.used)
-        fullness = Fraction(peak.level.used, peak.hard or 1)
-        need = (row.over_admitted_seconds, row.over_seconds, len(findings), row.maybe_over_seconds, fullness)
-        if len(self._best) < MOST_CHARTS or need > self._best[-1][0]:
+        findings = [finding for finding in findings if row.resource in finding.amounts]
+        passed = any(one.excess for c in changes if c.loosening.resource == row.resource for one in c.unguarded)
+        over = (row.over_admitted_seconds, row.lifted_seconds, row.over_seconds)
+        need = (*over, len(findings), row.maybe_over_seconds, passed, _fullness(figure))
+        self.worth_a_look += any(need)
+        if any(need) and (len(self._best) < MOST_CHARTS or need > self._best[-1][0]):
             self._best.append((need, _chart(history, figure, findings)))
             self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
+
+
+def _fullness(figure: MeasuredFigure) -> Fraction:
+    """At its peak, or zero if it never came near its limit or hardly moved."""
+    peak, mean = figure.row.peak, figure.row.mean
+    if peak is None or mean is None or mean.nanos >= peak.nanos * _FLAT:
+        return Fraction()
+    fullest = max(figure.slices, key=lambda one: one.level.used * 2**20 // (one.hard or 1))
+    fullness = Fraction(fullest.level.used, fullest.hard or 1)
+    return fullness if fullness >= _NEARLY_FULL else Fraction()
 
 
 def thinned(runs: Iterable[Run], period: Period) -> Line:
@@ -96,12 +116,23 @@ def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[i
     return bands
 
 
+def _used(figure: MeasuredFigure) -> Iterator[Run]:
+    """While a limit had lost some of its scope, the count is that of the scope which it had."""
+    unlimited, reach = sorted(figure.unlimited, key=lambda one: (one.since, -one.level.used)), BEGINNING
+    taken = united((one.since, one.until) for one in unlimited)
+    runs = [(*run, one.level.used) for one in figure.slices for run in left_by(taken, one.since, one.until)]
+    for one in unlimited:
+        if one.until > reach:
+            runs.append((max(one.since, reach), reach := one.until, one.level.used))
+    return iter(sorted(runs))
+
+
 def _chart(history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
-    period, versions = history.period, history.quotas[figure.row.quota]
+    period, versions = history.period, history.quotas.get(figure.row.quota, [])
     return Chart(
         figure.row,
         period,
-        thinned(((one.since, one.until, one.level.used) for one in figure.slices), period),
+        thinned(_used(figure), period),
         thinned(((one.since, one.until, one.hard) for one in figure.slices), period),
         thinned((run for version in versions for run in history.reported(version, figure.row.resource)), period),
         _bands(((since, until) for since, until, doubt in figure.evidence if doubt), period),

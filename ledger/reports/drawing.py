@@ -25,7 +25,7 @@ def draw(chart: Chart) -> Drawing:
     """No name from a cluster goes into the picture."""
     name = chart.row.resource
     counts, limits = _values(chart.used) + _values(chart.reported), _values(chart.hard)
-    highest = max(counts) or max(limits) or UNIT
+    highest = max(counts) or max(limits, default=0) or UNIT
     highest = max([highest, *(limit for limit in limits if limit <= highest * _FAR_ABOVE)])
     step = _step(highest, name)
     top = -(-highest // step) * step
@@ -39,7 +39,7 @@ def draw(chart: Chart) -> Drawing:
         plot.add("", [point for a, b in bands for point in ((a, 0), (a, 1), (b, 1), (b, 0), (None, None))])
     for line in (chart.reported, chart.hard, chart.used):
         plot.add("", [(point[0], point[1] / top) if point and point[1] <= top else (None, None) for point in line])
-    return Drawing(_static(plot.render_tree()), max(limits) > top)
+    return Drawing(_static(plot.render_tree()), max(limits, default=0) > top)
 
 
 def _values(line: Line) -> list[int]:

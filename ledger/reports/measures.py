@@ -9,12 +9,13 @@ from itertools import accumulate
 
 from ledger.books.history import Slice
 from ledger.coverage.over_time import Piece
+from ledger.coverage.periods import united
 from ledger.quota.quantity import Quantity
 from ledger.reports.numbers import hours_of, seconds
 from ledger.reports.rows import Measures
 
-HELD, EXCEEDED, UNKNOWN = "held", "exceeded", "unknown"
-WORST_FIRST = (EXCEEDED, UNKNOWN, HELD)
+HELD, EXCEEDED, LIFTED, UNKNOWN = "held", "exceeded", "lifted", "unknown"
+WORST_FIRST = (EXCEEDED, LIFTED, UNKNOWN, HELD)
 
 
 def worst(verdicts: Iterable[str]) -> str:
@@ -49,6 +50,15 @@ def measure(name: str, hard: Quantity, slices: Sequence[Slice], evidence: Iterab
 
 def length_of(slices: Iterable[Slice]) -> int:
     return sum(one.length for one in slices)
+
+
+def time_in(stretches: Iterable[tuple[int, int]]) -> int:
+    """Counting once where they overlap."""
+    return sum(until - since for since, until in united(stretches))
+
+
+def time_in_doubt(evidence: Iterable[Piece]) -> int:
+    return time_in((since, until) for since, until, doubt in evidence if doubt)
 
 
 def _with_amounts(measures: Measures, slices: Sequence[Slice], held: int) -> Measures:

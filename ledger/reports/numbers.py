@@ -2,10 +2,11 @@
 
 from decimal import Decimal
 from fractions import Fraction
+from itertools import count
 from typing import NamedTuple
 
 from ledger.quota.costs import is_count
-from ledger.quota.quantity import LONGEST, UNIT, Quantity
+from ledger.quota.quantity import LONGEST, UNIT, Notation, Quantity
 from ledger.reports.rows import Hours
 from ledger.times import HOUR, SECOND, format_duration
 
@@ -37,6 +38,16 @@ def seconds(length: int) -> Decimal:
     return decimal(Fraction(length, SECOND), 6)
 
 
+def share(part: int, whole: int) -> Decimal:
+    """Rounded down, so that only the whole is 1."""
+    return decimal(Fraction(part * 10**9 // whole, 10**9), 9)
+
+
+def percent(part: Decimal) -> str:
+    """Rounded down, so that only the whole is 100%."""
+    return "under 0.01%" if 0 < part * 10_000 < 1 else f"{decimal(Fraction(int(part * 10_000), 100), 2):f}%"
+
+
 def hours(name: str, area: int) -> Fraction:
     """An area is nano-units times microseconds."""
     return Fraction(area, UNIT * HOUR * unit_of(name).size)
@@ -62,6 +73,25 @@ def roughly(value: Decimal | Fraction) -> str:
     """At least three digits that matter."""
     places = next((n for n in range(2, 12) if Fraction(value) * 10**n >= 100), 12)
     return f"{decimal(Fraction(value), places):,f}"
+
+
+def money(value: Decimal) -> str:
+    """Two decimals, or as many as it takes to show a small cost."""
+    return roughly(value) if 0 < value < 1 else f"{decimal(Fraction(value), 2):,.2f}"
+
+
+def round_up(name: str, nanos: int) -> Quantity:
+    """To a number that a person would write, such as 300m, 14, 45, 640Mi or 12Gi. It is never zero."""
+    unit = UNIT
+    notation: Notation = "binary" if unit_of(name).size > 1 else "decimal"
+    if unit_of(name).name == "core" and nanos <= 2 * UNIT:
+        return Quantity(max(nanos, 1)).rounded_up(UNIT // 10)
+    if notation == "binary":
+        if nanos <= 2 * _GIB * UNIT and not name.endswith("requests.storage"):
+            return Quantity(max(nanos, 1), notation).rounded_up(_GIB * UNIT // 8)
+        unit *= _GIB * 1024 if nanos > 2048 * _GIB * UNIT else _GIB
+    steps = (unit * digit * 10**power for power in count() for digit in (1, 5))
+    return Quantity(max(nanos, 1), notation).rounded_up(next(step for step in steps if nanos <= 20 * step))
 
 
 def about(name: str, quantity: Quantity | None) -> str | None:

@@ -1,50 +1,93 @@
 """Each recorded quota over a period: its figures and its verdict."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from operator import attrgetter
 
-from ledger.books.excess import CAUSES, time_over
+from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED, time_over
+from ledger.books.findings import Finding
 from ledger.books.history import NEVER_SEEN, NamespaceHistory, Slice, of_figure
 from ledger.coverage.completeness import Completeness, Shortfall
 from ledger.coverage.over_time import Piece, watched
+from ledger.coverage.periods import left_by, united
 from ledger.journal.observations import read_part
+from ledger.judge.causes import OVER_ADMISSION
 from ledger.quota.costs import counted_resource
 from ledger.quota.objects import NAMESPACES, QUOTAS
-from ledger.quota.quantity import UNIT
+from ledger.quota.quantity import UNIT, Quantity, parse_quantity
 from ledger.quota.quotas import SHARED_KINDS, Labels
-from ledger.reports.measures import UNKNOWN, length_of, measure, worst
-from ledger.reports.numbers import seconds
+from ledger.reports.limit_changes import LimitChange
+from ledger.reports.measures import LIFTED, UNKNOWN, length_of, measure, time_in, time_in_doubt, worst
+from ledger.reports.numbers import seconds, share
 from ledger.reports.rows import NoQuotaRow, QuotaRow, VerdictRow
 
 
 @dataclass(frozen=True)
 class MeasuredFigure:
-    """One resource of one quota."""
+    """One resource of one quota. `unlimited` has its count while the limit was taken away, against what that was."""
 
     row: QuotaRow
     slices: list[Slice]
     evidence: list[Piece]
+    unlimited: list[Slice]
 
 
-def measure_figures(history: NamespaceHistory, quota: str) -> list[MeasuredFigure]:
-    limits = {name: hard for version in history.quotas[quota] for name, hard in version.quota.hard.items()}
+def measure_figures(
+    history: NamespaceHistory, quota: str, changes: list[LimitChange], findings: list[Finding]
+) -> list[MeasuredFigure]:
+    """`changes` and `findings` are the quota's own."""
+    lifts = [change for change in changes if change.lifts]
+    limits = {lift.loosening.resource: parse_quantity(lift.loosening.hard) for lift in lifts if lift.unguarded}
+    limits |= {name: hard for version in history.quotas.get(quota, ()) for name, hard in version.quota.hard.items()}
+    is_a_finding = any(finding.kind == OVER_ADMISSION for finding in findings)
     figures = []
     for name, hard in sorted(limits.items()):
-        slices, evidence = list(history.slices_under(quota, name)), list(_evidence(history, quota, name))
-        causes = time_over(history, quota, name, slices)
-        measures = vars(measure(name, hard, slices, evidence))
-        measures |= {f"over_{cause}_seconds": seconds(causes[cause]) for cause in CAUSES}
-        row = QuotaRow(cluster=history.cluster.name, namespace=history.namespace, quota=quota, **measures)
-        figures.append(MeasuredFigure(row, slices, evidence))
+        own = [lift for lift in lifts if lift.loosening.resource == name]
+        slices, unguarded = list(history.slices_under(quota, name)), [one for lift in own for one in lift.unguarded]
+        evidence = list(_evidence(history, quota, name, unguarded))
+        causes, measures = time_over(history, quota, name, slices), measure(name, hard, slices, evidence)
+        row = QuotaRow(
+            cluster=history.cluster.name,
+            namespace=history.namespace,
+            quota=quota,
+            **vars(measures),
+            over_admitted_seconds=seconds(causes[ADMITTED]),
+            over_lowered_seconds=seconds(causes[LOWERED]),
+            over_unexplained_seconds=seconds(causes[UNEXPLAINED]),
+            lifted_seconds=Decimal(0),
+            lifted_peak=None,
+            too_brief=bool(causes[ADMITTED]) and not is_a_finding and _longest_excess(slices) < history.cluster.settle,
+        )
+        unlimited = [one for lift in own for one in lift.slices]
+        figures.append(MeasuredFigure(_with_lifts(row, unguarded), slices, evidence, unlimited))
     return figures
+
+
+def _with_lifts(row: QuotaRow, unguarded: list[Slice]) -> QuotaRow:
+    proven = [one for one in unguarded if one.excess and not one.doubt]
+    unproven = time_in((one.since, one.until) for one in unguarded if one.excess and one.doubt)
+    row = replace(row, maybe_over_seconds=row.maybe_over_seconds + seconds(unproven)) if unproven else row
+    if not proven:
+        return row
+    return replace(
+        row,
+        verdict=worst([row.verdict, LIFTED]),
+        lifted_seconds=seconds(time_in((one.since, one.until) for one in proven)),
+        lifted_peak=Quantity(max(one.level.used for one in proven), row.hard.notation),
+    )
+
+
+def _longest_excess(slices: list[Slice]) -> int:
+    return max(until - since for since, until in united((one.since, one.until) for one in slices if one.excess))
 
 
 def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigure]) -> VerdictRow | None:
     """None for a quota that limits nothing."""
-    if not figures and all(version.terms.spec for version in history.quotas[quota]):
+    if not figures and all(version.terms.spec for version in history.quotas.get(quota, ())):
         return None
-    rows = [figure.row for figure in figures]
+    rows, length = [figure.row for figure in figures], history.period.until - history.period.since
+    unknown = time_in_doubt(piece for figure in figures for piece in figure.evidence) if rows else length
     return VerdictRow(
         cluster=history.cluster.name,
         namespace=history.namespace,
@@ -52,8 +95,11 @@ def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigu
         verdict=worst(row.verdict for row in rows),
         exceeded=[row.resource for row in rows if row.over_seconds],
         causes=[cause for cause in CAUSES if any(row.over_because(cause) for row in rows)],
+        lifted=[row.resource for row in rows if row.lifted_seconds],
         unknown=[row.resource for row in rows if row.verdict == UNKNOWN],
-        complete=bool(rows) and all(row.complete for row in rows),
+        complete=not unknown,
+        covered=share(length - unknown, length),
+        unknown_seconds=seconds(unknown),
         reason=max(rows, key=attrgetter("unknown_seconds")).reason if rows else NEVER_SEEN,
     )
 
@@ -83,10 +129,7 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     """The time in which pods ran, and no quota was known to limit anything, not even a `shared` one."""
     period = history.period
     versions = [one for all_ in history.quotas.values() for one in all_ if one.quota.hard or not one.terms.spec]
-    free, start = [], period.since
-    for since, until in sorted([*shared, *((quota.since, quota.until) for quota in versions)]):
-        free.append((start, since))
-        start = max(start, until)
+    free = left_by([*shared, *((quota.since, quota.until) for quota in versions)], period.since, period.until)
     pods = history.of_count("pods")
 
     def ask(known: Completeness, at: int) -> Shortfall | None:
@@ -94,7 +137,7 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
 
     running = [
         one
-        for since, until in (*free, (start, period.until))
+        for since, until in free
         for one in history.slices("pods", (), 0, ask, since=since, until=until)
         if one.level.used
     ]
@@ -112,15 +155,23 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     )
 
 
-def _evidence(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:
+def _evidence(history: NamespaceHistory, quota: str, name: str, unguarded: list[Slice]) -> Iterator[Piece]:
     """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
+    doubted = [one for one in unguarded if one.doubt]
+    taken = united((one.since, one.until) for one in doubted)
+    yield from (Piece(since, until, doubted[0].doubt) for since, until in taken)
+    for since, until, doubt in _evidence_of_versions(history, quota, name):
+        yield from (Piece(start, end, doubt) for start, end in left_by(taken, since, until))
+
+
+def _evidence_of_versions(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:
     pieces, all_quotas, objects = history.evidence.pieces, history.of_count(QUOTAS), watched(counted_resource(name))
 
     def absent(known: Completeness, at: int) -> Shortfall | None:
         return all_quotas(known, at) or objects(known, at)
 
     start, end = history.period.since, history.period.until
-    for version in history.quotas[quota]:
+    for version in history.quotas.get(quota, ()):
         yield from pieces(absent, start, version.since)
         yield from pieces(of_figure(version, name), max(start, version.since), min(end, version.until))
         start = version.until

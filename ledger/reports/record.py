@@ -35,6 +35,15 @@ def batch_rows(books: ClusterBooks, period: Period, namespace: str | None) -> It
             yield replace(row, detail=batch.reason, position=batch.position)
 
 
+def bears_on(retraction: CoverageRow, books: ClusterBooks, period: Period) -> bool:
+    """A period that reaches an end of the record may have been cut short there by the retraction itself."""
+    first, last = books.coverage.beginning, books.coverage.horizon
+    if retraction.since is None or retraction.until is None or first is None or last is None:
+        return True
+    is_earlier = retraction.until < period.since and period.since > first
+    return not is_earlier and not (period.until <= retraction.since and period.until <= last)
+
+
 def replay_rows(books: ClusterBooks) -> Iterator[CoverageRow]:
     for replay in books.replays():
         detail = f"from the rules {replay.old_rules} to {replay.rules}, version {replay.rules_version}"

@@ -9,7 +9,7 @@ from ledger.reports.rows import RefusalRow
 def refusal_rows(history: NamespaceHistory) -> list[RefusalRow]:
     """Most refused first. `message` is the latest one."""
     alike = defaultdict(list)
-    for one in history.denials():
+    for one in history.denials:
         workload = history.workload_of(one.workload, one.at) or f"{one.resource}/{one.name}".rstrip("/")
         alike[workload, one.actor, one.reason, one.quota].append(one)
     rows = (

@@ -11,15 +11,19 @@ from ledger.reports.chargeback import BY_NAMESPACE
 from ledger.reports.charts import Gallery
 from ledger.reports.rows import (
     SECTIONS,
+    BillRow,
     ChangeRow,
     ChargebackRow,
     CoverageRow,
     FindingRow,
+    LimitChangeRow,
     NoQuotaRow,
     QuotaRow,
+    RecommendationRow,
     RefusalRow,
     Sections,
     SummaryRow,
+    UncoveredRow,
     VerdictRow,
 )
 from ledger.times import format_time
@@ -39,7 +43,7 @@ class ReportOptions:
 
 
 class Report(Sections):
-    """It has a `gallery` of charts only if one was asked for."""
+    """It has a `gallery` of charts only if one was asked for. `withdrawn` are the retractions that bear on it."""
 
     def __init__(self, options: ReportOptions) -> None:
         super().__init__(SECTIONS, options.section)
@@ -47,18 +51,26 @@ class Report(Sections):
         self.gallery: Gallery | None = None
         self.summary: list[SummaryRow] = []
         self.verdicts: list[VerdictRow] = []
+        self.limit_changes: list[LimitChangeRow] = []
         self.quotas: list[QuotaRow] = []
+        self.recommendations: list[RecommendationRow] = []
         self.findings: list[FindingRow] = []
         self.refusals: list[RefusalRow] = []
         self.changes: list[ChangeRow] = []
         self.no_quota: list[NoQuotaRow] = []
+        self.uncovered: list[UncoveredRow] = []
         self.chargeback: list[ChargebackRow] = []
+        self.bill: list[BillRow] = []
         self.coverage: list[CoverageRow] = []
+        self.withdrawn: list[CoverageRow] = []
+        self.possibly_over: set[tuple[str, str, str | None]] = set()
 
     def extend(self, other: "Report") -> None:
         """By another cluster's rows."""
         for section in SECTIONS:
             self.rows_of(section).extend(other.rows_of(section))
+        self.withdrawn += other.withdrawn
+        self.possibly_over |= other.possibly_over
         self.summary = self.rows_as("summary", "table")
 
     def rows_as(self, section: str, form: str) -> list[Any]:
@@ -73,7 +85,7 @@ class Report(Sections):
             raise LedgerError("the page has every section and its charts: make the report without leaving any out")
         from ledger.reports.page import render_page
 
-        return render_page(self, self.gallery.charts)
+        return render_page(self, self.gallery)
 
     def command(self, form: str) -> str:
         """The one that makes this report again, with no database named.

@@ -1,4 +1,4 @@
-"""The rows of a report and of a what-if. docs/report.md and docs/what-if.md say what each key means."""
+"""The rows of a report, a recommendation and a what-if. Each one's page in docs/ says what its keys mean."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -61,6 +61,13 @@ class Measures(Hours):
 
 @dataclass(frozen=True, kw_only=True)
 class SummaryRow:
+    """It `is_partial` if it can't speak for every namespace and all of the period."""
+
+    KEYS: ClassVar = _keys(
+        "cluster namespace verdict since until held exceeded lifted unknown findings unconfirmed caveats",
+        "rules rules_version horizon position hash command",
+    )
+
     cluster: str
     namespace: str | None
     verdict: str
@@ -68,10 +75,12 @@ class SummaryRow:
     until: Moment
     held: int
     exceeded: int
+    lifted: int
     unknown: int
     findings: int
     unconfirmed: int
     caveats: list[str]
+    is_partial: bool
     rules: str
     rules_version: int
     horizon: Moment | None
@@ -88,8 +97,11 @@ class VerdictRow:
     verdict: str
     exceeded: list[str]
     causes: list[str]
+    lifted: list[str]
     unknown: list[str]
     complete: bool
+    covered: Decimal
+    unknown_seconds: Decimal
     reason: str | None
 
 
@@ -99,7 +111,7 @@ class QuotaRow(Measures):
         "cluster namespace quota resource verdict hard hard_min hard_max",
         _MEASURES,
         "over_admitted_seconds over_lowered_seconds over_unexplained_seconds",
-        f"{_EXCESS} {_HOURS} {_EVIDENCE}",
+        f"{_EXCESS} {_HOURS} {_EVIDENCE} lifted_seconds lifted_peak too_brief",
     )
 
     cluster: str
@@ -108,6 +120,9 @@ class QuotaRow(Measures):
     over_admitted_seconds: Decimal
     over_lowered_seconds: Decimal
     over_unexplained_seconds: Decimal
+    lifted_seconds: Decimal
+    lifted_peak: Quantity | None
+    too_brief: bool
 
     def over_because(self, cause: str) -> Decimal:
         length: Decimal = getattr(self, f"over_{cause}_seconds")
@@ -154,6 +169,50 @@ class ChangeRow:
     before: Object | None
     after: Object | None
     position: int
+    first: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitChangeRow:
+    cluster: str
+    namespace: str
+    quota: str
+    resource: str
+    kind: str
+    how: str
+    at: Moment
+    until: Moment | None
+    seconds: Decimal
+    actor: str | None
+    person: str | None
+    before: Quantity
+    after: Quantity | None
+    peak: Quantity | None
+    peak_at: Moment | None
+    over_seconds: Decimal
+    maybe_over_seconds: Decimal
+    unguarded_seconds: Decimal
+    complete: bool
+    position: int
+    restored_position: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UncoveredRow:
+    cluster: str
+    namespace: str
+    resource: str
+    since: Moment
+    until: Moment
+    seconds: Decimal
+    over_seconds: Decimal
+    given: Quantity
+    used: Quantity
+    outside: Quantity
+    at: Moment
+    scopes: list[str]
+    position: int | None
+    complete: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +241,37 @@ class ChargebackRow(Hours):
     complete: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class BillRow:
+    kind: str
+    cluster: str | None
+    namespace: str | None
+    group: str | None
+    held_cost: Decimal
+    unused_cost: Decimal
+    total_cost: Decimal
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecommendationRow:
+    cluster: str
+    namespace: str
+    quota: str
+    resource: str
+    hard: Quantity
+    peak: Quantity
+    demand: Quantity
+    proposed: Quantity
+    verdict: str
+    reason: str
+    complete: bool
+    covered: Decimal
+    demand_at: Moment
+    autoscaled: Quantity
+    surge: Quantity
+
+
 @dataclass(frozen=True)
 class CoverageRow:
     cluster: str
@@ -203,7 +293,7 @@ class CoverageRow:
 class ProposalRow(Measures):
     KEYS: ClassVar = _keys(
         "cluster namespace quota resource since until verdict hard",
-        f"{_MEASURES} {_EXCESS} requests {_HOURS} {_EVIDENCE} note",
+        f"{_MEASURES} {_EXCESS} requests {_HOURS} {_EVIDENCE} note demand",
     )
 
     cluster: str
@@ -213,6 +303,7 @@ class ProposalRow(Measures):
     until: Moment
     requests: int
     note: str
+    demand: Quantity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,12 +328,16 @@ class RequestRow:
 SECTIONS: dict[str, type] = {
     "summary": SummaryRow,
     "verdicts": VerdictRow,
+    "limit-changes": LimitChangeRow,
     "quotas": QuotaRow,
+    "recommendations": RecommendationRow,
     "findings": FindingRow,
     "refusals": RefusalRow,
     "changes": ChangeRow,
     "no-quota": NoQuotaRow,
+    "uncovered": UncoveredRow,
     "chargeback": ChargebackRow,
+    "bill": BillRow,
     "coverage": CoverageRow,
 }
 WHAT_IF_SECTIONS: dict[str, type] = {"quotas": ProposalRow, "requests": RequestRow}

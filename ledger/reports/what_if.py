@@ -21,6 +21,7 @@ from ledger.quota.quantity import Quantity
 from ledger.quota.quotas import Quota
 from ledger.reports.measures import measure
 from ledger.reports.rows import WHAT_IF_SECTIONS, ProposalRow, RequestRow, Sections
+from ledger.sizing.needs import ClusterNeeds, Needs
 
 NOT_A_SIMULATION = (
     "This does not simulate what those workloads would have done next: "
@@ -69,16 +70,18 @@ def try_proposals(
         raise LedgerError(f"the ledger has no history of namespace {excerpt(strangers[0])}")
     for books in clusters:
         period = period_of(books, since, until)
+        whole = ClusterNeeds(books, period)
         for namespace in books.namespaces():
             if here := [proposal for proposal in proposals if proposal.namespace in (None, namespace)]:
                 history = NamespaceHistory(books, namespace, period)
+                needs = Needs(history, whole)
                 for proposal in here:
                     if proposal.namespace or history.charges:
-                        _try(result, history, proposal.quota)
+                        _try(result, history, needs, proposal.quota)
     result.notes += ["No namespace held anything in this period."] * (not result.quotas) + [NOT_A_SIMULATION]
 
 
-def _try(result: WhatIf, history: NamespaceHistory, quota: Quota) -> None:
+def _try(result: WhatIf, history: NamespaceHistory, needs: Needs, quota: Quota) -> None:
     since, until, _ = history.period
     requests, figures = list(_unnamed(history, quota)), []
     for name, hard in sorted(quota.hard.items()):
@@ -89,10 +92,10 @@ def _try(result: WhatIf, history: NamespaceHistory, quota: Quota) -> None:
     result.requests += sorted(requests, key=attrgetter("at", "position", "resource"))
     counts = Counter(name for name, _ in {(request.resource, request.position) for request in requests})
     row = partial(ProposalRow, cluster=history.cluster.name, namespace=history.namespace, quota=quota.name)
+    row = partial(row, since=since, until=until)
     for one in figures:
-        result.quotas.append(
-            row(**vars(one), since=since, until=until, requests=counts[one.resource], note=NOT_A_SIMULATION)
-        )
+        demand = Quantity(needs.demand(quota, one.resource).nanos, one.hard.notation)
+        result.quotas.append(row(**vars(one), requests=counts[one.resource], demand=demand, note=NOT_A_SIMULATION))
 
 
 def _crossings(history: NamespaceHistory, quota: Quota, name: str, slices: list[Slice]) -> Iterator[RequestRow]:

@@ -1,41 +1,38 @@
 """A report's verdict in words that need no knowledge of Kubernetes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from fractions import Fraction
 
-from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
+from ledger.books.excess import ADMITTED, LOWERED, UNEXPLAINED
+from ledger.books.loosenings import DELETED, DROPPED, NARROWED, RAISED, RECREATED
 from ledger.judge import causes
 from ledger.quota.quantity import Quantity
-from ledger.reports.measures import EXCEEDED, HELD, UNKNOWN
-from ledger.reports.numbers import about, lasting, unit_of
+from ledger.quota.rules import BUILT_IN
+from ledger.reports.limit_changes import TEMPORARY_RAISE
+from ledger.reports.measures import EXCEEDED, HELD, LIFTED, UNKNOWN, worst
+from ledger.reports.numbers import about, lasting, percent, unit_of
 from ledger.reports.report import SHARED_NOT_JUDGED, Report
-from ledger.reports.rows import FindingRow, QuotaRow, VerdictRow
-from ledger.wording import counted
+from ledger.reports.rows import FindingRow, LimitChangeRow, QuotaRow, UncoveredRow, VerdictRow
+from ledger.wording import counted, listed
 
-VERDICTS = {HELD: "held", EXCEEDED: "exceeded", UNKNOWN: "can't tell"}
+VERDICTS = {HELD: "held", EXCEEDED: "exceeded", LIFTED: "lifted", UNKNOWN: "can't tell"}
 OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
+CHANGES = {
+    RAISED: "raised",
+    DELETED: "quota deleted",
+    DROPPED: "limit dropped",
+    NARROWED: "scope narrowed",
+    RECREATED: "namespace made again without it",
+}
 REMEDY = (
     "To close a gap, import the log that covers it. A snapshot completes the figures from its own time on, "
     "and backwards through a log that runs up to it."
 )
 
-_EXCESSES = {
-    ADMITTED: "Kubernetes let in work that did not fit",
-    LOWERED: "The limit was set below what was already in use, which is no fault of Kubernetes",
-    UNEXPLAINED: "No request on record accounts for it",
-}
+_DEEDS = {DELETED: "deleted {}", DROPPED: "took a limit out of {}", NARROWED: "narrowed the scope of {}"}
 _NOUNS = {"pods": "running pod", "count/pods": "pod"}
-_Placed = VerdictRow | QuotaRow | FindingRow
-
-
-class Story(NamedTuple):
-    """`tone` is a verdict, or `finding`."""
-
-    tone: str
-    title: str
-    place: str
-    text: str
+Placed = VerdictRow | QuotaRow | FindingRow | LimitChangeRow
 
 
 def tally(report: Report) -> Counter[str]:
@@ -43,33 +40,117 @@ def tally(report: Report) -> Counter[str]:
 
 
 def headline(report: Report) -> str:
+    text, is_good = _verdict(report)
+    for number, clause in enumerate(_reservations(report)):
+        text += f", {'but' if is_good and not number else 'and'} {clause}"
+    lifted = lifts(report)
+    return f"{text}. {what_was_lifted(lifted[0], place_of(report, lifted[0]))}" if lifted else f"{text}."
+
+
+def tone(report: Report) -> str:
+    """The headline's colour, which is green only if it has no reservation."""
+    verdict = worst(summary.verdict for summary in report.summary)
+    return "finding" if verdict == HELD and any(_reservations(report)) else verdict
+
+
+def _verdict(report: Report) -> tuple[str, bool]:
+    """And whether that is good news."""
     verdicts = tally(report)
-    total = verdicts.total()
-    caveats = {caveat for summary in report.summary for caveat in summary.caveats}
-    if not total and SHARED_NOT_JUDGED in caveats:
-        text = "Only quotas across namespaces are on record in this period, and those are not judged"
-    elif not total:
-        text = "No quota is on record in this period"
-    elif count := verdicts[EXCEEDED]:
-        text = f"{count:,} of {counted(total, 'quota')} went over {'its limit' if count == 1 else 'their limits'}"
-    elif verdicts[UNKNOWN]:
-        text = f"The evidence is too thin to say whether {verdicts[UNKNOWN]:,} of {counted(total, 'quota')} held"
-    else:
-        text = "The one quota" if total == 1 else f"All {total:,} quotas"
-        sure = all(summary.verdict == HELD for summary in report.summary)
-        if caveats == {SHARED_NOT_JUDGED}:
-            text += " within a namespace held, but quotas across namespaces are not judged"
-        else:
-            text += " held" if sure else " on record held, but the record is not whole"
-    if refusals := [row for row in _in_period(report) if row.kind == causes.WRONGFUL_DENIAL]:
-        joint = "and" if verdicts[EXCEEDED] or verdicts[UNKNOWN] or ", but" in text else "but"
-        text += f", {joint} {_requests(refusals)} refused although there was room"
-    return text + "."
+    total, has_shared = verdicts.total(), any(SHARED_NOT_JUDGED in summary.caveats for summary in report.summary)
+    quotas, every = counted(total, "quota"), "The one quota" if total == 1 else f"All {total:,} quotas"
+    if not total and has_shared:
+        return "Only quotas across namespaces are on record in this period, and those are not judged", False
+    if not total:
+        return "No quota is on record in this period", False
+    if count := verdicts[EXCEEDED]:
+        lifted = f", and {counted(verdicts[LIFTED], 'was', 'were')} lifted" * bool(verdicts[LIFTED])
+        return f"{count:,} of {quotas} went over {'its limit' if count == 1 else 'their limits'}{lifted}", False
+    if count := verdicts[LIFTED]:
+        return f"{count:,} of {quotas} {'was' if count == 1 else 'were'} lifted", False
+    if blind := sum(not is_known_in_part(report, row) for row in report.verdicts if row.verdict == UNKNOWN):
+        return f"The evidence is too thin to say whether {blind:,} of {quotas} held", False
+    if unsure := [row for row in report.verdicts if row.verdict == UNKNOWN]:
+        return f"{every} {how_much_is_known(unsure)}", True
+    if any(summary.is_partial for summary in report.summary):
+        return f"{every} on record held, but the record is not whole", False
+    if has_shared:
+        return f"{every} within a namespace held, but quotas across namespaces are not judged", False
+    return f"{every} held", True
 
 
-def stories(report: Report) -> list[Story]:
-    """Gravest first."""
-    return [*_excesses(report), *_findings(report), *_doubts(report)]
+def _reservations(report: Report) -> Iterator[str]:
+    """What no verdict shows."""
+    if refusals := [row for row in findings_in_period(report) if row.kind == causes.WRONGFUL_DENIAL]:
+        yield f"{requests_in(refusals)} refused although there was room"
+    if beyond := {(row.cluster, row.namespace) for rows in _beyond_what_was_given(report).values() for row in rows}:
+        yield counted(len(beyond), "namespace used more than it was", "namespaces used more than they were") + " given"
+    if report.withdrawn:
+        yield "some evidence was retracted"
+
+
+def cautions(report: Report) -> Iterator[str]:
+    """For one cluster's caveats: each way in which every quota can hold while a namespace takes more."""
+    for way, rows in _beyond_what_was_given(report).items():
+        if names := sorted({row.namespace for row in rows}):
+            yield f"{'Namespace' if len(names) == 1 else 'Namespaces'} {listed(names)} used more than was given, {way}."
+    if report.withdrawn:
+        numbers = [str(row.batch) for row in report.withdrawn]
+        batches = "batch" if len(numbers) == 1 else "batches"
+        yield f"Evidence for this period was retracted: {batches} {listed(numbers)}."
+
+
+def about_rules(name: str) -> Iterator[str]:
+    if name not in BUILT_IN:
+        yield f"The figures follow the rules {name}, which are not the ledger's own."
+
+
+def _beyond_what_was_given(report: Report) -> dict[str, list[LimitChangeRow] | list[UncoveredRow]]:
+    passed = [row for row in report.limit_changes if row.over_seconds]
+    return {
+        "once re-created with no quota": [row for row in passed if row.how == RECREATED],
+        "in a scope or class that no quota covers": [row for row in report.uncovered if row.over_seconds],
+        "under a temporary raise": [row for row in passed if row.kind == TEMPORARY_RAISE],
+    }
+
+
+def lifts(report: Report) -> list[LimitChangeRow]:
+    """The furthest over its old limit first."""
+    return furthest_first([row for row in report.limit_changes if row.over_seconds and row.how in _DEEDS])
+
+
+def furthest_first(rows: list[LimitChangeRow]) -> list[LimitChangeRow]:
+    return sorted(rows, key=lambda row: -Fraction(row.peak.nanos if row.peak else 0, row.before.nanos or 1))
+
+
+def what_was_lifted(row: LimitChangeRow, quota: str) -> str:
+    deed = _DEEDS[row.how].format(quota)
+    return f"{who(row)} {deed} {for_how_long(row)}, and {how_high(row)}."
+
+
+def who(row: LimitChangeRow) -> str:
+    return f"{row.actor or 'Someone not on record'}{f' ({row.person})' * bool(row.person)}"
+
+
+def for_how_long(row: LimitChangeRow) -> str:
+    return f"for {lasting(row.seconds)}{' so far' * (row.until is None)}"
+
+
+def how_high(row: LimitChangeRow) -> str:
+    peak = amount_of(row.resource, row.peak)
+    return f"use reached {peak}{'' if row.complete else ' or so'} against a limit of {about(row.resource, row.before)}"
+
+
+def is_known_in_part(report: Report, row: VerdictRow) -> bool:
+    """Whether a quota that is `unknown` held for some of the period, with no sign that it didn't for the rest."""
+    return bool(row.covered) and key_of(row) not in report.possibly_over
+
+
+def how_much_is_known(rows: list[VerdictRow]) -> str:
+    """Of the one of these that is known least."""
+    least = min(rows, key=lambda row: row.covered)
+    bound = "at least " * any(percent(row.covered) != percent(least.covered) for row in rows)
+    known = f"{bound}{percent(least.covered)} of the period, {lasting(least.unknown_seconds)} unknown"
+    return f"held wherever the record is whole: {known}"
 
 
 def amount_of(name: str, quantity: Quantity | None) -> str:
@@ -81,79 +162,20 @@ def amount_of(name: str, quantity: Quantity | None) -> str:
     return f"{number} {noun}{'s' * (number != '1')}" if noun else f"{number} {name.removeprefix('count/')}"
 
 
-def _in_period(report: Report) -> list[FindingRow]:
+def findings_in_period(report: Report) -> list[FindingRow]:
     return [row for row in report.findings if row.confirmed and row.count_in_period != 0]
 
 
-def _requests(findings: list[FindingRow]) -> str:
+def requests_in(findings: list[FindingRow]) -> str:
     if any(row.count_in_period is None for row in findings):
         return f"up to {sum(row.count_in_period or row.count for row in findings):,} requests were"
     return counted(sum(row.count_in_period or 0 for row in findings), "request was", "requests were")
 
 
-def _place(report: Report, row: _Placed) -> str:
+def place_of(report: Report, row: Placed | UncoveredRow) -> str:
     cluster = [row.cluster] if len(report.summary) > 1 else []
-    return " / ".join([*cluster, row.namespace, *filter(None, [row.quota])])
+    return " / ".join([*cluster, row.namespace, *filter(None, [getattr(row, "quota", None)])])
 
 
-def _key(row: _Placed) -> tuple[str, str, str | None]:
+def key_of(row: Placed) -> tuple[str, str, str | None]:
     return row.cluster, row.namespace, row.quota
-
-
-def _excesses(report: Report) -> Iterator[Story]:
-    let_in = {_key(row): row.cause for row in report.findings if row.kind == causes.OVER_ADMISSION}
-    told = set()
-    over = (row for row in report.quotas if row.over_seconds)
-    for row in sorted(over, key=lambda row: [-row.over_because(cause) for cause in CAUSES]):
-        if _key(row) not in told:
-            told.add(_key(row))
-            why = [_EXCESSES[cause] for cause in CAUSES if row.over_because(cause)]
-            if row.over_admitted_seconds and let_in.get(_key(row), causes.UNKNOWN) != causes.UNKNOWN:
-                why[0] += f", because it {causes.CAUSES[let_in[_key(row)]].in_lay_terms}"
-            text = (
-                f"{amount_of(row.resource, row.over_used)} against a limit of "
-                f"{about(row.resource, row.over_hard)}, over for {lasting(row.over_seconds)}. "
-                f"{'. '.join(why)}."
-            )
-            yield Story(EXCEEDED, "Over its limit", _place(report, row), text)
-
-
-def _findings(report: Report) -> Iterator[Story]:
-    """A miscount is told with the harm that it did, and alone only if it did none."""
-    harms = (causes.WRONGFUL_DENIAL, causes.OVER_ADMISSION)
-    harmful = {(*_key(row), row.cause) for row in _in_period(report) if row.kind in harms}
-    exceeded = {_key(row) for row in report.verdicts if ADMITTED in row.causes}
-    alike: dict[tuple[int, str, str, str], list[FindingRow]] = defaultdict(list)
-    for row in _in_period(report):
-        place, kind = _place(report, row), row.kind
-        if kind == causes.OVER_ADMISSION and _key(row) in exceeded:
-            continue
-        if kind in (*harms, causes.LIMIT_RANGE_BREACH):
-            alike[0 if kind in harms else 1, place, kind, row.cause].append(row)
-        elif (*_key(row), row.cause) not in harmful:
-            alike[2, place, "miscount", row.cause].append(row)
-    for key in sorted(alike, key=lambda key: (key[0], -sum(row.count for row in alike[key]), key)):
-        (_, place, kind, cause), count = key, len(alike[key])
-        why = f"Kubernetes {causes.CAUSES[cause].in_lay_terms}"
-        requests = _requests(alike[key])
-        if kind == causes.WRONGFUL_DENIAL:
-            title, text = "Wrongly refused", f"{requests} turned away although there was room. {why}."
-        elif kind == causes.OVER_ADMISSION:
-            title, text = "Wrongly let in", f"{requests} let in although there was no room. {why}."
-        elif kind == causes.LIMIT_RANGE_BREACH:
-            title = "Size rule broken"
-            text = f"Kubernetes let {counted(count, 'running program')} be resized outside the allowed range."
-        else:
-            title, text = "Miscounted", f"{why}. No request in this period is known to have suffered for it."
-        yield Story("finding", title, place, text)
-
-
-def _doubts(report: Report) -> Iterator[Story]:
-    unsure = [row for row in report.verdicts if row.verdict == UNKNOWN]
-    for reason, count in Counter(row.reason for row in unsure).most_common():
-        one = next(row for row in unsure if row.reason == reason)
-        place = _place(report, one) if count == 1 else counted(count, "quota")
-        yield Story(UNKNOWN, "Can't tell", place, f"For some or all of the period the evidence falls short: {reason}.")
-    if suspects := {_key(row) for row in report.quotas if row.maybe_over_seconds} & set(map(_key, unsure)):
-        text = "The count on record is over the limit, at a time when the evidence is too thin to prove it."
-        yield Story(UNKNOWN, "Possibly over", counted(len(suspects), "quota"), text)

@@ -1,7 +1,8 @@
 """The ledger's figures for Prometheus, read from the database at each scrape, so that all servers give the same."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -10,7 +11,9 @@ from prometheus_client.registry import Collector
 from ledger.errors import LedgerError
 from ledger.library.backend import Backend
 from ledger.times import SECOND, now
+from ledger.wording import printable
 
+_Family = GaugeMetricFamily | CounterMetricFamily
 _PREFIX = "quota_ledger"
 _FIGURES = {
     "used": "The ledger's own count at the horizon, in cores, bytes or objects.",
@@ -64,21 +67,31 @@ class _Books(Collector):
         ages = _gauge("horizon_age_seconds", "How far the cluster's record is behind the clock.", "cluster")
         refusals = CounterMetricFamily(f"{_PREFIX}_refusals", "Recorded refusals.", labels=[*place, "reason"])
         missing = _gauge("blocked_pods", "The pods that a workload lacks because of a quota.", *place, "workload")
+        loosened = _gauge("loosened_limits", "Raises and removals in the last hour.", *place, "resource", "how")
         for one, blocked in self._backend.statistics():
             for namespace, each in blocked:
-                missing.add_metric(
-                    [one.cluster, namespace, each.quota or "", each.subject], each.desired - each.existing
-                )
+                _add(missing, [one.cluster, namespace, each.quota or "", each.subject], each.desired - each.existing)
             for namespace, figure in one.figures:
                 for name, family in figures.items():
                     if (value := getattr(figure, name)) is not None:
-                        family.add_metric([one.cluster, namespace, figure.quota, figure.resource], float(value))
-            for counter, counts in ((findings, one.findings), (unconfirmed, one.unconfirmed), (refusals, one.refusals)):
+                        _add(family, [one.cluster, namespace, figure.quota, figure.resource], float(value))
+            tallies: list[tuple[_Family, Mapping[Any, int]]] = [
+                (findings, one.findings),
+                (unconfirmed, one.unconfirmed),
+                (refusals, one.refusals),
+                (loosened, one.loosened),
+            ]
+            for counter, counts in tallies:
                 for labels, count in counts.items():
-                    counter.add_metric([one.cluster, *labels], count)
+                    _add(counter, [one.cluster, *labels], count)
             if one.horizon is not None:
-                ages.add_metric([one.cluster], (now() - one.horizon) / SECOND)
-        yield from (*figures.values(), findings, unconfirmed, refusals, missing, ages)
+                _add(ages, [one.cluster], (now() - one.horizon) / SECOND)
+        yield from (*figures.values(), findings, unconfirmed, refusals, missing, loosened, ages)
+
+
+def _add(family: _Family, labels: list[str], value: float) -> None:
+    """Labels end up in alerts and dashboards, where a control character could turn a line around."""
+    family.add_metric(list(map(printable, labels)), value)
 
 
 def _gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:

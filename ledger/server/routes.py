@@ -21,6 +21,7 @@ from ledger.server.metrics import Metrics
 from ledger.server.sink import Sink
 from ledger.server.webhook import Webhook
 from ledger.times import SECOND, parse_duration
+from ledger.wording import printable
 
 MEBIBYTE = 2**20
 LARGEST_POST = 32 * MEBIBYTE
@@ -103,7 +104,7 @@ class Routes:
             answer = await self.webhook.answer(cluster, review, _patience(request))
         refused = "refused" if self.webhook.enforce else "warned"
         word = refused if answer.refusal else "unchecked" if answer.doubts else "admitted"
-        self.metrics.reviews.labels(cluster if self.webhook.knows(cluster) else "", word).inc()
+        self.metrics.reviews.labels(printable(cluster) if self.webhook.knows(cluster) else "", word).inc()
         if answer.refusal:
             log.info(
                 f"{word} a write", extra={"cluster": cluster, "namespace": review.namespace, "reason": answer.refusal}

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Table, bindparam, exists, select
 
 from ledger.journal.database import in_slices
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
+from ledger.quota.objects import QUOTAS
 from ledger.quota.refusals import OTHER
 from ledger.store import tables
 from ledger.store.records import Bookmark
@@ -48,6 +49,12 @@ def read_signs(store: Store, since: int, until: int) -> dict[str, Signs]:
         _has(table, findings, findings.c.since <= until, findings.c.until >= since),
     ).where(own(table), table.c.namespace != CLUSTER_WIDE)
     return {name: Signs(*map(bool, signs)) for name, *signs in store.run(query)}
+
+
+def with_changed_quotas(store: Store, since: int) -> list[str]:
+    table, charges = tables.namespaces, tables.charges
+    changed = _has(table, charges, charges.c.closed_at.between(since, FOREVER - 1), charges.c.resource == QUOTAS)
+    return list(store.run(select(table.c.namespace).where(own(table), changed)).scalars())
 
 
 def has_open_doubts(store: Store) -> bool:

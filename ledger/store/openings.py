@@ -19,10 +19,12 @@ from ledger.journal.database import in_slices
 from ledger.journal.observations import BALANCE, EVERY_NAMESPACE, Entry
 from ledger.journal.prunings import Pruning, read_pruning
 from ledger.journal.schema import journal
+from ledger.quota.scopes import Predicate
 from ledger.store import tables
 from ledger.store.batches import BatchRecord
 from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, Bookmark, charge_values
 from ledger.store.store import Store, own
+from ledger.times import FOREVER
 
 _LISTS = ("charges", "doubts", "versions", "denials", "entries")
 _ROWS_AN_ENTRY = 500
@@ -73,6 +75,29 @@ class Excess(msgspec.Struct):
     parts: dict[str, int]
 
 
+class Loosening(msgspec.Struct):
+    """A quota's limit, `hard` on what is in its `scopes`, that was raised or taken away from `since` until `until`.
+
+    Unless it is `dated`, the entry at `position` only showed it later. `restored_by` is the position of the entry that
+    took it back, and 0 where it lasts or ended with the namespace.
+    """
+
+    namespace: str
+    quota: str
+    resource: str
+    hard: str
+    scopes: Predicate
+    how: str = ""
+    raised_to: str = ""
+    since: int = 0
+    until: int = FOREVER
+    position: int = 0
+    dated: bool = True
+    restored_by: int = 0
+    actor: str | None = None
+    person: str | None = None
+
+
 class ClusterBalance(msgspec.Struct):
     """The batches as of a `position`: the `dropped` ones in sum, and the others one by one.
 
@@ -87,6 +112,7 @@ class ClusterBalance(msgspec.Struct):
     reaching: list[int] = []
     excesses: list[Excess] = []
     refusals: list[tuple[tuple[str, ...], int]] = []
+    loosenings: list[Loosening] = []
 
 
 # The details of the entries for each namespace, and under None those for the cluster.

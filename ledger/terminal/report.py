@@ -6,11 +6,24 @@ from typing import Any
 
 from ledger.books.excess import CAUSES
 from ledger.reports import words
+from ledger.reports.bill import TOTAL
 from ledger.reports.chargeback import BY_NAMESPACE
-from ledger.reports.measures import WORST_FIRST
-from ledger.reports.numbers import about, lasting, roughly
+from ledger.reports.measures import LIFTED, UNKNOWN, WORST_FIRST
+from ledger.reports.numbers import about, lasting, money, roughly
 from ledger.reports.report import Report
-from ledger.reports.rows import ChargebackRow, Measures, NoQuotaRow, QuotaRow, VerdictRow
+from ledger.reports.rows import (
+    BillRow,
+    ChangeRow,
+    ChargebackRow,
+    LimitChangeRow,
+    Measures,
+    NoQuotaRow,
+    QuotaRow,
+    RecommendationRow,
+    UncoveredRow,
+    VerdictRow,
+)
+from ledger.reports.stories import stories
 from ledger.results import plain
 from ledger.terminal.output import note, say, show_freshness, show_table
 from ledger.times import format_time
@@ -25,15 +38,20 @@ def show_report(report: Report) -> None:
     if options.section in (None, "summary"):
         _show_verdict(report)
     for section, (title, cells) in _TABLES.items():
-        if options.section in (None, section):
+        if section == "bill" and not options.prices:
+            continue
+        if options.section in (None, section) or (section, options.section) == ("bill", "chargeback"):
             rows = report.rows_of(section)
             if section == "verdicts":
                 rows = sorted(rows, key=lambda row: WORST_FIRST.index(row.verdict))
-            if options.section is None:
+            if section == "changes":
+                rows = sorted(rows, key=lambda row: row.first)
+            if options.section != section:
                 say()
             say(f"{title}:" if rows else f"{title}: none on record.")
-            lines = [{"CLUSTER": row.cluster if len(report.summary) > 1 else None, **cells(row)} for row in rows]
-            if section == "chargeback":
+            several = len(report.summary) > 1
+            lines = [{"CLUSTER": (row.cluster or "(all)") if several else None, **cells(row)} for row in rows]
+            if section in ("chargeback", "bill"):
                 _name_groups(lines, options.grouping)
             show_lines(lines)
     say()
@@ -81,25 +99,25 @@ def _show_verdict(report: Report) -> None:
         say(f"Cluster {summary.cluster}{where}, {period}: {counts}.")
         for caveat in summary.caveats:
             say(f"  {caveat}")
-    stories = words.stories(report)
-    for story in stories[:_MOST_STORIES]:
+    told = stories(report)
+    for story in told[:_MOST_STORIES]:
         say(f"- {story.title} ({story.place}): {story.text}")
-    if len(stories) > _MOST_STORIES:
-        say(f"- And {len(stories) - _MOST_STORIES:,} more.")
+    if len(told) > _MOST_STORIES:
+        say(f"- And {len(told) - _MOST_STORIES:,} more.")
     if any(summary.unknown for summary in report.summary):
         say(words.REMEDY)
 
 
 def _name_groups(lines: list[Cells], grouping: str) -> None:
     for line in lines:
-        line["GROUP"] = None if grouping == BY_NAMESPACE else line["GROUP"] or "(none)"
+        line["GROUP"] = None if grouping == BY_NAMESPACE or line.get("FOR") == TOTAL else line["GROUP"] or "(none)"
 
 
 def _time(length: Decimal) -> str | None:
     return lasting(length) if length else None
 
 
-def _mark(row: Measures | NoQuotaRow | ChargebackRow) -> str:
+def _mark(row: Any) -> str:
     return "" if row.complete else " ?"
 
 
@@ -111,27 +129,61 @@ def cells_of(row: object, columns: str) -> Cells:
 def _verdict(row: VerdictRow) -> Cells:
     causes = " and ".join(words.OVER_BECAUSE[cause] for cause in row.causes)
     why = f"{', '.join(row.exceeded)}: {causes}" if row.exceeded else row.reason
+    if row.verdict == LIFTED:
+        why = f"{', '.join(row.lifted)}: passed while the limit was removed"
+    elif row.verdict == UNKNOWN and row.covered:
+        why = f"{words.how_much_is_known([row])}, as {why}"
     return cells_of(row, "namespace quota") | {"VERDICT": words.VERDICTS[row.verdict], "WHY": why}
 
 
 def _quota(row: QuotaRow) -> Cells:
     changed = f" ({row.hard_min} to {row.hard_max})" if row.hard_min != row.hard_max else ""
     over = over_cell(row, ((row.over_because(cause), words.OVER_BECAUSE[cause]) for cause in CAUSES))
+    lifted = f"{lasting(row.lifted_seconds)}, up to {row.lifted_peak}" if row.lifted_seconds else None
     return cells_of(row, "namespace quota resource") | {
         "HARD": f"{row.hard}{changed}",
         **measure_cells(row),
         "OVER": over,
+        "OVER WHILE LIFTED": lifted,
     }
+
+
+def _limit_change(row: LimitChangeRow) -> Cells:
+    return cells_of(row, "position at namespace quota resource kind") | {
+        "CHANGE": f"{row.before} -> {words.CHANGES[row.how] if row.after is None else row.after}",
+        **cells_of(row, "actor person"),
+        "LASTED": lasting(row.seconds) + " so far" * (row.until is None),
+        "PEAK": None if row.peak is None else f"{row.peak}{_mark(row)}",
+    }
+
+
+def recommendation_cells(row: RecommendationRow) -> Cells:
+    cells = cells_of(row, "namespace quota resource verdict hard peak demand proposed reason")
+    return cells | {"DEMAND": f"{row.demand}{_mark(row)}"}
+
+
+def _uncovered(row: UncoveredRow) -> Cells:
+    return cells_of(row, "namespace resource given used outside at") | {"IN ALL": lasting(row.seconds) + _mark(row)}
+
+
+def _change(row: ChangeRow) -> Cells:
+    cells = cells_of(row, "position at namespace kind name operation actor person change")
+    return cells | {"OPERATION": "first creation" if row.first else row.operation}
 
 
 def _no_quota(row: NoQuotaRow) -> Cells:
     return cells_of(row, "namespace since until peak_pods") | {"IN ALL": lasting(row.seconds) + _mark(row)}
 
 
-def _bill(row: ChargebackRow) -> Cells:
+def _chargeback(row: ChargebackRow) -> Cells:
     amounts = cells_of(row, "held_hours unused_hours held_cost unused_cost")
     cells = {key.removesuffix(" HOURS"): None if value is None else roughly(value) for key, value in amounts.items()}
     return cells_of(row, "namespace group resource unit") | cells | {"HELD": f"{cells['HELD']}{_mark(row)}"}
+
+
+def _bill(row: BillRow) -> Cells:
+    cells = cells_of(row, "namespace group") | {"HELD": money(row.held_cost), "UNUSED": money(row.unused_cost)}
+    return {"FOR": row.kind} | cells | {"TOTAL": money(row.total_cost) + _mark(row)}
 
 
 def _as_they_are(columns: str) -> Callable[[Any], Cells]:
@@ -140,14 +192,18 @@ def _as_they_are(columns: str) -> Callable[[Any], Cells]:
 
 _TABLES: dict[str, tuple[str, Callable[[Any], Cells]]] = {
     "verdicts": ("Verdicts", _verdict),
+    "limit-changes": ("Limits that were raised or removed", _limit_change),
     "quotas": ("Quotas", _quota),
+    "recommendations": ("What each limit should be", recommendation_cells),
     "findings": ("Findings", _as_they_are("id namespace quota kind cause count since until confirmed")),
     "refusals": ("Refusals", _as_they_are("namespace workload actor reason quota count first_at last_at")),
     "changes": (
-        "Changes to quotas and LimitRanges",
-        _as_they_are("position at namespace kind name operation actor person change"),
+        "Changes to quotas and LimitRanges, with first creations last",
+        _change,
     ),
     "no-quota": ("Namespaces that ran workloads with no quota", _no_quota),
-    "chargeback": ("Chargeback", _bill),
+    "uncovered": ("Use that no quota covers", _uncovered),
+    "chargeback": ("Chargeback", _chargeback),
+    "bill": ("Bill", _bill),
     "coverage": ("Coverage", _as_they_are("kind batch source namespace resource since until by at detail origin")),
 }

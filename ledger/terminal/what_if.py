@@ -10,7 +10,7 @@ from ledger.reports.what_if import NOT_A_SIMULATION, WhatIf
 from ledger.terminal.output import note, say, show_freshness
 from ledger.terminal.report import Cells, cells_of, measure_cells, over_cell, show_lines
 from ledger.times import format_time
-from ledger.wording import counted
+from ledger.wording import counted, listed
 
 _MOST_REQUESTS = 20
 _OUTCOMES = {
@@ -33,8 +33,11 @@ def show_what_if(result: WhatIf) -> None:
 
 def _show_trial(figures: list[ProposalRow], requests: list[RequestRow], section: str | None) -> None:
     first, refused = figures[0], len({request.position for request in requests})
+    verdict = worst(figure.verdict for figure in figures)
+    short = [f"{figure.demand} of {figure.resource}" for figure in figures if figure.hard < figure.demand]
+    outcome = f"is too small: the namespace wanted {listed(short)}" if short and verdict != EXCEEDED else None
     say(
-        f"Quota {first.quota} in namespace {first.namespace} {_OUTCOMES[worst(f.verdict for f in figures)]}. "
+        f"Quota {first.quota} in namespace {first.namespace} {outcome or _OUTCOMES[verdict]}. "
         f"It would have refused {counted(refused, 'admitted request')}."
     )
     say(f"Cluster {first.cluster}, from {format_time(first.since)} until {format_time(first.until)}.")
@@ -56,6 +59,7 @@ def _figure_cells(row: ProposalRow) -> Cells:
     return {
         "RESOURCE": row.resource,
         "HARD": row.hard,
+        "DEMAND": row.demand,
         **measure_cells(row),
         "OVER": over,
         "REQUESTS": row.requests,

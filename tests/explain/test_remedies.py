@@ -20,7 +20,7 @@ from tests.support import injector
 from tests.support.cli import run_ledger, start_ledger
 from tests.support.control_plane import CONTROLLERS, ControlPlane
 from tests.support.kubelet import NAME as NODE
-from tests.support.kubelet import StandInKubelet
+from tests.support.kubelet import StandInKubelet, placed
 from tests.support.objects import claim, limit_range, manifest, new_release, pod, quota, workload
 from tests.support.scenes import advice_with, explained, play
 
@@ -37,13 +37,6 @@ def scene(script):
 def also_live(script):
     SEEN_LIVE.append(script.__name__.replace("_", "-"))
     return scene(script)
-
-
-def placed(obj, **more):
-    """With no scheduler, a pod gets its node from its template."""
-    spec = obj["spec"].get("jobTemplate", obj)["spec"]
-    spec["template"]["spec"] |= {"nodeName": NODE} | more
-    return obj
 
 
 def ready(space, tail):

@@ -1,5 +1,6 @@
 """`ledger watch` under the shipped RBAC and nothing more, on a control plane that may be restarted."""
 
+import json
 import random
 import signal
 import time
@@ -19,6 +20,7 @@ from tests.live.cluster import (
 )
 from tests.support import ROOT, eventually
 from tests.support.control_plane import NODE, ControlPlane
+from tests.support.objects import autoscaler
 
 HARD = {"pods": "500", "requests.cpu": "500", "services.nodeports": "99", "requests.storage": "1Ei", "configmaps": "99"}
 
@@ -99,6 +101,24 @@ def test_the_figures_survive_sigkill_a_compaction_and_a_restart_of_the_api_serve
     assert ledger("replay", "--db", db).exit_code == 0
     assert rows("usage", "--db", db) == before
     assert not any(CANARY.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_autoscalers_are_recorded_but_not_their_status(plane, kubeconfig, tmp_path):
+    namespace, db = Namespace(plane), tmp_path / "ledger.db"
+    path = f"/apis/autoscaling/v1/namespaces/{namespace.name}/horizontalpodautoscalers"
+    plane.must("POST", path, autoscaler("web", 1, 8))
+    stored = "SELECT spec FROM entries WHERE resource = 'horizontalpodautoscalers' AND name = 'web' ORDER BY position"
+
+    def maxima():
+        return [json.loads(row["spec"])["maxReplicas"] for row in rows("sql", "--db", db, stored)]
+
+    with watching(tmp_path / "log", "--db", db, "--kubeconfig", kubeconfig):
+        eventually(lambda: maxima() == [8], pause=0.3)
+        for most in (9, 8):
+            for load in range(5):
+                plane.must("PATCH", f"{path}/web/status", {"status": {"desiredReplicas": most * 10 + load}})
+            plane.must("PATCH", f"{path}/web", {"spec": {"maxReplicas": most}})
+        eventually(lambda: maxima() == [8, 9, 8], pause=0.3)
 
 
 def test_the_shipped_rbac_refuses_only_secrets_until_they_are_opted_in(plane, kubeconfig, ledger, tmp_path):

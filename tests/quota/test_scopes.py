@@ -1,7 +1,9 @@
+from itertools import product
+
 import pytest
 
 from ledger.quota.objects import CLAIMS, PODS, SERVICES
-from ledger.quota.scopes import matches, predicate, scope_set
+from ledger.quota.scopes import covers, matches, predicate, scope_set
 from tests.support.objects import claim, container, pod, service
 
 
@@ -89,3 +91,18 @@ def test_a_scoped_quota_matches_no_other_kind():
     assert not selects(selector("PriorityClass", "DoesNotExist"), SERVICES, service())
     assert not selects(selector("PriorityClass", "NotIn", "high"), CLAIMS, claim())
     assert not selects(selector("VolumeAttributesClass", "DoesNotExist"), PODS, pod())
+
+
+def test_one_predicate_covers_another_exactly_if_it_matches_every_pod_that_the_other_does():
+    by_class = [selector("PriorityClass", operator) for operator in ("Exists", "DoesNotExist")]
+    by_class += [selector("PriorityClass", op, *names) for op in ("In", "NotIn") for names in ("a", "b", "ab")]
+    specs = [one | {"scopes": more} for one in ({}, *by_class) for more in ([], ["Terminating"], ["NotBestEffort"])]
+    pods = [
+        pod(requests=requests, **deadline, **name)
+        for requests in (None, {"cpu": "1"})
+        for deadline in ({}, {"activeDeadlineSeconds": 1})
+        for name in ({}, *({"priorityClassName": letter} for letter in "abc"))
+    ]
+    for wider, narrower in product(specs, repeat=2):
+        is_so = all(selects(wider, PODS, one) for one in pods if selects(narrower, PODS, one))
+        assert covers(predicate(wider), predicate(narrower)) == is_so, (wider, narrower)

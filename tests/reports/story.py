@@ -9,7 +9,8 @@ from tests.support.objects import manifest, pod, quota
 
 MIDNIGHT = parse_time("2026-01-31")
 PLURALS = {"Namespace": "namespaces", "Pod": "pods", "ResourceQuota": "resourcequotas", "LimitRange": "limitranges"}
-PLURALS |= {"ReplicaSet": "replicasets", "ConfigMap": "configmaps"}
+PLURALS |= {"ReplicaSet": "replicasets", "ConfigMap": "configmaps", "Deployment": "deployments"}
+PLURALS |= {"HorizontalPodAutoscaler": "horizontalpodautoscalers"}
 
 
 def at(second):
@@ -68,6 +69,12 @@ class Story:
         gone = gone | {"metadata": gone["metadata"] | {"resourceVersion": str(self.version)}}
         return self._log(second, "delete", gone, by, 200)
 
+    def terminate(self, second):
+        """Ask for the namespace's deletion. It is gone once `delete` names it."""
+        self.write(second, manifest("Namespace", self.namespace, deletionTimestamp=at(second)[:19] + "Z"))
+        self.events[-1]["verb"] = "delete"
+        return self
+
     def refuse(self, second, name, by="deployer", **metadata):
         asked = pod(name, {"cpu": "9"}) | {"metadata": {"name": name, **metadata}}
         event = self._log(second, "create", asked, by, 403).events[-1]
@@ -75,6 +82,10 @@ class Story:
         event["responseStatus"]["message"] = f'pods "{name}" is forbidden: {reason}'
         event["requestObject"] = event.pop("responseObject")
         return self
+
+    def read(self, second):
+        """It changes nothing, and shows that the log was running."""
+        return self._log(second, "get", manifest("ConfigMap", "tick"), "reader", 200)
 
     def forget(self):
         """What happened so far is in no log."""

@@ -51,7 +51,7 @@ def test_the_first_screen_says_what_went_wrong(visit, incidents):
     assert all(name in stories for name in ("batch", "reports", "checkout", "ci", "ml", "search", "web"))
     assert not re.search("admission|scope|LimitRange|stale|grace", stories)
     assert boxes(tab, "#stories")[0]["bottom"] < 800
-    assert len(boxes(tab, "figure svg")) == 10
+    assert len(boxes(tab, "figure svg")) == 9
 
 
 def test_it_prints_with_nothing_lost(visit, incidents):
@@ -68,9 +68,26 @@ def test_names_from_the_cluster_stay_text(visit, story):
     story.open().limit(1, {"cpu": "2"}, by=HOSTILE).refuse(5, "a", by=HOSTILE)
     story.start(6, "b", "3", ownerReferences=owned_by("Job", "<img src=x>")).record(10, "--cluster", "<i>c</i>")
     tab = visit(story.db, "--group-by", "owner", "--cluster", "<i>c</i>")
-    for section, text in (("changes", HOSTILE), ("refusals", HOSTILE), ("chargeback", "Job/<img src=x>")):
+    for section, text in (("creations", HOSTILE), ("refusals", HOSTILE), ("chargeback", "Job/<img src=x>")):
         assert text in tab.value(f"document.getElementById('{section}').innerText")
     assert boxes(tab, "script, img, i") == []
+
+
+def test_control_characters_and_overrides_are_spelt_out(visit, story):
+    name = "mal\u202eyrol\x1b[2J"
+    story.open().limit(0, {"cpu": "2"}, name).delete(5, name, "ResourceQuota", by=name).start(6, "b", "3").record(10)
+    text = visit(story.db).value("document.documentElement.textContent")
+    assert r"mal\u202eyrol\x1b[2J deleted shop / mal\u202e" in text
+    assert not {"\u202e", "\x1b"} & set(text)
+
+
+def test_changes_come_first_and_the_chart_goes_on_while_the_quota_is_gone(visit, story):
+    story.open().limit(0, {"cpu": "3"}).start(0, "a").delete(20, "q", "ResourceQuota").start(30, "big", "8")
+    story.delete(40, "big").limit(60, {"cpu": "3"}).open(0, "flat").limit(0, {"cpu": "1"}).start(0, "a").record(100)
+    tab = visit(story.db)
+    assert boxes(tab, "#changes")[0]["bottom"] < boxes(tab, "#charts")[0]["top"] < boxes(tab, "#creations")[0]["top"]
+    (used,), hard = boxes(tab, ".serie-4 path"), boxes(tab, ".serie-3 path")[0]
+    assert used["bottom"] - used["top"] == pytest.approx(4 * (used["bottom"] - hard["top"]), abs=1)
 
 
 def test_a_chart_shows_a_peak_of_one_microsecond_a_finding_and_a_gap(visit, story):
@@ -100,11 +117,11 @@ def test_thinning_keeps_every_column_s_extremes(seed):
 def test_a_large_page_shows_the_worst_first_and_says_what_it_left_out(ledger, story, monkeypatch):
     monkeypatch.setattr(charts, "MOST_CHARTS", 2)
     monkeypatch.setattr(page, "MOST_ROWS", 3)
-    for name, cpu in (("idle", "1m"), ("busy", "3"), ("calm", "1"), ("over", "5")):
+    for name, cpu in (("idle", "1m"), ("busy", "3900m"), ("warm", "3500m"), ("over", "5")):
         story.open(0, name).limit(0, {"cpu": "4"}).start(10, "a", cpu)
     html = ledger("report", "--db", story.record(100).db, "-o", "html").stdout
     assert re.findall(r"<figcaption>.*?<b>(\w+)", html) == ["over", "busy"]
-    assert "Of 4 limits, these are the 2 that most need attention" in html
+    assert "Of 3 limits that need a look, these are the 2 that most do" in html
     assert "first 3 rows of 4" in html
     assert date.today().isoformat() not in "".join(re.findall("<svg.*?</svg>", html, re.S))
 

@@ -1,7 +1,7 @@
 from decimal import Decimal
 
 from tests.reports.story import Story, at, between, owned_by, pick, rows
-from tests.support.objects import limit_range, manifest
+from tests.support.objects import limit_range, manifest, pod
 
 
 def test_changes_name_the_actor_and_both_sides(story):
@@ -76,6 +76,23 @@ def test_chargeback_by_a_label_falls_back_to_the_namespace_and_is_priced(story):
     assert pick(bills["blue", "requests.cpu"], costs) == (2.5, None, Decimal("0.25"), None, True)
     assert pick(bills["red", "requests.cpu"], costs) == (0.5, 0.5, Decimal("0.05"), Decimal("0.05"), True)
     assert pick(bills["green", "requests.memory"], "unit held_hours held_cost") == ("GiB-hours", 0.25, 0.75)
+
+
+def test_the_bill_has_a_total_for_each_group_and_across_clusters(story):
+    for cluster, namespace, gpus in (("east", "ml", "2"), ("east", "web", "1"), ("west", "ml", "4")):
+        story.open(0, namespace).write(0, pod("a", {"cpu": "1", "nvidia.com/gpu": gpus}))
+        story.record(180, "--cluster", cluster).live.clear()
+    bill = story.rows("bill", *between(0, 180), "--price", "nvidia.com/gpu=2.5", "--price", "cpu=1")
+    assert [(*pick(row, "kind cluster group"), row["total_cost"] * 20) for row in bill] == [
+        ("group", "east", "ml", 6),
+        ("group", "east", "web", 3.5),
+        ("total", "east", None, 9.5),
+        ("group", "west", "ml", 11),
+        ("total", "west", None, 11),
+        ("group", None, "ml", 17),
+        ("group", None, "web", 3.5),
+        ("total", None, None, 20.5),
+    ]
 
 
 def test_a_retracted_batch_does_not_count_but_is_shown(ledger, story):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.reports.story import at, between, pick, rows
 from tests.support.objects import pod
+from tests.support.recordings import ask, succeed
 
 OVER = "over_seconds over_admitted_seconds over_lowered_seconds over_unexplained_seconds"
 
@@ -97,6 +98,24 @@ def test_a_gap_spoils_compliance_but_not_a_proven_excess(story):
     assert {row["verdict"] for row in story.rows("quotas", *between(200, 1100))} == {"unknown"}
     (gap,) = (row for row in story.rows("coverage") if row["kind"] == "gap")
     assert pick(gap, "since until") == (at("100.000001"), at(1000))
+
+
+def test_a_few_seconds_of_doubt_are_told_as_such(story):
+    story.open().limit(0, {"cpu": "4"}).start(10, "a").record(100)
+    row = story.row("verdicts", *between(-7, 93))
+    assert pick(row, "verdict covered unknown_seconds") == ("unknown", Decimal("0.93"), 7)
+    assert succeed(story.db, "report", *between(-7, 93)).stdout.startswith(
+        "The one quota held wherever the record is whole: 93% of the period, 7s unknown."
+    )
+
+
+@pytest.mark.parametrize(("until", "too_brief"), [(52, True), (90, False)])
+def test_an_excess_is_a_finding_or_is_said_to_be_too_brief_for_one(story, until, too_brief):
+    story.open().limit(0, {"cpu": "4"}).status(1, {"cpu": "4"}, {"cpu": "0"}).start(50, "big", "5")
+    story.status(50, {"cpu": "4"}, {"cpu": "5"}).delete(until, "big").status(until, {"cpu": "4"}, {"cpu": "0"})
+    assert pick(story.record(200).row("quotas"), "verdict too_brief") == ("exceeded", too_brief)
+    assert [row["kind"] for row in ask(story.db, "findings")] == ["over-admission"] * (not too_brief)
+    assert ("too brief to be a finding" in succeed(story.db, "report").stdout) == too_brief
 
 
 def test_a_log_that_starts_in_the_middle_proves_nothing(story):

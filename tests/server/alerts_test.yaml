@@ -34,6 +34,7 @@ tests:
       - {series: 'quota_ledger_open_findings{instance="a", kind="double-charge"}', values: 1x60}
       - {series: 'quota_ledger_open_findings{instance="b", kind="double-charge"}', values: 1x60}
       - {series: 'quota_ledger_open_findings{kind="wrongful-denial"}', values: 1x60}
+      - {series: 'quota_ledger_loosened_limits{how="raised"}', values: 1x60}
       - {series: 'quota_ledger_horizon_age_seconds{cluster="prod"}', values: 0+60x60}
       - {series: 'quota_ledger_used{quota="full"}', values: 19x60}
       - {series: 'quota_ledger_hard{quota="full"}', values: 20x60}
@@ -49,6 +50,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="QuotaMiscounted"}', value: 1}
           - {labels: '{alertname="QuotaMiscountDoesHarm"}', value: 1}
+          - {labels: '{alertname="QuotaLimitLoosened"}', value: 1}
           - {labels: '{alertname="QuotaNearlyFull"}', value: 1}
           - {labels: '{alertname="QuotaLedgerIncomplete"}', value: 1}
           - {labels: '{alertname="QuotaLedgerBehind"}', value: 1}

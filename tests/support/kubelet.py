@@ -10,6 +10,13 @@ NAME = NODE.rpartition(":")[2]
 _CAPACITY = {"cpu": "64", "memory": "256Gi", "pods": "500", "example.com/gpu": "64"}
 
 
+def placed(obj, **more):
+    """With no scheduler, a pod gets its node from its template."""
+    spec = obj["spec"].get("jobTemplate", obj)["spec"]
+    spec["template"]["spec"] |= {"nodeName": NAME} | more
+    return obj
+
+
 class StandInKubelet(Thread):
     """A context manager. A pod that may not restart succeeds as soon as it has run."""
 

@@ -53,6 +53,12 @@ def workload(kind="Deployment", name="web", cpu="1", grace=30, **spec):
     return manifest(kind, name, {"schedule": "0 * * * *", "jobTemplate": {"spec": job}} | spec, "batch/v1")
 
 
+def autoscaler(deployment, least, most):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return manifest("HorizontalPodAutoscaler", deployment, spec, "autoscaling/v1")
+
+
 def within(namespace, obj):
     return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
 

@@ -36,6 +36,7 @@ class Space:
     def path(self, tail):
         plural = re.split("[./?]", tail)[0]
         group = "apps" if plural.endswith(("sets", "deployments")) else "batch" * plural.endswith("jobs")
+        group = "autoscaling" if plural.endswith("autoscalers") else group
         api = f"apis/{group}/v1" if group else "api/v1"
         return f"/{api}/namespaces/{self.name}/{tail}"
 

@@ -22,7 +22,7 @@ NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _ALWAYS_READ = (
     *(objects.QUOTAS, objects.PODS, objects.SERVICES, objects.CLAIMS, objects.LIMIT_RANGES, objects.NAMESPACES),
     *(objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES),
-    *objects.WORKLOADS.values(),
+    *(*objects.WORKLOADS.values(), objects.AUTOSCALERS),
 )
 _SENSITIVE = ("secrets", "configmaps")
 # Each namespace costs a connection. Beyond this many, one for the whole cluster is kinder to the API server.

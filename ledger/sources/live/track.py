@@ -1,7 +1,10 @@
 """What the writer knows of one kind's watch: how far it may be vouched for, and when to list it."""
 
+from typing import NamedTuple
+
 from ledger.journal.batches import Damage
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Observation
+from ledger.quota.objects import AUTOSCALERS
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.sources.live.follower import SILENCE, SeenUpTo
 from ledger.sources.live.kinds import FAILED_CREATES, Target, counted_by
@@ -25,6 +28,19 @@ def resume(cursor: str) -> SeenUpTo:
     return SeenUpTo(version, int(until), int(until)) if until else SeenUpTo(version)
 
 
+class _Seen(NamedTuple):
+    """An object as last seen. `autoscaling` is all that is stored of an autoscaler, and empty for other kinds."""
+
+    version: int
+    at: int
+    namespace: str
+    autoscaling: str
+
+
+def _seen(one: Observation) -> _Seen:
+    return _Seen(one.version, one.at, one.namespace, one.metadata + one.spec if one.resource == AUTOSCALERS else "")
+
+
 class Track:
     def __init__(self, target: Target, started: int) -> None:
         self.target, self.progress, self._started = target, SeenUpTo(), started
@@ -36,8 +52,8 @@ class Track:
         self._last_listed: int | None = None
         self._list_not_before = self._last_claimed = 0
         self.is_listing = False
-        # The objects recorded in this stretch, by uid: version, time and namespace.
-        self._known: dict[str, tuple[int, int, str]] = {}
+        # The objects recorded in this stretch, by uid.
+        self._known: dict[str, _Seen] = {}
         # The objects on which the last listing and the watch disagree: namespace, and the version that would settle it.
         self._disputed: dict[str, tuple[str, int]] = {}
         self._disputed_period = (0, 0)
@@ -46,7 +62,8 @@ class Track:
         # For a kind of quota: what each one counts, by uid.
         self.counted: dict[str, frozenset[Target]] = {}
 
-    def advance(self, progress: SeenUpTo, change: Observation | None, at: int) -> None:
+    def advance(self, progress: SeenUpTo, change: Observation | None, at: int) -> list[Observation]:
+        """What there is to record. Not an autoscaler's status, which changes several times a minute and isn't kept."""
         if progress.since != self.progress.since:
             if self._first_listed != FOREVER:
                 self._unlisted_since = at
@@ -55,7 +72,7 @@ class Track:
             self._list_not_before = 0
         self.progress = progress
         if change is None or not change.uid:
-            return
+            return [change] if change else []
         if change.uid in self._disputed and change.version >= self._disputed[change.uid][1]:
             del self._disputed[change.uid]
         if self.is_listing:
@@ -63,10 +80,11 @@ class Track:
         if change.operation == "delete":
             self._known.pop(change.uid, None)
             self.counted.pop(change.uid, None)
-        else:
-            self._known[change.uid] = (change.version, change.at, change.namespace)
-            if change.resource in QUOTA_KINDS:
-                self.counted[change.uid] = counted_by(change)
+            return [change]
+        before, self._known[change.uid] = self._known.get(change.uid), (seen := _seen(change))
+        if change.resource in QUOTA_KINDS:
+            self.counted[change.uid] = counted_by(change)
+        return [] if before and seen.autoscaling and seen.autoscaling == before.autoscaling else [change]
 
     def begin_at(self, at: int) -> None:
         """Vouch for nothing earlier, unless this stretch goes on from a cursor."""
@@ -98,14 +116,14 @@ class Track:
         news = [item for item in listing.items if in_full or not _holds(known.get(item.uid), item)]
         present = {item.uid for item in listing.items}
         if self._last_listed is not None and self.target.resource != FAILED_CREATES:
-            disputed = {uid: (held[2], 0) for uid, held in known.items() if uid not in present}
+            disputed = {uid: (held.namespace, 0) for uid, held in known.items() if uid not in present}
             disputed |= {item.uid: (item.namespace, item.version) for item in news if _is_newer(item, known)}
             self._disputed = {uid: dispute for uid, dispute in disputed.items() if uid not in overtaking}
             self._disputed_period = (self._last_listed, listing.at)
         self._known = {uid: held for uid, held in known.items() if uid in present or uid in overtaking}
         for item in news:
             if item.uid and item.uid not in overtaking:
-                self._known[item.uid] = (item.version, item.at, item.namespace)
+                self._known[item.uid] = _seen(item)
         self._first_listed, self._last_listed = min(self._first_listed, listing.at), listing.at
         is_as_known = not (in_full or news or known.keys() - present)
         if is_as_known and not in_doubt and listing.at - self._last_claimed < DAY:
@@ -159,9 +177,9 @@ class Track:
         return version if since is None else f"{version} {max(since, self._vouched_until)}"
 
 
-def _holds(held: tuple[int, int, str] | None, item: Observation) -> bool:
-    return held is not None and held[0] == item.version != 0 and held[1] <= item.at
+def _holds(held: _Seen | None, item: Observation) -> bool:
+    return held is not None and held.version == item.version != 0 and held.at <= item.at
 
 
-def _is_newer(item: Observation, known: dict[str, tuple[int, int, str]]) -> bool:
-    return item.uid not in known or known[item.uid][0] < item.version
+def _is_newer(item: Observation, known: dict[str, _Seen]) -> bool:
+    return item.uid not in known or known[item.uid].version < item.version

@@ -96,9 +96,7 @@ class Watcher:
 
     def _on_progress(self, follower: Follower, progress: SeenUpTo, change: Observation | None) -> None:
         if self._followers.get(follower.target) is follower:
-            self._tracks[follower.target].advance(progress, change, now())
-            if change is not None:
-                self._pending.append(change)
+            self._pending += self._tracks[follower.target].advance(progress, change, now())
 
     def _follow_quotas(self) -> None:
         counted = frozenset(t for track in self._tracks.values() for ts in track.counted.values() for t in ts)

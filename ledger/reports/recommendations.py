@@ -1,0 +1,153 @@
+"""What each limit should be, and why."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from math import ceil
+
+from ledger.books.history import NamespaceHistory, of_figure
+from ledger.errors import LedgerError, excerpt
+from ledger.fold.charges import Charge
+from ledger.quota.costs import is_tracked
+from ledger.quota.quantity import Quantity
+from ledger.reports.measures import time_in_doubt
+from ledger.reports.numbers import percent, round_up, share
+from ledger.reports.rows import RecommendationRow
+from ledger.sizing.needs import Needs
+from ledger.sizing.wants import Peak
+from ledger.times import DAY, format_duration
+from ledger.wording import listed
+
+TOO_SMALL, TOO_BIG, RIGHT = "too-small", "too-big", "right"
+DEFAULT_HEADROOM = "20%"
+
+# To lower a limit takes a record that has seen every weekday, with no hole that a peak could well have hidden in.
+_SHORTEST_HISTORY, _LEAST_COVERED = 7 * DAY, Fraction(999, 1000)
+# A limit that is no further above its proposal is not worth a change.
+_SLACK = Fraction(5, 4)
+_HEADROOM = re.compile(r"\s*([0-9]{1,3}(?:\.[0-9]{1,3})?)\s*%\s*")
+
+
+def parse_headroom(text: str) -> Fraction:
+    if not (match := _HEADROOM.fullmatch(text)):
+        raise LedgerError(f"{excerpt(text)} is not a headroom such as 20%: give a percentage from 0% to 999%")
+    return Fraction(match[1]) / 100
+
+
+def standing_quotas(history: NamespaceHistory) -> list[Charge]:
+    """As they were when the measured part of the period ended."""
+    since, _, until = history.period
+    versions = (version for all_ in history.quotas.values() for version in all_)
+    return [version for version in versions if since < until and version.since < until <= version.until]
+
+
+def recommend(history: NamespaceHistory, needs: Needs, headroom: Fraction) -> Iterator[RecommendationRow]:
+    for quota in standing_quotas(history):
+        for name in sorted(quota.quota.hard):
+            yield _Limit(history, needs, quota, name, headroom).row()
+
+
+def ranked(rows: Iterable[RecommendationRow]) -> list[RecommendationRow]:
+    """Those that are too small, the most starved first, and then the rest, the most unused first."""
+
+    def rank(row: RecommendationRow) -> tuple[int, Fraction]:
+        wanted = Fraction(row.demand.nanos, row.hard.nanos or 1)
+        if row.verdict == TOO_SMALL:
+            return 0, -wanted
+        return 1 if row.verdict == TOO_BIG else 2 if row.hard else 3, wanted
+
+    return sorted(rows, key=rank)
+
+
+@dataclass
+class _Limit:
+    history: NamespaceHistory
+    needs: Needs
+    charge: Charge
+    name: str
+    headroom: Fraction
+
+    def __post_init__(self) -> None:
+        needs, figure = self.needs, (self.charge.quota, self.name)
+        self.hard = self.charge.quota.hard[self.name]
+        self.spelt = partial(Quantity, notation=self.hard.notation)
+        self.peak, self.demand, self.autoscaled = needs.peak(*figure), needs.demand(*figure), needs.autoscaled(*figure)
+        self.surge, self.rolling = needs.surge(*figure)
+        since, until, measured_until = self.history.period
+        pieces = self.history.evidence.pieces
+        self.evidence = [
+            *pieces(self.history.of_count(self.name, self.charge.quota.scopes), since, until),
+            *pieces(of_figure(self.charge, self.name), measured_until - 1, measured_until),
+        ]
+        self.unknown = time_in_doubt(self.evidence)
+        self.covered = share(until - since - self.unknown, until - since)
+
+    def row(self) -> RecommendationRow:
+        verdict, proposed, reason = self._decide()
+        return RecommendationRow(
+            cluster=self.history.cluster.name,
+            namespace=self.history.namespace,
+            quota=self.charge.name,
+            resource=self.name,
+            hard=self.hard,
+            peak=self.spelt(self.peak.nanos),
+            demand=self.spelt(self.demand.nanos),
+            proposed=proposed,
+            verdict=verdict,
+            reason=f"{reason}.",
+            complete=not self.unknown and self.needs.is_exact,
+            covered=self.covered,
+            demand_at=self.demand.at,
+            autoscaled=self.spelt(self.autoscaled.nanos),
+            surge=self.spelt(self.surge),
+        )
+
+    def _decide(self) -> tuple[str, Quantity, str]:
+        hard = self.hard
+        if not is_tracked(self.name):
+            return RIGHT, hard, "Nothing counts toward this name, so it limits nothing and is left alone"
+        if not hard:
+            wanted = f", though {self.spelt(self.demand.nanos)} was wanted" * bool(self.demand.nanos)
+            return RIGHT, hard, f"A limit of zero is a ban, and is left alone{wanted}"
+        need = ceil((self.autoscaled.nanos + self.surge) * (1 + self.headroom))
+        enough, drivers, thin = round_up(self.name, need), self._drivers(), self._why_too_thin()
+        room = f"{float(self.headroom * 100):g}% headroom"
+        if hard.nanos < need:
+            return TOO_SMALL, enough, f"{drivers}, plus {room}" + (f"; it may need more, as {thin}" if thin else "")
+        if hard.nanos <= enough.nanos * _SLACK:
+            return RIGHT, hard, f"{drivers}, which leaves {room}" + (f"; but {thin}" if thin else "")
+        if thin:
+            return RIGHT, hard, f"{drivers}, but the limit is not lowered, as {thin}"
+        unseen = "; autoscalers are not on record, so check theirs first" * self.needs.may_have_autoscalers
+        return TOO_BIG, enough, f"{drivers}, plus {room}{unseen}"
+
+    def _drivers(self) -> str:
+        demand, autoscaled = self.spelt(self.demand.nanos), self.spelt(self.autoscaled.nanos)
+        if self.demand.nanos > self.peak.nanos:
+            lacked = self.spelt(sum(self.demand.lacked.values()))
+            parts = [f"It wanted {demand} at once, of which {_who(self.demand)} was refused {lacked}"]
+        else:
+            parts = [f"It held {demand} at most" if demand else "It held none"]
+        if demand < autoscaled:
+            parts.append(f"autoscaling {_who(self.autoscaled)} can take that to {autoscaled}")
+        if self.surge:
+            parts.append(f"a rollout of {self.rolling} adds {self.spelt(self.surge)}")
+        return ", and ".join(parts) if len(parts) < 3 else f"{parts[0]}, {parts[1]}, and {parts[2]}"
+
+    def _why_too_thin(self) -> str | None:
+        since, _, until = self.history.period
+        length = until - max(since, self.history.charges[0].since)
+        if self.evidence[-1].doubt:
+            return f"the record ends incomplete ({self.evidence[-1].doubt})"
+        if self.covered < _LEAST_COVERED:
+            return f"the record is whole for only {percent(self.covered)} of the period"
+        if length < _SHORTEST_HISTORY:
+            return f"{format_duration(length)} of history is less than a week"
+        return None if self.needs.is_exact else "not all that its workloads want is on record"
+
+
+def _who(peak: Peak) -> str:
+    most, *others = sorted(peak.lacked, key=lambda subject: (-peak.lacked[subject], subject))
+    return listed([most, *others], 1)
