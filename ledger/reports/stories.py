@@ -24,7 +24,8 @@ _EXCESSES = {
     LOWERED: "The limit was set below what was already in use, which is no fault of Kubernetes",
     UNEXPLAINED: "No request on record accounts for it",
 }
-_TOO_BRIEF = "It was too brief to be a finding, so `ledger findings` does not list it"
+_TOO_BRIEF = "It was too brief to be a finding"
+_NO_WITNESS = "The record holds too little of Kubernetes' own counting to make it a finding"
 
 
 class Story(NamedTuple):
@@ -56,7 +57,8 @@ def _excesses(report: Report) -> Iterator[Story]:
             why = [_EXCESSES[cause] for cause in CAUSES if row.over_because(cause)]
             if row.over_admitted_seconds and let_in.get(key_of(row), causes.UNKNOWN) != causes.UNKNOWN:
                 why[0] += f", because it {causes.CAUSES[let_in[key_of(row)]].in_lay_terms}"
-            why += [_TOO_BRIEF] * row.too_brief
+            if row.over_admitted_seconds and key_of(row) not in let_in:
+                why.append(f"{_TOO_BRIEF if row.too_brief else _NO_WITNESS}, so `ledger findings` does not list it")
             text = (
                 f"{amount_of(row.resource, row.over_used)} against a limit of "
                 f"{about(row.resource, row.over_hard)}, over for {lasting(row.over_seconds)}. "

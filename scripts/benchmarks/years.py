@@ -5,6 +5,7 @@ import resource
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def measure(scratch: Path) -> None:
     worst = max(times, key=lambda name: times[name][0] / times[name][1])
     for label, name in (("The recipe", next(iter(RECIPES))), ("The view or recipe that grows most:", worst)):
         report(f'{label} "{name}"', *_ratio(*times[name], "that at 9 days"))
+    old.size_the_quotas()
     old.weigh()
     _compare("A daily `verify` and `checkpoint`", ledgers, lambda one: one.prove())
     _compare("The same with `--incremental`", ledgers, lambda one: one.prove("--incremental"))
@@ -118,6 +120,15 @@ class _Aged:
 
         with Ledger(self.db) as books:
             return median(once, 3)
+
+    def size_the_quotas(self) -> None:
+        costs = (median(partial(seconds, self.db, command), 3) for command in ("recommend", "report"))
+        report("`recommend` on 90 days", *_ratio(next(costs), next(costs), "`report`"))
+        (proposed := self.folder / "proposed.yaml").write_bytes(
+            run(*LEDGER, "recommend", "--db", self.db, "-o", "yaml").output
+        )
+        if any(row["verdict"] != "held" for row in ask(self.db, "what-if", "-f", proposed, "--section", "quotas")):
+            raise SystemExit("a proposed quota would not have held")
 
     def weigh(self) -> None:
         ((entries,),) = (row.values() for row in ask(self.db, "sql", "SELECT count(*) FROM entries"))

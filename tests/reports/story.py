@@ -67,11 +67,12 @@ class Story:
     def delete(self, second, name, kind="Pod", by="deployer"):
         gone, self.version = self.live.pop((kind, self.namespace, name)), self.version + 1
         gone = gone | {"metadata": gone["metadata"] | {"resourceVersion": str(self.version)}}
-        return self._log(second, "delete", gone, by, 200)
+        return self._log(second, "delete", gone | ({"spec": {}} if kind == "Namespace" else {}), by, 200)
 
     def terminate(self, second):
         """Ask for the namespace's deletion. It is gone once `delete` names it."""
-        self.write(second, manifest("Namespace", self.namespace, deletionTimestamp=at(second)[:19] + "Z"))
+        spec, since = {"finalizers": ["kubernetes"]}, at(second)[:19] + "Z"
+        self.write(second, manifest("Namespace", self.namespace, spec, deletionTimestamp=since))
         self.events[-1]["verb"] = "delete"
         return self
 

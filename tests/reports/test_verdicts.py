@@ -109,13 +109,13 @@ def test_a_few_seconds_of_doubt_are_told_as_such(story):
     )
 
 
-@pytest.mark.parametrize(("until", "too_brief"), [(52, True), (90, False)])
-def test_an_excess_is_a_finding_or_is_said_to_be_too_brief_for_one(story, until, too_brief):
+@pytest.mark.parametrize(("until", "said"), [(52, "too brief to be a finding"), (150, "too little of Kubernetes' own")])
+def test_the_report_says_why_an_excess_is_no_finding(story, incidents, until, said):
     story.open().limit(0, {"cpu": "4"}).status(1, {"cpu": "4"}, {"cpu": "0"}).start(50, "big", "5")
-    story.status(50, {"cpu": "4"}, {"cpu": "5"}).delete(until, "big").status(until, {"cpu": "4"}, {"cpu": "0"})
-    assert pick(story.record(200).row("quotas"), "verdict too_brief") == ("exceeded", too_brief)
-    assert [row["kind"] for row in ask(story.db, "findings")] == ["over-admission"] * (not too_brief)
-    assert ("too brief to be a finding" in succeed(story.db, "report").stdout) == too_brief
+    assert pick(story.delete(until, "big").record(200).row("quotas"), "verdict too_brief") == ("exceeded", until == 52)
+    assert [row for row in ask(story.db, "findings") if row["kind"] == "over-admission"] == []
+    assert said in succeed(story.db, "report").stdout.partition("Verdicts:")[0]
+    assert said not in succeed(incidents, "report").stdout
 
 
 def test_a_log_that_starts_in_the_middle_proves_nothing(story):

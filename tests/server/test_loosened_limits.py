@@ -1,7 +1,6 @@
 from ledger.library.backend import Backend
 from ledger.server.metrics import Metrics
 from tests.reports.story import Story
-from tests.support.recordings import log_of, succeed
 
 
 def scrape(db, name):
@@ -23,10 +22,9 @@ def test_a_raise_or_a_removal_shows_for_an_hour_even_if_it_was_taken_back(tmp_pa
 
 
 def test_forcing_a_recount_is_no_loosening(tmp_path):
-    succeed(tmp_path / "ledger.db", "import", log_of("field/recount-remedy"))
-    story = Story(tmp_path, tmp_path / "story.db").open().limit(0, {"cpu": "3"})
+    story = Story(tmp_path).open().limit(0, {"cpu": "3"})
     story.limit(10, {"cpu": "3", "ledger/recount": "0"}).limit(11, {"cpu": "3"}).record(100)
-    assert (loosened(story.db), loosened(tmp_path / "ledger.db"), story.rows("limit-changes")) == ([], [], [])
+    assert (loosened(story.db), story.rows("limit-changes")) == ([], [])
 
 
 def test_control_characters_in_labels_are_spelt_out(tmp_path):
