@@ -87,10 +87,10 @@ def reopens(state: FoldState, key: str, entry: Entry, folded: int) -> int:
         return entry.at - TWIN_WINDOW
     if old is None or entry.at - old.at > CLOCK_SKEW or not entry.version or entry.received <= entry.at - CLOCK_SKEW:
         return FOREVER
-    return entry.at - CLOCK_SKEW if _is_behind(old, entry) else FOREVER
+    return entry.at - CLOCK_SKEW if _is_behind(state, key, old, entry) else FOREVER
 
 
-def _is_behind(old: Version, entry: Entry) -> bool:
+def _is_behind(state: FoldState, key: str, old: Version, entry: Entry) -> bool:
     if entry.version < old.version or (entry.version == old.version and entry.operation == "create"):
         return True
     if old.uid != entry.uid or entry.operation == "delete":
@@ -99,8 +99,16 @@ def _is_behind(old: Version, entry: Entry) -> bool:
         return True
     if entry.resource != PODS or old.gone:
         return False
-    return (_BOUND in old.spec and _BOUND not in entry.spec) or (
-        old.status != entry.status and entry.subresource != "status"
+    if _BOUND in old.spec and _BOUND not in entry.spec:
+        return True
+    return entry.subresource != "status" and _costs_otherwise(state, key, entry, old.status)
+
+
+def _costs_otherwise(state: FoldState, key: str, whole: Entry, status: str) -> bool:
+    """Whether the object that an entry shows would, with another status."""
+    return status != whole.status and (
+        terms_of(state, key, whole.metadata, whole.spec, status)
+        != terms_of(state, key, whole.metadata, whole.spec, whole.status)
     )
 
 
@@ -120,7 +128,7 @@ def _creates_of_its_object(state: FoldState, key: str, entry: Entry) -> Iterator
     old = state.version(key)
     if entry.version or (old is not None and old.gone and old.uid == entry.uid != ""):
         return
-    state.await_more(entry)
+    state.await_more(entry, entry.name)
     all_known = state.last_anchor(entry.resource) >= state.stretches(entry.resource).unbroken_since(entry.at)
     for other in reversed(_later(state, entry)):
         if other.operation == "create":
@@ -136,7 +144,8 @@ def _deletes_that_free_its_name(state: FoldState, key: str, entry: Entry) -> Ite
     old = state.version(key) if key in state.charges else None
     if old is None or old.type != WRITE or old.uid == entry.uid != "":
         return
-    state.await_more(entry)
+    state.await_more(entry, entry.name)
+    state.await_more(entry, "")
     for other in reversed([*_later(state, entry, collections=True), *_later(state, entry)]):
         frees = other.operation == "delete" or (old.deleting and not other.version)
         if frees and (not other.uid or (other.uid == old.uid if old.uid else other.uid != entry.uid)):
@@ -145,7 +154,7 @@ def _deletes_that_free_its_name(state: FoldState, key: str, entry: Entry) -> Ite
 
 def _deletes_that_empty_it(state: FoldState, entry: Entry) -> Iterator[Entry]:
     if entry.subresource == "finalize" and (left := {c.resource for c in state.charges.values()} - {NAMESPACES}):
-        state.await_more(entry)
+        state.revised.append((entry.at, entry.at + CLOCK_SKEW + 1))
         later = between(state.folding, entry.at, entry.at + CLOCK_SKEW)
         yield from (e for e in reversed(later) if e.operation == "delete" and e.resource in left and e.type == WRITE)
 
@@ -153,7 +162,8 @@ def _deletes_that_empty_it(state: FoldState, entry: Entry) -> Iterator[Entry]:
 def _deletes_that_it_shows(state: FoldState, old: Version, entry: Entry) -> Iterator[Entry]:
     """An update can't begin a deletion."""
     if entry.operation == "update" and _DELETING in entry.metadata and not (old.deleting or _DELETING in old.metadata):
-        state.await_more(entry)
+        state.await_more(entry, entry.name)
+        state.await_more(entry, "")
         later = [*_later(state, entry), *_later(state, entry, collections=True)]
         yield from (other for other in later if other.operation == "delete" and not other.version)
 
@@ -163,7 +173,7 @@ def _writes_that_a_collection_shows(state: FoldState, entry: Entry) -> Iterator[
     for item in read_part(entry.detail).get("items") or ():
         old = state.version(f"{entry.resource}/{item['name']}")
         if old is None or old.version < item["version"]:
-            state.await_more(entry)
+            state.await_more(entry, item["name"])
         for other in _dated_later(state, entry, entry.resource, item["name"]):
             undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
             if 0 < other.version <= item["version"] or (undeleted and other.operation == "update"):
@@ -175,7 +185,7 @@ def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry)
     near = reversed(_dated_later(state, entry, entry.resource, entry.name))
     later = list(takewhile(lambda other: other.operation != "create", near))[::-1]
     if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
-        state.await_more(entry)
+        state.await_more(entry, entry.name, "binding")
         yield from (other for other in later if other.subresource == "binding")
     whole = [other for other in later if other.uid == old.uid and other.operation == "update" and is_whole(other)]
     if entry.operation == "delete":
@@ -187,8 +197,7 @@ def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry)
         stands = is_finished({"status": status}) or not any(other.subresource == "status" for other in later)
         for other in whole if stands else ():
             patched = to_text(apply_patch(read_part(other.status), status))
-            with_it, without = (terms_of(state, key, other.metadata, other.spec, s) for s in (patched, other.status))
-            if with_it != without and other.subresource != "status":
+            if other.subresource != "status" and _costs_otherwise(state, key, other, patched):
                 yield other
 
 

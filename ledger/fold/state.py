@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -37,6 +38,17 @@ class Lag(NamedTuple):
     resource: str
     since: int
     until: int
+
+
+class Awaited(NamedTuple):
+    """A period in which a write to a `target` could change what was folded.
+
+    That is a resource and a name, which is "" for a whole collection, and then a subresource if only that one matters.
+    """
+
+    since: int
+    until: int
+    target: tuple[str, ...]
 
 
 class Denial(NamedTuple):
@@ -89,6 +101,7 @@ class FoldState:
         self.tags: dict[int, ScopeTags] = {}
         # Periods whose judging depends on an entry at their end, so that no mark may lie inside one.
         self.revised: list[tuple[int, int]] = []
+        self.awaited: list[Awaited] = []
         self.lagging: list[Lag] = []
         self.folding: list[Entry] = []
         # Entries that are folded before their own time, and those that are folded after it, with that time.
@@ -104,10 +117,26 @@ class FoldState:
         if coverage is not self.coverage:
             self.coverage, self._stretches = coverage, {}
 
-    @property
-    def open_until(self) -> int:
-        """An entry that is dated no later than this can't simply be folded on top."""
-        return max([self.time, *(until - 1 for _, until in self.revised)])
+    def can_go_on_with(self, entries: list[Entry]) -> bool:
+        """Whether entries in fold order can simply be folded on top."""
+        if entries and entries[0].at <= max([self.time, *(until - 1 for _, until in self.revised)]):
+            return False
+        awaited = {one.target: one.until for one in sorted(self.awaited)}
+        return not any(
+            entry.at < awaited.get(target, BEGINNING)
+            for entry in between(entries, BEGINNING, max(awaited.values(), default=BEGINNING))
+            for target in ((entry.resource, entry.name), (entry.resource, entry.name, entry.subresource))
+        )
+
+    def undecided_since(self, at: int) -> int:
+        """If later entries have a say in this moment, from when on they have. Or else FOREVER."""
+        periods = chain[tuple[int, int] | Awaited](self.revised, self.awaited)
+        return min((period[0] for period in periods if period[0] <= at < period[1]), default=FOREVER)
+
+    def forget_until(self, at: int) -> None:
+        self.revised = [period for period in self.revised if period[1] > at]
+        self.awaited = [period for period in self.awaited if period.until > at]
+        self.lagging = [period for period in self.lagging if period.until > at]
 
     def hand_over(self) -> "Unstored":
         """To the store, which then knows of the objects that have gone."""
@@ -235,9 +264,9 @@ class FoldState:
         if since < entry.at:
             self.revise(doubt.resource, since, entry)
 
-    def await_more(self, entry: Entry) -> None:
-        """An entry that is dated a little later, and has yet to arrive, could change what this one means."""
-        self.revised.append((entry.at, entry.at + CLOCK_SKEW + 1))
+    def await_more(self, entry: Entry, name: str, *subresource: str) -> None:
+        """A write of this kind and name, dated a little later and yet to arrive, could change what an entry means."""
+        self.awaited.append(Awaited(entry.at, entry.at + CLOCK_SKEW + 1, (entry.resource, name, *subresource)))
 
     def anchor(self, resources: tuple[str, ...], entry: Entry) -> None:
         for resource in resources:

@@ -202,7 +202,7 @@ def _check_written(state: FoldState, key: str, old: Version, new: Version, entry
     held, shown = state.charges[key].terms, terms_of(state, key, old.metadata, new.spec, old.status)
     if shown is None or shown == held or any(other.version < new.version for other in state.upcoming(entry)):
         return
-    state.await_more(entry)
+    state.await_more(entry, entry.name)
     confirmed = max(old.at, state.last_anchor(key.partition("/")[0]))
     if held.spec != shown.spec:
         state.doubt(key, LIMITS, confirmed + 1, entry.at, entry, UNLOGGED)

@@ -142,8 +142,7 @@ class Judge:
         self.time = max(self.time, min(state.time, horizon))
         if self.time > started:
             self.mark(self.time)
-        state.revised = [period for period in state.revised if period[1] > self.time]
-        state.lagging = [period for period in state.lagging if period.until > self.time]
+        state.forget_until(self.time)
 
     def _take_until(self, stop: int, effects: list[Effect], taken: int) -> int:
         """Returns how many of the effects have then been taken."""
@@ -203,7 +202,7 @@ class Judge:
 
     def mark(self, at: int) -> None:
         """For a moment up to which all has been judged, unless later entries have a say in that."""
-        if at > self.marked_at and not any(since <= at < until for since, until in self.state.revised):
+        if at > self.marked_at and self.state.undecided_since(at) == FOREVER:
             self.marks[at] = msgspec.json.encode(self._as_mark(at)).decode()
             self.marked_at = at
         self._unmarked = 0

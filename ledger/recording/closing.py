@@ -57,14 +57,14 @@ def _close(projection: Projection, namespace: str, moment: int) -> Balance:
     while True:
         projection.horizon = moment
         judge = projection.refold(namespace, bookmark, since)
-        undecided = [start for start, end in judge.state.revised if start <= moment < end]
-        if not undecided:
+        undecided = judge.state.undecided_since(moment)
+        if undecided == FOREVER:
             judge.mark(moment)
             projection.saver.take(judge, projection.changed_by)
             projection.saver.flush()
-        if not undecided or min(undecided) - 1 <= judge.marked_at > BEGINNING:
+        if undecided == FOREVER or undecided - 1 <= judge.marked_at > BEGINNING:
             return read_balance(StoredPast(projection.store, namespace), judge.marked_at, judge.state.serial)
-        bookmark, since, moment = Bookmark(FOREVER, judge.state.serial), min(undecided), min(undecided) - 1
+        bookmark, since, moment = Bookmark(FOREVER, judge.state.serial), undecided, undecided - 1
 
 
 def _was_deleted(projection: Projection, namespace: str, balance: Balance) -> bool:

@@ -169,7 +169,8 @@ class Projection:
             bookmark or self.projector.open(self.store, namespace),
         )
         is_current = judge is None or bookmark is None or bookmark.serial == judge.state.serial
-        if judge is not None and is_current and unread == FOREVER and since > max(judge.time, judge.state.open_until):
+        is_in_turn = judge is not None and since > max(judge.time, judge.state.time) and unread == FOREVER
+        if judge is not None and is_current and is_in_turn and judge.state.can_go_on_with(fresh):
             judge = self._fold(stored, judge, fresh, fresh, FOREVER)
         elif bookmark is None and unread == FOREVER and not self.any_broadcast:
             judge = self._fold(stored, self._resume(stored, namespace, None, since), fresh, fresh, FOREVER)
@@ -178,6 +179,8 @@ class Projection:
             settled = bookmark is not None and unread == FOREVER and bookmark.latest_at <= judge.time
             for start, end in [(FOREVER, FOREVER)] if settled else stored.pages(judge.time + 1, self.until, PAGE):
                 entries = fresh if settled else self._entries(stored, fresh, start, end)
+                if not judge.state.can_go_on_with(entries):
+                    judge, entries = self._go_back(stored, judge, fresh, entries[0].at, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
                 if end < FOREVER:
                     self.saver.flush()
@@ -199,11 +202,17 @@ class Projection:
             revised = min((since for since, _ in state.revised[known:]), default=FOREVER)
             if revised > max(folded, judge.time) or folded == BEGINNING or folded == stored.opened_at:
                 break
-            judge = self._resume(stored, state.namespace, Bookmark(latest_at=FOREVER, serial=state.serial), revised)
-            entries = self._entries(stored, fresh, judge.time + 1, end)
+            judge, entries = self._go_back(stored, judge, fresh, revised, end)
         judge.run(min(self.horizon, end), self.projector.inspector)
         self.saver.take(judge, self.changed_by)
         return judge
+
+    def _go_back(
+        self, stored: StoredPast, judge: Judge, fresh: list[Entry], before: int, end: int
+    ) -> tuple[Judge, list[Entry]]:
+        """The judge of the last mark before a moment, and the entries from there up to `end`."""
+        judge = self._resume(stored, stored.namespace, Bookmark(latest_at=FOREVER, serial=judge.state.serial), before)
+        return judge, self._entries(stored, fresh, judge.time + 1, end)
 
     def _resume(self, stored: StoredPast, namespace: str, bookmark: Bookmark | None, before: int) -> Judge:
         """The namespace as it stood at its last mark before a moment, with all that came after undone."""
