@@ -7,7 +7,7 @@ to the race, and only if the writes of the recount's last moments add up to it e
 from operator import sub
 
 from ledger.journal.observations import Entry
-from ledger.judge.accounts import Account
+from ledger.judge.accounts import Account, count_changes
 from ledger.judge.causes import MISSED_CHARGE, RECOUNT_RACE, STALE_CHARGE, UNKNOWN, UNRELEASED_DELETE, cause_of
 from ledger.judge.detectors import Bypass, WrongRecount
 from ledger.judge.episodes import Episode, Suspect, Vector, negated, positive
@@ -94,9 +94,8 @@ def _adding_up(account: Account, writes: list[RecentWrite], wanted: Vector) -> l
 
 
 def _change(account: Account, write: RecentWrite) -> Vector:
-    shape = account.shape
-    after, before = ((held and shape.vector(held)) or shape.zero for held in (write.after, write.before))
-    return tuple(map(sub, after, before))
+    changes = count_changes((account.shape,), write.before, write.after)
+    return changes[0][1] if changes else account.shape.zero
 
 
 def _subject(write: RecentWrite) -> str:

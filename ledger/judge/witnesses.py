@@ -15,6 +15,8 @@ _CONTROL_PLANE = ("system:", "aksService", "eks:")
 
 def is_witnessed(state: FoldState, name: str, at: int, *, with_claims: bool = False) -> bool:
     """Whether all that is counted under a name was listed or watched at this moment."""
+    if at > state.coverage.watched_until and not (state.anchors and at <= state.anchors[-1].at):
+        return False
     kinds = [*counted_resources(name), *([RESOURCE_CLAIMS, DEVICE_CLASSES] if with_claims else [])]
     if any(kind in kinds and since <= at < until for kind, since, until in state.lagging):
         return False

@@ -4,6 +4,12 @@ from itertools import permutations
 
 import pytest
 
+from ledger.journal.batches import Span
+from ledger.journal.database import Database, in_slices
+from ledger.journal.observations import Observation
+from ledger.recording import projector, rebuilding
+from ledger.recording.recorder import Recorder
+from ledger.sources.audit import decode_event, observe_event
 from ledger.times import DAY, SECOND, format_time, now, parse_time
 from tests.findings.test_episodes import with_one_pod
 from tests.support import hardships
@@ -91,6 +97,35 @@ def test_a_log_of_three_clocks_is_intact_however_it_is_cut(tmp_path):
     for start in range(0, len(lines), 17):
         succeed(tmp_path / "ledger.db", "import", "-", stdin=b"".join(lines[max(start - 1, 0) : start + 17]))
     succeed(tmp_path / "ledger.db", "verify", "--projections")
+
+
+def record_in_chunks(db, events, size):
+    """By one recorder, which keeps its folds in memory from chunk to chunk."""
+    seen = (observe_event(decode_event(line)) for line in hardships.as_lines(events))
+    writes = sorted((one for one in seen if isinstance(one, Observation)), key=lambda one: one.at)
+    with Database(db, create=True) as database, Recorder(database, "c").batch("log", "chunks") as batch:
+        for chunk in in_slices(writes, size):
+            batch.record(chunk, [Span(writes[0].at, chunk[-1].at)])
+    return len(writes)
+
+
+@pytest.mark.parametrize(("recording", "size"), [("churn", 97), ("churn-managed", 61)])
+def test_neither_chunks_nor_a_replays_pages_change_the_order(tmp_path, monkeypatch, recording, size):
+    logs = hardships.on_servers(events_of(recording)[:2500], [-0.3, 0, 0.3])
+    record_in_chunks(db := tmp_path / "ledger.db", [event for log in logs for event in log], size)
+    succeed(db, "verify", "--projections")
+    for module in (projector, rebuilding):
+        monkeypatch.setattr(module, "PAGE", size)
+    succeed(db, "verify", "--projections")
+
+
+def test_a_busy_log_with_one_clock_is_hardly_ever_folded_twice(tmp_path, monkeypatch):
+    sizes, fold = [], projector.fold
+    monkeypatch.setattr(
+        projector, "fold", lambda state, some, *rest: sizes.append(len(some)) or fold(state, some, *rest)
+    )
+    writes = record_in_chunks(tmp_path / "ledger.db", events_of("churn"), 250)
+    assert sum(sizes) < writes * 1.15
 
 
 @pytest.mark.parametrize("recording", ["lost-apply", "field/recount-overfill", "field/erased-denial"])
