@@ -1,19 +1,30 @@
 """Several API servers, whose clocks may disagree, and events that are dated far from all others."""
 
 from itertools import permutations
+from unittest.mock import Mock
 
 import pytest
 
 from ledger.journal.batches import Span
 from ledger.journal.database import Database, in_slices
 from ledger.journal.observations import Observation
-from ledger.recording import projector, rebuilding
+from ledger.recording import projector
 from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from ledger.times import DAY, SECOND, format_time, now, parse_time
 from tests.findings.test_episodes import with_one_pod
 from tests.support import hardships
-from tests.support.recordings import INCIDENTS, ask, assert_findings, events_of, expected, lasting, log_of, succeed
+from tests.support.recordings import (
+    INCIDENTS,
+    ask,
+    assert_findings,
+    events_of,
+    expected,
+    lasting,
+    lines_of,
+    log_of,
+    succeed,
+)
 from tests.support.stories import pod
 
 
@@ -99,33 +110,37 @@ def test_a_log_of_three_clocks_is_intact_however_it_is_cut(tmp_path):
     succeed(tmp_path / "ledger.db", "verify", "--projections")
 
 
-def record_in_chunks(db, events, size):
-    """By one recorder, which keeps its folds in memory from chunk to chunk."""
-    seen = (observe_event(decode_event(line)) for line in hardships.as_lines(events))
-    writes = sorted((one for one in seen if isinstance(one, Observation)), key=lambda one: one.at)
-    with Database(db, create=True) as database, Recorder(database, "c").batch("log", "chunks") as batch:
-        for chunk in in_slices(writes, size):
-            batch.record(chunk, [Span(writes[0].at, chunk[-1].at)])
-    return len(writes)
+def test_an_eviction_waits_for_the_binding_that_gives_its_pod_a_grace_period():
+    story, _ = with_one_pod()
+    story.request(20, "create", "pods/eviction", "web", 201, requestObject={})
+    story.request(21, "create", "pods/binding", "web", 201, requestObject={"target": {"name": "node-1"}})
+    assert story.used("cpu", 19, 22)[1].startswith("1")
 
 
-@pytest.mark.parametrize(("recording", "size"), [("churn", 97), ("churn-managed", 61)])
-def test_neither_chunks_nor_a_replays_pages_change_the_order(tmp_path, monkeypatch, recording, size):
-    logs = hardships.on_servers(events_of(recording)[:2500], [-0.3, 0, 0.3])
-    record_in_chunks(db := tmp_path / "ledger.db", [event for log in logs for event in log], size)
-    succeed(db, "verify", "--projections")
-    for module in (projector, rebuilding):
-        monkeypatch.setattr(module, "PAGE", size)
-    succeed(db, "verify", "--projections")
+def test_a_create_waits_for_the_collection_delete_that_freed_its_name():
+    story, _ = with_one_pod()
+    story.create(20, "pods", "web", pod("2"))
+    story.request(21, "deletecollection", "pods", "")
+    story.report(21.5, {"cpu": "2"})
+    assert story.used("cpu", 19, 22) == ["1", "2"]
+
+
+def test_a_finishing_patch_waits_for_the_answer_that_lacks_it():
+    story, web = with_one_pod()
+    story.request(20, "patch", "pods/status", "web", requestObject={"status": {"phase": "Succeeded"}})
+    story.write(21, "patch", "pods", web)
+    story.report(21.5, {"cpu": "0"})
+    assert story.used("cpu", 19, 22) == ["1", "0"]
 
 
 def test_a_busy_log_with_one_clock_is_hardly_ever_folded_twice(tmp_path, monkeypatch):
-    sizes, fold = [], projector.fold
-    monkeypatch.setattr(
-        projector, "fold", lambda state, some, *rest: sizes.append(len(some)) or fold(state, some, *rest)
-    )
-    writes = record_in_chunks(tmp_path / "ledger.db", events_of("churn"), 250)
-    assert sum(sizes) < writes * 1.15
+    seen = (observe_event(decode_event(line)) for line in lines_of("churn"))
+    writes = sorted((one for one in seen if isinstance(one, Observation)), key=lambda one: one.at)
+    monkeypatch.setattr(projector, "fold", fold := Mock(wraps=projector.fold))
+    with Database(tmp_path / "l.db", create=True) as database, Recorder(database, "c").batch("log", "chunks") as batch:
+        for chunk in in_slices(writes, 250):
+            batch.record(chunk, [Span(writes[0].at, chunk[-1].at)])
+    assert sum(len(call.args[1]) for call in fold.call_args_list) < len(writes) * 1.15
 
 
 @pytest.mark.parametrize("recording", ["lost-apply", "field/recount-overfill", "field/erased-denial"])

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from unittest.mock import patch
 
 from msgspec.structs import replace
 
@@ -12,9 +13,12 @@ from ledger.journal.batches import Span
 from ledger.journal.clusters import find_clusters
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
+from ledger.quota.rules import BUILT_IN
+from ledger.recording import projector, rebuilding
 from ledger.recording.recorder import Recorder
 from ledger.sources.audit import decode_event, observe_event
 from ledger.sources.listings import observe_objects
+from ledger.store.store import Store
 from tests.support.simulation import CONTROLLER, SECOND, START, stamp
 
 
@@ -32,6 +36,13 @@ def deleting(obj, ends, grace):
 
 def changed(obj, part, **fields):
     return obj | {part: obj.get(part, {}) | fields}
+
+
+def _rebuilt(database, read):
+    with database.writing() as connection:
+        (cluster,) = find_clusters(connection)
+        rebuilding.rebuild(Store(connection, cluster), BUILT_IN[cluster.rules])
+        return read(ClusterBooks.through(connection, cluster))
 
 
 class Story:
@@ -119,7 +130,7 @@ class Story:
         )
 
     def _answer(self, read):
-        """Every story must come out the same recorded at once, entry by entry, and backwards."""
+        """Every story must come out the same recorded at once, entry by entry, backwards, and replayed in pages."""
         seen = sorted((one for one in self.seen if one.at >= moment(self.since)), key=lambda one: one.at)
         answers = []
         for chunks in ([seen], [[one] for one in seen], [[one] for one in reversed(seen)]):
@@ -138,5 +149,8 @@ class Story:
                         batch.record([], [span])
                 with database.reading() as connection:
                     answers.append(read(ClusterBooks.through(connection, *find_clusters(connection))))
-        assert answers[0] == answers[1] == answers[2]
+                if chunks == [seen]:
+                    with patch.object(projector, "PAGE", 1), patch.object(rebuilding, "PAGE", 1):
+                        answers.append(_rebuilt(database, read))
+        assert all(answer == answers[0] for answer in answers), answers
         return answers[0]
