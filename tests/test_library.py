@@ -71,6 +71,7 @@ def test_every_command_has_a_documented_method_behind_it(command, monkeypatch):
         (["sql", "SELECT * FROM usage"], lambda books: books.stream_sql("SELECT * FROM usage")),
         (["check", "-f", "quota.yaml", "-n", "ml"], lambda books: books.check("quota.yaml", namespace="ml")),
         (["report", "--price", "cpu=2"], lambda books: books.report(prices=["cpu=2"])),
+        (["recommend"], lambda books: books.recommend()),
         (["what-if", "-f", "quota.yaml"], lambda books: books.what_if("quota.yaml")),
         (
             ["replay", "--dry-run", "--settle", "1h"],
