@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from ledger.books.findings import Finding
 from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
 from ledger.coverage.periods import left_by, united
+from ledger.quota.quantity import Quantity
 from ledger.reports.limit_changes import LimitChange
 from ledger.reports.quotas import MeasuredFigure
 from ledger.reports.rows import QuotaRow
@@ -31,6 +34,7 @@ class Chart:
     """`gaps` and `findings` hold the first and last column of each band."""
 
     row: QuotaRow
+    unlimited_peak: Quantity
     period: Period
     used: Line
     hard: Line
@@ -39,11 +43,21 @@ class Chart:
     findings: list[tuple[int, int]]
 
 
+class _Need(NamedTuple):
+    """How much a figure needs a look. Each field decides only where those before it are equal."""
+
+    seconds_over: tuple[Decimal, ...]
+    was_passed: bool
+    findings: bool
+    fullness: Fraction
+    peak_share: Fraction
+
+
 class Gallery:
-    """The figures that most need a look: excesses and lifts, then findings, raises that were used, and the fullest."""
+    """The figures that most need a look: excesses and lifts, then raises that were used, findings, and the fullest."""
 
     def __init__(self) -> None:
-        self._best: list[tuple[tuple[object, ...], Chart]] = []
+        self._best: list[tuple[_Need, Chart]] = []
         self.worth_a_look = 0
 
     @property
@@ -51,20 +65,33 @@ class Gallery:
         return [chart for _, chart in self._best]
 
     def consider(
-        self, history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding], changes: list[LimitChange]
+        self,
+        history: NamespaceHistory,
+        figures: list[MeasuredFigure],
+        findings: list[Finding],
+        changes: list[LimitChange],
     ) -> None:
-        """`findings` and `changes` are those of the figure's quota."""
-        if not (figure.slices or figure.unlimited):
-            return
-        row = figure.row
-        findings = [finding for finding in findings if row.resource in finding.amounts]
-        passed = any(one.excess for c in changes if c.loosening.resource == row.resource for one in c.unguarded)
-        over = (row.over_admitted_seconds, row.lifted_seconds, row.over_seconds)
-        need = (*over, len(findings), row.maybe_over_seconds, passed, _fullness(figure))
-        self.worth_a_look += any(need)
-        if any(need) and (len(self._best) < MOST_CHARTS or need > self._best[-1][0]):
-            self._best.append((need, _chart(history, figure, findings)))
-            self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
+        """Those of one quota. Its limits move together, so of those that weren't passed one will do."""
+        measured = (figure for figure in figures if figure.slices or figure.unlimited)
+        needs = sorted(((_need(one, findings, changes), one) for one in measured), key=itemgetter(0), reverse=True)
+        for number, (need, figure) in enumerate(needs):
+            if need.was_passed or (not number and (need.findings or need.fullness)):
+                self.worth_a_look += 1
+                if len(self._best) < MOST_CHARTS or need > self._best[-1][0]:
+                    self._best.append((need, _chart(history, figure, findings)))
+                    self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
+
+
+def _need(figure: MeasuredFigure, findings: list[Finding], changes: list[LimitChange]) -> _Need:
+    row = figure.row
+    loosened = (one for change in changes if change.loosening.resource == row.resource for one in change.unguarded)
+    return _Need(
+        (row.over_admitted_seconds, row.lifted_seconds, row.over_seconds),
+        bool(row.over_seconds or row.maybe_over_seconds or any(one.excess for one in loosened)),
+        any(row.resource in finding.amounts for finding in findings),
+        _fullness(figure),
+        Fraction(row.peak.nanos if row.peak else 0, row.hard.nanos or 1),
+    )
 
 
 def _fullness(figure: MeasuredFigure) -> Fraction:
@@ -129,8 +156,10 @@ def _used(figure: MeasuredFigure) -> Iterator[Run]:
 
 def _chart(history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
     period, versions = history.period, history.quotas.get(figure.row.quota, [])
+    findings = [finding for finding in findings if figure.row.resource in finding.amounts]
     return Chart(
         figure.row,
+        Quantity(max((one.level.used for one in figure.unlimited), default=0), figure.row.hard.notation),
         period,
         thinned(_used(figure), period),
         thinned(((one.since, one.until, one.hard) for one in figure.slices), period),

@@ -94,8 +94,7 @@ def _add_namespace(report: Report, history: NamespaceHistory) -> None:
         if any(figure.row.maybe_over_seconds for figure in figures):
             report.possibly_over.add((history.cluster.name, history.namespace, quota))
         if report.gallery:
-            for figure in figures:
-                report.gallery.consider(history, figure, own, own_changes)
+            report.gallery.consider(history, figures, own, own_changes)
     report.limit_changes += (limit_change_row(history, change) for change in changes)
     report.uncovered += uncovered_rows(history)
     report.findings += [FindingRow(**vars(one), count_in_period=_count_in_period(history, one)) for one in findings]

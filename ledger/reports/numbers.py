@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ledger.quota.costs import is_count
 from ledger.quota.quantity import LONGEST, UNIT, Notation, Quantity
 from ledger.reports.rows import Hours
-from ledger.times import HOUR, SECOND, format_duration
+from ledger.times import HOUR, SECOND, format_duration, format_time
 
 _GIB = 2**30
 
@@ -67,6 +67,11 @@ def lasting(length: Decimal) -> str:
     """A column of seconds, for people. No time that is more than none reads as none."""
     micros = int(Fraction(length) * SECOND)
     return f"{micros}us" if 0 < micros < 1000 else format_duration(micros)
+
+
+def moment(at: int | None) -> str | None:
+    """To the second. A position leads to the exact time."""
+    return None if at is None else format_time(at)[:19].replace("T", " ")
 
 
 def roughly(value: Decimal | Fraction) -> str:

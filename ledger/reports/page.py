@@ -8,10 +8,9 @@ from ledger.reports import words
 from ledger.reports.charts import Gallery
 from ledger.reports.drawing import draw
 from ledger.reports.measures import WORST_FIRST
-from ledger.reports.numbers import about, lasting, money, percent, roughly
+from ledger.reports.numbers import about, lasting, moment, money, percent, roughly
 from ledger.reports.report import Report
 from ledger.reports.stories import stories
-from ledger.times import format_time
 from ledger.wording import counted, printable
 
 MOST_STORIES = 8
@@ -29,7 +28,7 @@ def render_page(report: Report, gallery: Gallery) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        lasting=lasting, roughly=roughly, counted=counted, percent=percent, money=money, moment=_moment
+        lasting=lasting, roughly=roughly, counted=counted, percent=percent, money=money, moment=moment
     )
     environment.globals.update(
         about=about,
@@ -44,7 +43,7 @@ def render_page(report: Report, gallery: Gallery) -> str:
         options=report.options,
         verdict=words.tone(report),
         figures=sorted(report.quotas, key=lambda row: WORST_FIRST.index(row.verdict)),
-        charts=[(chart.row, draw(chart)) for chart in gallery.charts],
+        charts=[(chart, draw(chart)) for chart in gallery.charts],
         worth_a_look=gallery.worth_a_look,
         stories=stories(report),
     )
@@ -55,8 +54,3 @@ def _as_shown(value: object) -> object:
     if value is None:
         return "\N{EN DASH}"
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _moment(time: int | None) -> str | None:
-    """To the second. A position leads to the exact time."""
-    return None if time is None else format_time(time)[:19].replace("T", " ")

@@ -8,6 +8,7 @@ from operator import attrgetter
 from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED, time_over
 from ledger.books.findings import Finding
 from ledger.books.history import NEVER_SEEN, NamespaceHistory, Slice, of_figure
+from ledger.books.loosenings import RAISED
 from ledger.coverage.completeness import Completeness, Shortfall
 from ledger.coverage.over_time import Piece, watched
 from ledger.coverage.periods import left_by, united
@@ -59,7 +60,10 @@ def measure_figures(
             lifted_peak=None,
             too_brief=bool(causes[ADMITTED]) and not is_a_finding and _longest_excess(slices) < history.cluster.settle,
         )
-        unlimited = [one for lift in own for one in lift.slices]
+        removals = (
+            change for change in changes if change.loosening.how != RAISED and change.loosening.resource == name
+        )
+        unlimited = [one for change in removals for one in change.slices]
         figures.append(MeasuredFigure(_with_lifts(row, unguarded), slices, evidence, unlimited))
     return figures
 

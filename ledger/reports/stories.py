@@ -1,7 +1,7 @@
 """What a report's first screen tells: one short story for each thing that needs a look."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
@@ -10,11 +10,10 @@ from ledger.judge import causes
 from ledger.reports import words
 from ledger.reports.limit_changes import RAISE, REMOVAL, TEMPORARY_RAISE
 from ledger.reports.measures import EXCEEDED, LIFTED, UNKNOWN
-from ledger.reports.numbers import about, lasting
+from ledger.reports.numbers import about, lasting, moment
 from ledger.reports.report import Report
 from ledger.reports.rows import FindingRow, LimitChangeRow, UncoveredRow
 from ledger.reports.words import amount_of, findings_in_period, key_of, place_of, requests_in
-from ledger.times import format_time
 from ledger.wording import counted, listed
 
 FINDING, NOTICE = "finding", "notice"
@@ -41,10 +40,18 @@ def stories(report: Report) -> list[Story]:
     """Gravest first, but one of each title comes before the second of any, so that none is pushed off the screen."""
     tellers = (_excesses, _lifts, _ways_around, _retractions, _findings, _doubts, _looser_limits, _unlimited)
     turns, told = Counter[str](), []
-    for story in (story for teller in tellers for story in teller(report)):
+    for story in _merged(story for teller in tellers for story in teller(report)):
         turns[story.title] += 1
         told.append((turns[story.title] > 1, story))
     return [story for _, story in sorted(told, key=lambda pair: pair[0])]
+
+
+def _merged(told: Iterable[Story]) -> Iterator[Story]:
+    """What is told in the same words of many places is told once."""
+    places = defaultdict(list)
+    for story in told:
+        places[story._replace(place="")].append(story.place)
+    return (story._replace(place=listed(own, 2)) for story, own in places.items())
 
 
 def _excesses(report: Report) -> Iterator[Story]:
@@ -115,7 +122,7 @@ def _ways_around(report: Report) -> Iterator[Story]:
 
 def _retractions(report: Report) -> Iterator[Story]:
     for row in report.withdrawn:
-        covering = f" from {format_time(row.since)} to {format_time(row.until)}" if row.since and row.until else ""
+        covering = f" from {moment(row.since)} to {moment(row.until)}" if row.since and row.until else ""
         place = f"{f'{row.cluster} / ' * (len(report.summary) > 1)}batch {row.batch}"
         text = f'{row.by} retracted the evidence{covering}, so no figure counts it. The reason given: "{row.detail}".'
         yield Story(LIFTED, "Retracted", place, text)

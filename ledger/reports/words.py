@@ -41,8 +41,11 @@ def tally(report: Report) -> Counter[str]:
 
 def headline(report: Report) -> str:
     text, is_good = _verdict(report)
-    for number, clause in enumerate(_reservations(report)):
-        text += f", {'but' if is_good and not number else 'and'} {clause}"
+    clauses = [*_also_lifted(report), *_reservations(report)]
+    if is_good and clauses:
+        text += f", but {clauses.pop(0)}"
+    if clauses:
+        text = ", ".join([text, *clauses[:-1], f"and {clauses[-1]}"])
     lifted = lifts(report)
     return f"{text}. {what_was_lifted(lifted[0], place_of(report, lifted[0]))}" if lifted else f"{text}."
 
@@ -63,8 +66,7 @@ def _verdict(report: Report) -> tuple[str, bool]:
     if not total:
         return "No quota is on record in this period", False
     if count := verdicts[EXCEEDED]:
-        lifted = f", and {counted(verdicts[LIFTED], 'was', 'were')} lifted" * bool(verdicts[LIFTED])
-        return f"{count:,} of {quotas} went over {'its limit' if count == 1 else 'their limits'}{lifted}", False
+        return f"{count:,} of {quotas} went over {'its limit' if count == 1 else 'their limits'}", False
     if count := verdicts[LIFTED]:
         return f"{count:,} of {quotas} {'was' if count == 1 else 'were'} lifted", False
     if blind := sum(not is_known_in_part(report, row) for row in report.verdicts if row.verdict == UNKNOWN):
@@ -76,6 +78,12 @@ def _verdict(report: Report) -> tuple[str, bool]:
     if has_shared:
         return f"{every} within a namespace held, but quotas across namespaces are not judged", False
     return f"{every} held", True
+
+
+def _also_lifted(report: Report) -> Iterator[str]:
+    verdicts = tally(report)
+    if verdicts[EXCEEDED] and verdicts[LIFTED]:
+        yield f"{counted(verdicts[LIFTED], 'was', 'were')} lifted"
 
 
 def _reservations(report: Report) -> Iterator[str]:
@@ -92,7 +100,7 @@ def cautions(report: Report) -> Iterator[str]:
     """For one cluster's caveats: each way in which every quota can hold while a namespace takes more."""
     for way, rows in _beyond_what_was_given(report).items():
         if names := sorted({row.namespace for row in rows}):
-            yield f"{'Namespace' if len(names) == 1 else 'Namespaces'} {listed(names)} used more than was given, {way}."
+            yield f"{'Namespace' if len(names) == 1 else 'Namespaces'} {listed(names)} used more than given, {way}."
     if report.withdrawn:
         numbers = [str(row.batch) for row in report.withdrawn]
         batches = "batch" if len(numbers) == 1 else "batches"

@@ -51,7 +51,7 @@ def test_the_first_screen_says_what_went_wrong(visit, incidents):
     assert all(name in stories for name in ("batch", "reports", "checkout", "ci", "ml", "search", "web"))
     assert not re.search("admission|scope|LimitRange|stale|grace", stories)
     assert boxes(tab, "#stories")[0]["bottom"] < 800
-    assert len(boxes(tab, "figure svg")) == 9
+    assert len(boxes(tab, "figure svg")) == 7
 
 
 def test_it_prints_with_nothing_lost(visit, incidents):

@@ -84,8 +84,14 @@ def test_uncovered_use_within_what_was_given_is_only_noted(story):
     assert [one.tone for one in stories(report)] == ["notice"]
 
 
+def test_the_same_story_of_many_places_is_told_once(story):
+    for name in "abcd":
+        story.open(0, name).limit(0, {"cpu": "1"}).start(5, "a", "2")
+    assert [one.place for one in stories(report_of(story.record(100)))] == ["a / q, b / q and 2 more"]
+
+
 def test_many_stories_of_one_kind_do_not_push_another_kind_off_the_screen(story):
     for number in range(12):
-        story.open(0, f"over-{number}").limit(0, {"cpu": "1"}).start(5, "a", "2")
+        story.open(0, f"over-{number}").limit(0, {"cpu": "1"}).start(5, "a", str(2 + number))
     an_uncovered_scope(story)
     assert [one.title for one in stories(report_of(story))[:2]] == ["Over its limit", "Outside the quotas"]
