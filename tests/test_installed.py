@@ -57,7 +57,7 @@ def test_an_install_gives_the_checkpoints(way, repository, programs, tmp_path):
         cwd=tmp_path,
     )
 
-    # Each way of installing takes half of the recordings, since every question starts a process.
+    # Each way of installing takes half of the recordings and commands, since every question starts a process.
     recordings = (CHURNS + INCIDENTS)[way == "git" :: 2]
     for recording in recordings:
         run(programs / "ledger", "import", log_of(recording), "--db", recording, cwd=tmp_path)
@@ -75,7 +75,7 @@ def test_an_install_gives_the_checkpoints(way, repository, programs, tmp_path):
             )
             assert amounts(json.loads(usage.stdout)) == amounts(checkpoint["usage"])
     assert "<svg" in run(programs / "ledger", "report", "-o", "html", "--db", recordings[-1], cwd=tmp_path).stdout
-    for command in COMMANDS:
+    for command in list(COMMANDS)[way == "git" :: 2]:
         run(programs / "ledger", command, "--help", cwd=tmp_path)
     refused = run(programs / "ledger", "usage", "--db", "postgresql://127.0.0.1:1/ledger", cwd=tmp_path, check=False)
     assert (refused.returncode, "[postgresql]" in refused.stderr) == (2, True)

@@ -88,23 +88,24 @@ def test_a_standby_serves_a_dry_run_and_an_archive(private_postgres, tmp_path):
     succeed(private_postgres.url, "archive", tmp_path / "books", "--before", "2100-01-01")
 
 
-def test_a_post_from_long_ago_keeps_no_other_waiting(database_url, tmp_path):
+def test_a_post_from_long_ago_keeps_no_other_waiting(tmp_path):
     """Its recount can't begin while this test holds the lock for long work."""
 
     def event(name, at):
         return created("pods", within("a", pod(name)), at)
 
+    db = str(tmp_path / "ledger.db")
     start = now() - 3600 * SECOND
     events = [event(f"pod-{number}", start + number * SECOND // 10) for number in range(1, 16_000)]
-    succeed(database_url, "import", "-", stdin=b"".join(as_lines(events)))
+    succeed(db, "import", "-", stdin=b"".join(as_lines(events)))
     held = "SELECT count(*) FROM charges WHERE resource = 'pods' AND object_name IN ('old', 'new')"
-    with Server(tmp_path, database_url) as server, Database(database_url) as database, ThreadPoolExecutor(1) as thread:
+    with Server(tmp_path, db) as server, Database(db) as database, ThreadPoolExecutor(1) as thread:
         with database.reading() as connection:
             (cluster,) = find_clusters(connection)
         with alone(database, cluster):
             old = thread.submit(server.post, [event("old", start)])
-            eventually(lambda: execute(database_url, "SELECT 1 FROM entries WHERE name = 'old'"))
+            eventually(lambda: execute(db, "SELECT 1 FROM entries WHERE name = 'old'"))
             assert server.post([event("new", now())]) == 200
-            assert (old.done(), execute(database_url, held)) == (False, [(1,)])
+            assert (old.done(), execute(db, held)) == (False, [(1,)])
         assert old.result() == 200
-    assert execute(database_url, held) == [(2,)]
+    assert execute(db, held) == [(2,)]

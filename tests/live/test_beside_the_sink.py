@@ -57,7 +57,7 @@ def test_the_books_are_intact_and_whole_and_name_every_actor(database_url, tmp_p
     assert rows("sql", "--db", database_url, posters) == [{"type": "write"}]
 
 
-def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url, tmp_path):
+def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(postgres_url, tmp_path):
     archive, done, made = tmp_path / "books", Event(), []
 
     def keep_writing():
@@ -65,21 +65,21 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url,
             made.append(namespace.add_pod(f"pod-{len(made)}", "1m")["metadata"]["name"])
 
     def has_a_post_after(moment):
-        entries = rows("log", "--db", database_url, "--since", format_time(moment))
+        entries = rows("log", "--db", postgres_url, "--since", format_time(moment))
         return any(entry["type"] == "write" for entry in entries)
 
     def run(*command):
         """As a process, and in the midst of the writes."""
         before = len(made)
-        with start_ledger(*command, "--db", database_url) as process:
+        with start_ledger(*command, "--db", postgres_url) as process:
             output, errors = process.communicate()
         assert (process.returncode, len(made) > before) == (0, True), errors
         return output
 
     with (
-        Server(tmp_path, database_url, "--delay", "4s") as sink,
+        Server(tmp_path, postgres_url, "--delay", "4s") as sink,
         ControlPlane(api_flags=posting_to(f"{sink.url}/audit/lab", tmp_path)) as plane,
-        watching(tmp_path / "log", "--db", database_url, "--kubeconfig", shipped_kubeconfig(plane)),
+        watching(tmp_path / "log", "--db", postgres_url, "--kubeconfig", shipped_kubeconfig(plane)),
         ThreadPoolExecutor(1) as writer,
     ):
         eventually(lambda: '"recording"' in (tmp_path / "log").read_text())
@@ -96,35 +96,36 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(database_url,
         finally:
             done.set()
         writing.result()
-        wait_until_recorded(database_url, now() + 5 * SECOND)
-        wait_for_agreement(database_url, namespace)
-        assert [row["verdict"] for row in report_of(database_url, "-n", namespace.name)["summary"]] == ["held"]
-        succeed(database_url, "verify", "--projections", "--archive", archive)
+        wait_until_recorded(postgres_url, now() + 5 * SECOND)
+        wait_for_agreement(postgres_url, namespace)
+        assert [row["verdict"] for row in report_of(postgres_url, "-n", namespace.name)["summary"]] == ["held"]
+        succeed(postgres_url, "verify", "--projections", "--archive", archive)
 
-        succeed(database_url, "import", archive)
-        assert rows("sql", "--db", database_url, "SELECT * FROM gaps") == []
-        assert rows("findings", "--db", database_url, "-n", namespace.name) == []
+        succeed(postgres_url, "import", archive)
+        assert rows("sql", "--db", postgres_url, "SELECT * FROM gaps") == []
+        assert rows("findings", "--db", postgres_url, "-n", namespace.name) == []
         assert [line for line in [*sink.logs(), *logged(tmp_path / "log")] if "left out" in line["message"]] == []
     creates = f"namespace = '{namespace.name}' AND resource = 'pods' AND operation = 'create' AND outcome = 'admitted'"
     for source in ("write", "watched"):
-        seen = rows("sql", "--db", database_url, f"SELECT name FROM entries WHERE {creates} AND type = '{source}'")
+        seen = rows("sql", "--db", postgres_url, f"SELECT name FROM entries WHERE {creates} AND type = '{source}'")
         assert sorted(row["name"] for row in seen) == sorted(made)
 
 
-def test_a_restart_costs_only_the_namespace_that_changed_its_verdict(database_url, tmp_path):
+def test_a_restart_costs_only_the_namespace_that_changed_its_verdict(tmp_path):
+    db = str(tmp_path / "ledger.db")
     with ControlPlane() as plane:
         quiet, busy = Namespace(plane, {"pods": "5"}), Namespace(plane, {"pods": "5"})
-        flags = (tmp_path / "log", "--db", database_url, "--kubeconfig", plane.kubeconfig)
-        succeed(database_url, "db", "upgrade")
+        flags = (tmp_path / "log", "--db", db, "--kubeconfig", plane.kubeconfig)
+        succeed(db, "db", "upgrade")
         with watching(*flags) as process:
-            wait_until_recorded(database_url, now())
+            wait_until_recorded(db, now())
             since = now()
-            wait_until_recorded(database_url, since)
+            wait_until_recorded(db, since)
             process.terminate()
             process.wait()
         busy.add_pod("meanwhile")
         with watching(*flags):
-            wait_for_agreement(database_url, quiet, busy)
-            wait_until_recorded(database_url, now())
-    verdicts = report_of(database_url, "--since", format_time(since))["verdicts"]
+            wait_for_agreement(db, quiet, busy)
+            wait_until_recorded(db, now())
+    verdicts = report_of(db, "--since", format_time(since))["verdicts"]
     assert {row["namespace"]: row["verdict"] for row in verdicts} == {quiet.name: "held", busy.name: "unknown"}
