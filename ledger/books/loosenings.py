@@ -88,50 +88,65 @@ class _Walk:
     def __init__(self, stored: NamespaceStore) -> None:
         self._stored, self.found, self.open = stored, list[Loosening](), list[Loosening]()
         self._standing: dict[str, Quota] = {}
-        self._went_with_the_namespace: list[Quota] = []
+        # The limits of a deleted namespace, which its next life is expected to have.
+        self._owed: list[Loosening] = []
 
     def take(self, at: int, charge: Charge, *, begins: bool) -> None:
         if charge.resource == QUOTAS:
             (self._write if begins else self._delete)(at, charge)
         elif begins:
-            for quota in self._went_with_the_namespace:
-                self._remove(quota, RECREATED, at, charge)
-            self._went_with_the_namespace = []
+            for one in self._owed:
+                self._begin(replace(one, how=RECREATED), at, charge)
+            self._owed = []
         else:
-            for one in list(self.open):
+            self._owed += (one for one in self.open if one.how != RAISED)
+            for one in self.open:
                 self._end(one, at, 0)
 
     def _delete(self, at: int, charge: Charge) -> None:
         if (quota := self._standing.pop(charge.name, None)) is None:
             return
         if self._namespace_is_going(at):
-            self._went_with_the_namespace.append(quota)
-        else:
-            self._remove(quota, DELETED, at, charge)
+            self._owed += self._limits_of(quota)
+            return
+        for one in self._limits_of(quota):
+            self._remove(replace(one, how=DELETED), at, charge)
 
     def _write(self, at: int, charge: Charge) -> None:
-        old, new, is_known = self._standing.get(charge.name), charge.quota, bool(charge.terms.spec)
-        for one in [one for one in self.open if one.quota == charge.name]:
-            hard, limit = parse_quantity(one.hard), limit_on(new, one.resource, one.scopes)
-            if limit is not None and (one.how != RAISED or limit <= hard):
+        old, new = self._standing.get(charge.name), charge.quota
+        if not charge.terms.spec:
+            for one in (one for one in self.open if one.quota == charge.name and one.how != RAISED):
                 self._end(one, at, charge.opened_by)
-                if hard < limit:
-                    self._begin(replace(one, how=RAISED, raised_to=str(limit)), at, charge)
-            elif one.how != RAISED and not is_known:
-                self._end(one, at, charge.opened_by)
-        if not is_known:
             return
         self._standing[charge.name] = new
+        for one in list(self.open):
+            limit = limit_on(new, one.resource, one.scopes)
+            if limit is not None and not (old and limit_on(old, one.resource, one.scopes) == limit):
+                self._take_back(one, limit, at, charge)
         for one in self._limits_of(old) if old else ():
             if (limit := limit_on(new, one.resource, one.scopes)) is None:
                 is_narrower = limit_on(new, one.resource, new.scopes) is not None
-                self._begin(replace(one, how=NARROWED if is_narrower else DROPPED), at, charge)
+                self._remove(replace(one, how=NARROWED if is_narrower else DROPPED), at, charge)
             elif parse_quantity(one.hard) < limit:
                 self._begin(replace(one, how=RAISED, raised_to=str(limit)), at, charge)
 
-    def _remove(self, quota: Quota, how: str, at: int, charge: Charge) -> None:
-        for one in self._limits_of(quota):
-            self._begin(replace(one, how=how), at, charge)
+    def _take_back(self, one: Loosening, limit: Quantity, at: int, charge: Charge) -> None:
+        """As far as a quota's new limit does. Under another name, only one that is as tight as the old does."""
+        is_successor = one.quota == charge.name or one.how == RECREATED
+        if limit <= parse_quantity(one.hard):
+            self._end(one, at, charge.opened_by)
+        elif is_successor and one.how != RAISED:
+            self._end(one, at, charge.opened_by)
+            self._begin(replace(one, quota=charge.name, how=RAISED, raised_to=str(limit)), at, charge)
+        elif is_successor and limit < parse_quantity(one.raised_to):
+            self._end(one, at, charge.opened_by)
+            one.lowered_to = str(limit)
+
+    def _remove(self, one: Loosening, at: int, charge: Charge) -> None:
+        """Unless another quota keeps as tight a limit. Whoever loosens that one answers for it."""
+        limits = (limit_on(quota, one.resource, one.scopes) for quota in self._standing.values())
+        if not any(limit is not None and limit <= parse_quantity(one.hard) for limit in limits):
+            self._begin(one, at, charge)
 
     def _limits_of(self, quota: Quota) -> list[Loosening]:
         """Not those that nothing counts toward, such as the one that forces a recount."""
@@ -145,6 +160,7 @@ class _Walk:
             (charge.closed_by, charge.closed_at) if one.how == DELETED else (charge.opened_by, charge.opened_at)
         )
         one = replace(one, since=at, until=FOREVER, position=position, dated=seen_at == at, restored_by=0)
+        one.actor = one.person = None
         self.found.append(one)
         self.open.append(one)
 

@@ -118,6 +118,7 @@ _WORKLOAD = _JOB | {
     "concurrencyPolicy": str,
     "jobTemplate": {"spec": _JOB},
     "volumeClaimTemplates": [_CLAIM_TEMPLATE],
+    "revisionHistoryLimit": int,
     "successfulJobsHistoryLimit": int,
     "failedJobsHistoryLimit": int,
     DIGEST: str,

@@ -31,7 +31,7 @@ from ledger.reports.refusals import refusal_rows
 from ledger.reports.report import SHARED_NOT_JUDGED, Report
 from ledger.reports.rows import FindingRow, SummaryRow
 from ledger.reports.uncovered import uncovered_rows
-from ledger.sizing.needs import ClusterNeeds, Needs
+from ledger.sizing.needs import ClusterNeeds
 from ledger.wording import counted
 
 
@@ -67,9 +67,10 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
         history = NamespaceHistory(books, namespace, period)
         _add_namespace(report, history)
         if options.section in (None, "recommendations"):
-            report.recommendations += recommend(history, Needs(history, whole), headroom)
+            report.recommendations += recommend(history, whole, headroom)
         shared = list(times_under_shared_quotas(history, wide))
         report.no_quota += filter(None, [read_time_without_quota(history, shared)])
+        report.uncovered += uncovered_rows(history, shared)
         has_shared |= bool(shared)
         chargeback.add(history)
         unlisted += may_have_other_quotas(history)
@@ -84,7 +85,7 @@ def _add_namespace(report: Report, history: NamespaceHistory) -> None:
     since, until, _ = history.period
     found = read_findings(history.books, history.namespace, since=since, until=until - 1)
     findings = [finding for finding in found if finding.until != since or finding.since == since]
-    changes = read_limit_changes(history)
+    changes = list(read_limit_changes(history))
     for quota in sorted({*history.quotas, *(change.loosening.quota for change in changes)}):
         own = [finding for finding in findings if finding.quota == quota and finding.confirmed]
         own_changes = [change for change in changes if change.loosening.quota == quota]
@@ -96,7 +97,6 @@ def _add_namespace(report: Report, history: NamespaceHistory) -> None:
         if report.gallery:
             report.gallery.consider(history, figures, own, own_changes)
     report.limit_changes += (limit_change_row(history, change) for change in changes)
-    report.uncovered += uncovered_rows(history)
     report.findings += [FindingRow(**vars(one), count_in_period=_count_in_period(history, one)) for one in findings]
     report.refusals += refusal_rows(history)
     report.changes += read_changes(history)

@@ -21,30 +21,36 @@ RAISE, TEMPORARY_RAISE, REMOVAL = "raise", "temporary-raise", "removal"
 
 @dataclass(frozen=True)
 class LimitChange:
-    """`slices` hold the count in the period against the old limit, and `unguarded` those with no other as tight."""
+    """`slices` hold the count in the period against the old limit, and `unguarded` those with no other as tight.
+
+    It is `earlier` if the period holds neither the change nor its undoing.
+    """
 
     loosening: Loosening
     slices: list[Slice]
     unguarded: list[Slice]
+    earlier: bool
 
     @property
     def lifts(self) -> bool:
         """Whether it took a limit from a namespace that lived on."""
-        return self.loosening.how not in (RAISED, RECREATED)
+        return self.loosening.how not in (RAISED, RECREATED) and not self.earlier
 
 
-def read_limit_changes(history: NamespaceHistory) -> list[LimitChange]:
-    """Those that began in the period, or were taken back in it."""
+def read_limit_changes(history: NamespaceHistory) -> Iterator[LimitChange]:
+    """Those that began in the period or were taken back in it, and earlier removals whose limits it passed."""
     since, until, _ = history.period
-    changes = []
     for one in read_loosenings(history.books, history.namespace, history.governing, until):
-        if since <= one.since or (one.restored_by and since <= one.until):
-            unguarded = left_by(_kept_as_tight(history, one), one.since, one.until)
-            slices = [list(_slices(history, one, times)) for times in ([(one.since, one.until)], unguarded)]
-            # Every namespace is made a moment before its quota.
-            if one.how != RECREATED or any(part.level.used for part in slices[1]):
-                changes.append(LimitChange(one, *slices))
-    return changes
+        earlier = not (since <= one.since or (one.restored_by and since <= one.until))
+        if earlier and (one.how == RAISED or one.until <= since):
+            continue
+        # A looser quota that has stood since before the period is simply the limit.
+        unguarded = left_by(_guarded(history, one, any_limit=earlier), one.since, one.until)
+        slices, free = (list(_slices(history, one, times)) for times in ([(one.since, one.until)], unguarded))
+        # Every namespace is made a moment before its quota.
+        is_idle = one.how == RECREATED and not any(part.level.used for part in free)
+        if any(part.excess for part in free) if earlier else not is_idle:
+            yield LimitChange(one, slices, free, earlier)
 
 
 def unlimited_count(history: NamespaceHistory, one: Loosening) -> Question:
@@ -66,7 +72,7 @@ def limit_change_row(history: NamespaceHistory, change: LimitChange) -> LimitCha
         namespace=history.namespace,
         quota=one.quota,
         resource=one.resource,
-        kind=REMOVAL if one.how != RAISED else TEMPORARY_RAISE if one.restored_by else RAISE,
+        kind=_kind(one, peak.level.used if peak else 0),
         how=one.how,
         at=one.since,
         until=one.until if one.until < FOREVER else None,
@@ -83,7 +89,16 @@ def limit_change_row(history: NamespaceHistory, change: LimitChange) -> LimitCha
         complete=not any(part.doubt for part in change.slices),
         position=one.position,
         restored_position=one.restored_by or None,
+        earlier=change.earlier,
     )
+
+
+def _kind(one: Loosening, peak: int) -> str:
+    """A raise that was only trimmed to what it was needed for is no temporary one."""
+    if one.how != RAISED:
+        return REMOVAL
+    is_trimmed = one.lowered_to and peak <= parse_quantity(one.lowered_to).nanos
+    return TEMPORARY_RAISE if one.restored_by and not is_trimmed else RAISE
 
 
 def _slices(history: NamespaceHistory, one: Loosening, times: list[tuple[int, int]]) -> Iterator[Slice]:
@@ -92,10 +107,10 @@ def _slices(history: NamespaceHistory, one: Loosening, times: list[tuple[int, in
         yield from history.slices(one.resource, one.scopes, hard, ask, since, until)
 
 
-def _kept_as_tight(history: NamespaceHistory, one: Loosening) -> Iterator[tuple[int, int]]:
+def _guarded(history: NamespaceHistory, one: Loosening, *, any_limit: bool) -> Iterator[tuple[int, int]]:
     hard = parse_quantity(one.hard)
     for version in (version for versions in history.quotas.values() for version in versions):
         if version.since < one.until and version.until > one.since:
             limit = limit_on(version.quota, one.resource, one.scopes)
-            if limit is not None and limit <= hard:
+            if limit is not None and (any_limit or limit <= hard):
                 yield version.since, version.until

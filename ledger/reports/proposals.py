@@ -15,7 +15,7 @@ from ledger.journal.observations import read_part
 from ledger.reports.recommendations import ranked, recommend, standing_quotas
 from ledger.reports.rows import RecommendationRow
 from ledger.results import Rows, keys_of
-from ledger.sizing.needs import ClusterNeeds, Needs
+from ledger.sizing.needs import ClusterNeeds
 from ledger.wording import printable
 
 
@@ -41,7 +41,7 @@ class Recommendations(Rows[RecommendationRow]):
             for done, name in enumerate(names):
                 progress(done, len(names))
                 history = NamespaceHistory(books, name, period)
-                self.extend(recommend(history, Needs(history, whole), headroom))
+                self.extend(recommend(history, whole, headroom))
                 self._quotas |= {(books.cluster.name, name, one.name): one for one in standing_quotas(history)}
         self[:] = ranked(self)
         if not self:

@@ -195,6 +195,7 @@ class LimitChangeRow:
     complete: bool
     position: int
     restored_position: int | None
+    earlier: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,6 +212,7 @@ class UncoveredRow:
     outside: Quantity
     at: Moment
     scopes: list[str]
+    beyond: bool
     position: int | None
     complete: bool
 

@@ -111,13 +111,13 @@ def _lifts(report: Report) -> Iterator[Story]:
 
 def _ways_around(report: Report) -> Iterator[Story]:
     """In which a namespace used more than it was given, while its quotas held."""
-    passed = words.furthest_first([row for row in report.limit_changes if row.over_seconds])
+    passed = words.passed_limits(report)
     for row in _one_for_each_quota([row for row in passed if row.how == RECREATED]):
-        text = f"{words.who(row)} re-created the namespace. It had no quota {words.for_how_long(row)}"
+        text = f"{words.who(row)} re-created the namespace. It lacked the limit {words.for_how_long(row)}"
         yield Story(LIFTED, "Re-created", place_of(report, row), f"{text}, and {words.how_high(row)}.")
     for row in _one_for_each_quota([row for row in passed if row.kind == TEMPORARY_RAISE]):
         yield Story(LIFTED, "Raised for a time", place_of(report, row), f"{_raised(row)}, and {words.how_high(row)}.")
-    yield from (_uncovered(report, LIFTED, row) for row in report.uncovered if row.over_seconds)
+    yield from (_uncovered(report, LIFTED, row) for row in report.uncovered if row.beyond)
 
 
 def _retractions(report: Report) -> Iterator[Story]:
@@ -147,19 +147,22 @@ def _doubts(report: Report) -> Iterator[Story]:
 
 
 def _looser_limits(report: Report) -> Iterator[Story]:
-    """Those that outlast the period."""
+    """The removals and raises that no other story tells."""
     told = {key_of(row) for row in words.lifts(report)}
-    lasting_ones = words.furthest_first([row for row in report.limit_changes if row.until is None])
-    removals = [row for row in lasting_ones if row.kind == REMOVAL and row.unguarded_seconds and not row.over_seconds]
-    for row in _one_for_each_quota([row for row in removals if key_of(row) not in told]):
+    rows = words.furthest_first([row for row in report.limit_changes if key_of(row) not in told])
+    for row in _one_for_each_quota([row for row in rows if row.earlier]):
+        text = f"The limit has been gone since {moment(row.at)} ({words.CHANGES[row.how]}, by {words.who(row)})"
+        yield Story(NOTICE, "Limit still gone", place_of(report, row), f"{text}, and {words.how_high(row)}.")
+    unused = [row for row in rows if row.kind == REMOVAL and not (row.until or row.over_seconds or row.earlier)]
+    for row in _one_for_each_quota(unused):
         text = f"The limit of {amount_of(row.resource, row.before)} has not come back: {words.CHANGES[row.how]}"
         yield Story(NOTICE, "Limit removed", place_of(report, row), f"{text}, by {words.who(row)}.")
-    for row in _one_for_each_quota([row for row in lasting_ones if row.kind == RAISE and row.over_seconds]):
+    for row in _one_for_each_quota([row for row in words.passed_limits(report) if row.kind == RAISE]):
         yield Story(NOTICE, "Limit raised", place_of(report, row), f"{_raised(row)}, and {words.how_high(row)}.")
 
 
 def _unlimited(report: Report) -> Iterator[Story]:
-    yield from (_uncovered(report, NOTICE, row) for row in report.uncovered if not row.over_seconds)
+    yield from (_uncovered(report, NOTICE, row) for row in report.uncovered if not row.beyond)
     told = {(row.cluster, row.namespace) for row in report.limit_changes if row.how != RAISED and row.over_seconds}
     rows = [row for row in report.no_quota if row.complete and (row.cluster, row.namespace) not in told]
     if names := [row.namespace for row in sorted(rows, key=lambda row: -row.peak_pods)]:
@@ -177,7 +180,8 @@ def _uncovered(report: Report, tone: str, row: UncoveredRow) -> Story:
     classes = [scope.replace("PriorityClass=", "priority class ") for scope in row.scopes if "Class=" in scope]
     text = (
         f"{amount_of(row.resource, row.outside)} lay in a scope or class that no quota covers"
-        f"{f' ({listed(classes)})' * bool(classes)}. In all it used {about(row.resource, row.used)}"
+        f"{f' ({listed(classes)})' * bool(classes)}, and some did for {lasting(row.seconds)}. "
+        f"In all it used {about(row.resource, row.used)}"
         f"{'' if row.complete else ' or so'}, and its quotas gave it {about(row.resource, row.given)}."
     )
     return Story(tone, "Outside the quotas", place_of(report, row), text)

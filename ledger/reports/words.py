@@ -60,17 +60,21 @@ def _verdict(report: Report) -> tuple[str, bool]:
     """And whether that is good news."""
     verdicts = tally(report)
     total, has_shared = verdicts.total(), any(SHARED_NOT_JUDGED in summary.caveats for summary in report.summary)
-    quotas, every = counted(total, "quota"), "The one quota" if total == 1 else f"All {total:,} quotas"
+    every = "The one quota" if total == 1 else f"All {total:,} quotas"
+
+    def some(count: int) -> str:
+        return every if total == 1 else f"{count:,} of {total:,} quotas"
+
     if not total and has_shared:
         return "Only quotas across namespaces are on record in this period, and those are not judged", False
     if not total:
         return "No quota is on record in this period", False
     if count := verdicts[EXCEEDED]:
-        return f"{count:,} of {quotas} went over {'its limit' if count == 1 else 'their limits'}", False
+        return f"{some(count)} went over {'its limit' if count == 1 else 'their limits'}", False
     if count := verdicts[LIFTED]:
-        return f"{count:,} of {quotas} {'was' if count == 1 else 'were'} lifted", False
+        return f"{some(count)} {'was' if count == 1 else 'were'} lifted", False
     if blind := sum(not is_known_in_part(report, row) for row in report.verdicts if row.verdict == UNKNOWN):
-        return f"The evidence is too thin to say whether {blind:,} of {quotas} held", False
+        return f"The evidence is too thin to say whether {some(blind).lower()} held", False
     if unsure := [row for row in report.verdicts if row.verdict == UNKNOWN]:
         return f"{every} {how_much_is_known(unsure)}", True
     if any(summary.is_partial for summary in report.summary):
@@ -113,17 +117,21 @@ def about_rules(name: str) -> Iterator[str]:
 
 
 def _beyond_what_was_given(report: Report) -> dict[str, list[LimitChangeRow] | list[UncoveredRow]]:
-    passed = [row for row in report.limit_changes if row.over_seconds]
+    passed = passed_limits(report)
     return {
-        "once re-created with no quota": [row for row in passed if row.how == RECREATED],
-        "in a scope or class that no quota covers": [row for row in report.uncovered if row.over_seconds],
+        "once re-created without its limits": [row for row in passed if row.how == RECREATED],
+        "in a scope or class that no quota covers": [row for row in report.uncovered if row.beyond],
         "under a temporary raise": [row for row in passed if row.kind == TEMPORARY_RAISE],
     }
 
 
+def passed_limits(report: Report) -> list[LimitChangeRow]:
+    """The period's changes after which use passed the old limit, the furthest over it first."""
+    return furthest_first([row for row in report.limit_changes if row.over_seconds and not row.earlier])
+
+
 def lifts(report: Report) -> list[LimitChangeRow]:
-    """The furthest over its old limit first."""
-    return furthest_first([row for row in report.limit_changes if row.over_seconds and row.how in _DEEDS])
+    return [row for row in passed_limits(report) if row.how in _DEEDS]
 
 
 def furthest_first(rows: list[LimitChangeRow]) -> list[LimitChangeRow]:
@@ -140,7 +148,7 @@ def who(row: LimitChangeRow) -> str:
 
 
 def for_how_long(row: LimitChangeRow) -> str:
-    return f"for {lasting(row.seconds)}{' so far' * (row.until is None)}"
+    return f"for {lasting(row.seconds)}" if row.until else f"for the last {lasting(row.seconds)} of the period"
 
 
 def how_high(row: LimitChangeRow) -> str:
@@ -162,6 +170,10 @@ def how_much_is_known(rows: list[VerdictRow]) -> str:
 
 
 def amount_of(name: str, quantity: Quantity | None) -> str:
+    return _in_words(name, quantity) + " in containers' limits" * name.startswith("limits.")
+
+
+def _in_words(name: str, quantity: Quantity | None) -> str:
     number, unit = about(name, quantity) or "", unit_of(name).name
     if unit == "GiB":
         stuff = "memory" if "memory" in name or "hugepages" in name else "storage"

@@ -1,8 +1,10 @@
 """All that one namespace wanted in a period, and may yet want."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from ledger.admission.cluster import ClusterState
 from ledger.admission.recorded import read_state
@@ -11,11 +13,14 @@ from ledger.books.history import NamespaceHistory
 from ledger.books.period import Period
 from ledger.books.recent import RecentHistory
 from ledger.books.shared import ClusterAt
+from ledger.errors import LedgerError
 from ledger.explain.blocked import Blockages
-from ledger.quota.objects import AUTOSCALERS, WORKLOADS
+from ledger.quota.holdings import Holding
+from ledger.quota.objects import AUTOSCALERS, DEPLOYMENTS, LIMIT_RANGES, PODS, STATEFUL_SETS, WORKLOADS
+from ledger.quota.quantity import ZERO
 from ledger.quota.quotas import Quota
 from ledger.quota.refusals import EXCEEDED
-from ledger.sizing.growth import Growth, Surge, largest_surge
+from ledger.sizing.growth import Growth, Surge, largest_surge, share_of
 from ledger.sizing.requests import RefusedRequests
 from ledger.sizing.wants import Peak, Want, peak_of
 from ledger.sizing.workloads import MOST_SPELLS, Families, spells_in, want_of, wanting
@@ -30,10 +35,23 @@ class ClusterNeeds:
         self.state: Callable[[], ClusterState] = cache(partial(read_state, books, self.last, books.rules))
 
 
+class _Ahead(NamedTuple):
+    """All that `Growth` tells."""
+
+    autoscaled: list[Want]
+    declared: list[Want]
+    surges: list[Surge]
+    history: list[tuple[Holding, int]]
+    exact: bool
+
+
 class Needs:
-    def __init__(self, history: NamespaceHistory, cluster: ClusterNeeds) -> None:
+    """What a zero in one of the `bans` would go on refusing counts toward no other limit."""
+
+    def __init__(self, history: NamespaceHistory, cluster: ClusterNeeds, bans: Sequence[Quota] = ()) -> None:
         self._history, self._cluster, self._families = history, cluster, Families(history)
         self._has_workloads = any(charge.resource in WORKLOADS.values() for charge in history.charges)
+        self._bans = [(quota, name) for quota in bans for name, hard in quota.hard.items() if not hard]
 
     def demand(self, quota: Quota, name: str) -> Peak:
         """The most that it held and lacked at once."""
@@ -45,23 +63,41 @@ class Needs:
 
     def autoscaled(self, quota: Quota, name: str) -> Peak:
         """Its demand, had every autoscaler been at its most."""
-        return self._peak(quota, name, self._wants[0] + self._growth[0])
+        return self._peak(quota, name, self._wants[0] + self._ahead.autoscaled)
+
+    def declared(self, quota: Quota, name: str) -> Peak:
+        """Its demand, had every workload run at once."""
+        return self._peak(quota, name, self._wants[0] + self._ahead.autoscaled + self._ahead.declared)
 
     def surge(self, quota: Quota, name: str) -> tuple[int, str]:
-        return largest_surge(self._growth[1], quota, name)
+        return largest_surge(self._ahead.surges, quota, name)
+
+    def history_to_come(self, quota: Quota, name: str) -> int:
+        return share_of(self._ahead.history, quota).get(name, ZERO).nanos
+
+    def default_pod(self, name: str) -> int:
+        """What the LimitRanges give to a pod that asks for nothing."""
+        if not any(charge.resource == LIMIT_RANGES for charge in self._history.charges):
+            return 0
+        with suppress(LedgerError):
+            return self._at_the_end.estimator.cost(PODS, {"spec": {"containers": [{}]}}).amounts.get(name, ZERO).nanos
+        return 0
 
     @property
     def is_exact(self) -> bool:
-        """False where some workload may want more than can be told."""
-        return self._wants[1] and self._growth[2]
+        """False where some workload or request may want more than can be told."""
+        return self._wants[1] and self._ahead.exact
 
     @property
     def may_have_autoscalers(self) -> bool:
         """That are not on record."""
-        last = self._cluster.last
-        return bool(self._growth[1] and self._at_the_end.workloads.recent.now.completeness.of_kind(AUTOSCALERS, last))
+        if not any(charge.resource in (DEPLOYMENTS, STATEFUL_SETS) for charge in self._history.charges):
+            return False
+        return bool(self._at_the_end.workloads.recent.now.completeness.of_kind(AUTOSCALERS, self._cluster.last))
 
     def _peak(self, quota: Quota, name: str, wants: list[Want]) -> Peak:
+        if self._bans and quota.hard[name]:
+            wants = [want for want in wants if not any(want.more(ban).get(zero) for ban, zero in self._bans)]
         held_by = self._families.held_by if any(want.holder for want in wants) else {}
         return peak_of(self._history, quota, name, wants, held_by)
 
@@ -82,14 +118,15 @@ class Needs:
         # No refusal need be on record: a snapshot shows as well who is blocked.
         for workload in self._at_the_end.by_workload if self._has_workloads else ():
             wants.append(wanting(workload, self._at_the_end.appetites(workload) or [], last, last + 1, last))
-        return [*wants, *requests.wants(sorted(unread), owned=True)], not unread
+        return [*wants, *requests.wants(sorted(unread), owned=True)], requests.exact and not unread
 
     @cached_property
-    def _growth(self) -> tuple[list[Want], list[Surge], bool]:
+    def _ahead(self) -> _Ahead:
         if not self._has_workloads:
-            return [], [], True
+            return _Ahead([], [], [], [], True)
         growth = Growth(self._at_the_end.workloads, self._at_the_end.estimator)
-        return list(growth.autoscaled(self._history.period)), list(growth.surges()), growth.exact
+        autoscaled, declared = (list(wants(self._history.period)) for wants in (growth.autoscaled, growth.declared))
+        return _Ahead(autoscaled, declared, list(growth.surges()), list(growth.history_to_come()), growth.exact)
 
     @cached_property
     def _at_the_end(self) -> Blockages:

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from ledger.admission.cluster import ClusterState
 from ledger.admission.defaults import for_create
+from ledger.books.findings import Finding, read_findings
 from ledger.books.history import NamespaceHistory
 from ledger.coverage.periods import united
 from ledger.errors import LedgerError
@@ -16,7 +17,8 @@ from ledger.fold.charges import Charge
 from ledger.fold.state import Denial
 from ledger.journal.database import in_slices
 from ledger.journal.observations import Entry, as_object, read_part
-from ledger.quota.costs import cost, full_name
+from ledger.judge.causes import FREE_REQUEST
+from ledger.quota.costs import cost, costs_by_content, full_name
 from ledger.quota.holdings import Holding, holding
 from ledger.quota.kinds import shown
 from ledger.quota.objects import LIMIT_RANGES
@@ -34,14 +36,16 @@ _GENERATED_SUFFIX = 5
 
 
 class RefusedRequests:
+    """It is not `exact` once a request's body is not on record, since a refusal names only what didn't fit."""
+
     def __init__(self, history: NamespaceHistory, state: Callable[[], ClusterState]) -> None:
         self._history, self._state = history, state
-        self._cost = cache(self._cost_of_body)
+        self._cost, self.exact = cache(self._cost_of_body), True
 
     def wants(self, denials: list[Denial], owned: bool = False) -> Iterator[Want]:
         """The tries of one request count once. A controller's are `owned`, and all its tries are one request."""
         tries: dict[tuple[str, ...], list[tuple[Denial, Entry]]] = defaultdict(list)
-        for some in in_slices(denials):
+        for some in in_slices([denial for denial in denials if not self._was_free(denial)]):
             entries = self._history.stored.entries_at([denial.position for denial in some])
             for denial in some:
                 entry = entries[denial.position]
@@ -54,6 +58,19 @@ class RefusedRequests:
                 denial, entry = own[bisect_left(times, until) - 1]
                 subject = shown(denial.workload or f"{denial.resource}/{denial.name or _prefix(entry)}")
                 yield Want(subject, since, until, partial(_share, *self._asked_for(denial, entry)))
+
+    def _was_free(self, denial: Denial) -> bool:
+        """Kubernetes has refused updates that needed nothing more, as if they made the object anew."""
+        return denial.operation == "update" and any(
+            f"{denial.resource}/{denial.name}" in one.subjects and one.since <= denial.at <= (one.until or denial.at)
+            for one in self._free_requests
+        )
+
+    @cached_property
+    def _free_requests(self) -> list[Finding]:
+        history = self._history
+        found = read_findings(history.books, history.namespace, since=history.period.since)
+        return [finding for finding in found if finding.cause == FREE_REQUEST]
 
     def _until(self, denial: Denial, entry: Entry) -> int:
         """When it was admitted after all, or has lapsed. A create of what exists wants nothing."""
@@ -84,6 +101,8 @@ class RefusedRequests:
             ranges = tuple((one.name, one.terms.spec) for one in self._ranges if one.since <= denial.at < one.until)
             with suppress(LedgerError):
                 held = self._cost(denial.resource, entry.metadata, entry.spec, ranges)
+        elif denial.operation == "create" and costs_by_content(denial.resource):
+            self.exact = False
         refusal = parse_refusal(denial.message)
         amounts = held.amounts | (refusal.requested if refusal else {})
         amounts |= {full_name(name): amount for name, amount in (refusal.requested if refusal else {}).items()}

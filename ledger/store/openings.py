@@ -79,7 +79,8 @@ class Loosening(msgspec.Struct):
     """A quota's limit, `hard` on what is in its `scopes`, that was raised or taken away from `since` until `until`.
 
     Unless it is `dated`, the entry at `position` only showed it later. `restored_by` is the position of the entry that
-    took it back, and 0 where it lasts or ended with the namespace.
+    took it back, and 0 where it lasts or ended with the namespace. A raise may be only partly taken back, `lowered_to`
+    a limit between the two.
     """
 
     namespace: str
@@ -96,6 +97,7 @@ class Loosening(msgspec.Struct):
     restored_by: int = 0
     actor: str | None = None
     person: str | None = None
+    lowered_to: str = ""
 
 
 class ClusterBalance(msgspec.Struct):

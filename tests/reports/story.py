@@ -10,6 +10,8 @@ from tests.support.objects import manifest, pod, quota
 MIDNIGHT = parse_time("2026-01-31")
 PLURALS = {"Namespace": "namespaces", "Pod": "pods", "ResourceQuota": "resourcequotas", "LimitRange": "limitranges"}
 PLURALS |= {"ReplicaSet": "replicasets", "ConfigMap": "configmaps", "Deployment": "deployments"}
+PLURALS |= {"Job": "jobs", "CronJob": "cronjobs", "StatefulSet": "statefulsets"}
+PLURALS |= {"PersistentVolumeClaim": "persistentvolumeclaims"}
 PLURALS |= {"HorizontalPodAutoscaler": "horizontalpodautoscalers"}
 
 

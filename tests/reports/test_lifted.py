@@ -54,6 +54,21 @@ def test_it_applies_to_a_period_with_the_excess_and_the_removal_or_the_restoring
     assert bool(story.rows("no-quota", *between(since, until))) == (since < 60)
 
 
+def test_a_period_wholly_inside_a_removal_tells_of_it(story):
+    period = between(25, 50)
+    assert pick(lift(story, "limit-dropped").row("limit-changes", *period), "earlier peak") == (True, "8")
+    assert "The limit has been gone since" in succeed(story.db, "report", *period).stdout.partition("Verdicts:")[0]
+    assert story.rows("limit-changes", *between(45, 50)) == []
+
+
+@pytest.mark.parametrize("made", [19, 21])
+def test_after_a_renaming_only_the_new_quota_answers_for_the_limit(story, made):
+    story.open().limit(0, {"cpu": "3"}).limit(made, {"cpu": "3"}, "new").delete(20, "q", QUOTA, by="helm")
+    story.delete(30, "new", QUOTA, by="mallory").start(40, "big", "8").record(100)
+    assert verdicts(story) == {"q": "held", "new": "lifted"}
+    assert [row["actor"] for row in story.rows("limit-changes") if row["over_seconds"]] == ["mallory"]
+
+
 def test_a_removal_that_nobody_used_is_listed_and_not_lifted(story):
     story.open().limit(0, {"cpu": "3"}).delete(20, "q", QUOTA).start(30, "a", "3").limit(60, {"cpu": "3"}).record(100)
     assert verdicts(story) == {"q": "held"}

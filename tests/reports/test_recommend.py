@@ -7,7 +7,7 @@ import yaml
 from ledger.quota.quantity import UNIT, parse_quantity
 from ledger.reports.numbers import round_up
 from tests.reports.story import at, pick, rows
-from tests.support.objects import autoscaler, quota, workload
+from tests.support.objects import autoscaler, limit_range, quota, workload
 from tests.support.recordings import ask, expected, log_of, succeed
 
 DAY = 86_400
@@ -43,7 +43,7 @@ def test_the_demand_of_a_blocked_deployment_is_what_it_needs(scaled_out):
         ("pods", "too-small", "4", "8", "50"),
         ("requests.cpu", "too-small", "1", "2", "12"),
     ]
-    assert found[0]["reason"].startswith("It wanted 30 at once, of which deployment/front was refused 26,")
+    assert found[0]["reason"].startswith("It wanted 30 at once, with 26 refused to deployment/front,")
     assert [row | {"section": "recommendations"} for row in found] == rows(scaled_out, "recommendations")
 
 
@@ -115,6 +115,64 @@ def test_a_short_or_incomplete_history_is_said_and_lowers_nothing(story):
     ]
     for row, words in ((short, "less than a week"), (longer, "whole for only 87.6"), (ended, "ends incomplete")):
         assert words in row["reason"]
+
+
+def test_no_limit_is_lowered_below_what_a_spec_could_ask_for(story):
+    def namespace(name, *objects):
+        story.open(0, name).limit(0, {"cpu": "99", "count/secrets": "99"})
+        for obj in objects:
+            story.write(1, obj)
+
+    namespace("monthly", workload("CronJob", cpu="8", parallelism=2))
+    namespace("queued", workload("Job", cpu="8", suspend=True))
+    namespace("asleep", workload(cpu="2", replicas=0), autoscaler("web", 1, 5))
+    namespace("starting", workload("StatefulSet", cpu="2", replicas=3))
+    namespace("defaults", limit_range(defaultRequest={"cpu": "500m"}))
+    story.open(0, "new").limit(7 * DAY, {"cpu": "99"}).start(7 * DAY, "first")
+    found = recommended(for_days(story, 7.1), "--headroom", "0%")
+    assert {row["namespace"]: row["proposed"] for row in found if row["resource"] == "cpu"} == {
+        "monthly": "16",
+        "queued": "8",
+        "asleep": "10",
+        "starting": "6",
+        "defaults": "500m",
+        "new": "99",
+    }
+    assert {row["proposed"] for row in found if row["resource"] == "count/secrets"} == {"99"}
+
+
+def test_a_count_has_room_for_the_history_that_controllers_keep(story):
+    story.open().limit(0, {"count/replicasets.apps": "2", "count/jobs.batch": "2"})
+    story.write(1, workload(replicas=0, revisionHistoryLimit=4)).write(1, workload("CronJob")).record(100)
+    assert {row["proposed"] for row in recommended(story, "--headroom", "0%")} == {"6", "5"}
+
+
+def test_what_a_ban_goes_on_refusing_raises_no_other_limit(story):
+    story.open().limit(0, {"cpu": "4", "pods": "0"}).refuse(10, "a").record(100)
+    assert [pick(row, "resource demand proposed") for row in recommended(story)] == [
+        ("cpu", "0", "4"),
+        ("pods", "1", "0"),
+    ]
+
+
+def test_a_refusal_without_its_body_leaves_the_other_limits_unknown(story):
+    story.open().limit(0, {"cpu": "2", "memory": "64Gi"}).refuse(10, "a").events[-1].pop("requestObject")
+    assert [pick(row, "proposed complete") for row in recommended(for_days(story, 7.1))] == [
+        ("11", False),
+        ("64Gi", False),
+    ]
+
+
+def test_an_update_that_was_refused_although_it_cost_nothing_is_no_demand(tmp_path):
+    succeed(db := tmp_path / "ledger.db", "import", log_of("field/claim-update"))
+    assert {pick(row, "peak demand") for row in ask(db, "recommend") if row["resource"] == "requests.storage"} == {
+        ("4Gi", "4Gi")
+    }
+
+
+def test_a_peak_from_a_lift_is_said_to_be_one(story):
+    story.open().limit(0, {"cpu": "3"}).delete(20, "q", "ResourceQuota").start(30, "big", "8").delete(40, "big")
+    assert "(while this limit did not stand)" in only(story.limit(50, {"cpu": "3"}).record(100))["reason"]
 
 
 def test_the_yaml_has_only_changed_quotas_with_their_scopes_and_other_limits(story):

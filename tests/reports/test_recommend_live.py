@@ -1,6 +1,7 @@
 """The quotas that `recommend` prints are applied to a real control plane."""
 
 from ledger.explain.words.refusals import nudge
+from ledger.quota.workloads import revision_of
 from tests.support.control_plane import CONTROLLERS, ControlPlane
 from tests.support.kubelet import StandInKubelet, placed
 from tests.support.objects import autoscaler, claim, workload
@@ -23,6 +24,8 @@ def test_every_blocked_workload_finishes_and_then_rolls_out(tmp_path):
             placed(workload("StatefulSet", "pg", "300m", replicas=3, volumeClaimTemplates=[claim(size="2Gi")]))
         )
         space.create(placed(workload("Job", "batch", "2", parallelism=2, completions=4)))
+        (releases := Space(plane, "releases")).limit({"count/replicasets.apps": "2"})
+        releases.create(workload(replicas=0, revisionHistoryLimit=3))
         space.wait_for_refusal()
         told = explained(plane, ["shop"], db)["shop"]
         assert {blocked.subject for blocked in told.blocked} == {*PODS, "job/batch"}
@@ -39,6 +42,9 @@ def test_every_blocked_workload_finishes_and_then_rolls_out(tmp_path):
         for subject in PODS:
             space.shell(f"kubectl -n shop set image {subject} app=registry.example/app:2")
             space.shell(f"kubectl -n shop rollout status {subject} --timeout=90s")
+        for revision in range(2, 9):
+            releases.shell(f"kubectl -n releases set image deployment/web app=registry.example/app:{revision}")
+            releases.until(lambda new=revision: revision_of(releases.get("deployments/web")) == new)
         assert space.get("resourcequotas/long-running")["spec"]["scopes"] == ["NotTerminating"]
         assert explained(plane, ["shop"], db)["shop"].blocked == ()
         assert {row["how"] for row in ask(db, "report", "--section", "limit-changes")} == {"raised"}
