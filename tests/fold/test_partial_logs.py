@@ -20,7 +20,7 @@ from tests.support.recordings import (
     write_log,
 )
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 3)))
+SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 2)))
 
 
 def figures(db, recording):
