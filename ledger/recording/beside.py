@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.clusters import Cluster, lock_cluster, read_cluster, save_cluster
-from ledger.journal.database import Database
+from ledger.journal.database import Database, in_slices
 from ledger.journal.long_work import Busy, alone, briefly, following, give_back_space, update_statistics
 from ledger.recording.catching_up import catch_up
-from ledger.recording.locked_cluster import LockedCluster
+from ledger.recording.locked_cluster import LOADED_AT_ONCE, LockedCluster
 from ledger.recording.rebuilding import Rebuild
 from ledger.store.generations import copy_rows, has_rows, other_generation, remove_rows, scratch_store
 from ledger.store.saving import NewRows
@@ -59,6 +59,7 @@ class Beside:
         """Make all that was kept the live projections. `finish` is a part of the same transaction."""
         cluster, locked, size, behind = rebuild.store.cluster, None, _ENTRIES_A_ROUND, None
         update_statistics(self.database, cluster.position - cluster.pruned_position)
+        unloaded = list(in_slices(sorted(rebuild.sizes), LOADED_AT_ONCE))
         while True:
             with briefly(self.database) as connection:
                 head, store = lock_cluster(connection, self.name), Store(connection, cluster)
@@ -66,6 +67,9 @@ class Beside:
                     raise LedgerError(f"an export was restored into cluster {self.name} meanwhile: try again")
                 locked = locked or LockedCluster(store, rebuild.rules, rebuild.opening)
                 locked.resume(store)
+                if unloaded and head.position > cluster.position:
+                    locked.load(unloaded.pop())
+                    continue
                 # Where the recorders are gaining, they have to wait longer.
                 size *= 2 if behind is not None and head.position - cluster.position >= behind else 1
                 behind = head.position - cluster.position

@@ -17,6 +17,8 @@ from ledger.store.openings import Opening
 from ledger.store.store import Store
 from ledger.times import FOREVER
 
+LOADED_AT_ONCE = 50
+
 
 class SortedOut(NamedTuple):
     """Observations that are new, given their places, with their digests; and the positions of those that aren't."""
@@ -83,6 +85,11 @@ class LockedCluster:
         projection = Projection(self.projector, self.store, coverage, changed_by=position, limit=limit)
         projection.advance(fresh, reopened)
         return projection.reread
+
+    def load(self, namespaces: Sequence[str]) -> None:
+        """Into memory, so that a change of the gaps, which concerns them all, doesn't hold the lock for that."""
+        position = self.store.cluster.position
+        Projection(self.projector, self.store, self.coverage, changed_by=position).load(namespaces)
 
     def accept(self, step: Step) -> None:
         cluster = self.store.cluster

@@ -13,14 +13,11 @@ from ledger.journal.rule_choice import rules_for
 from ledger.quota.rules import Rules
 from ledger.recording.amending import amend
 from ledger.recording.batch import Batch
-from ledger.recording.locked_cluster import LockedCluster
-from ledger.recording.projector import Projection
+from ledger.recording.locked_cluster import LOADED_AT_ONCE, LockedCluster
 from ledger.recording.rebuilding import Progress
 from ledger.store.namespaces import has_open_doubts, read_namespaces
 from ledger.store.store import Store
 from ledger.times import format_duration
-
-_LOADED_AT_ONCE = 50
 
 
 class Recorder:
@@ -37,6 +34,8 @@ class Recorder:
         self.database, self.name, self._rules, self._settle = database, cluster, rules, settle
         self._known: LockedCluster | None = None
         self._recounting, self.holds_lock = recounting, False
+        # Whether a rebuild has voided what it had loaded, until it warms up again.
+        self.is_cold = False
 
     def batch(self, source: Source, origin: str, join: int | None = None) -> Batch:
         return Batch(self, source, origin, join)
@@ -66,6 +65,7 @@ class Recorder:
                 store = Store(connection, lock_cluster(connection, self.name, self._rules, self._settle))
                 self._check_settle(store.cluster)
                 if self._known is None or self._known.rebuilds != store.cluster.rebuilds:
+                    self.is_cold |= self._known is not None
                     self._known = LockedCluster(store, rules_for(store.cluster, self._rules))
                 self._known.resume(store)
                 self.holds_lock = True
@@ -81,12 +81,12 @@ class Recorder:
 
     def warm_up(self) -> Iterator[None]:
         """Load the namespaces, so that a server's requests don't wait for that. It holds no lock between its steps."""
+        self.is_cold = False
         with self.database.reading() as connection:
             names = read_namespaces(Store(connection, read_cluster(connection, self.name)))
-        for some in in_slices(names, _LOADED_AT_ONCE):
+        for some in in_slices(names, LOADED_AT_ONCE):
             with self.locked() as locked:
-                position = locked.store.cluster.position
-                Projection(locked.projector, locked.store, locked.coverage, changed_by=position).load(some)
+                locked.load(some)
             yield
 
     def _check_settle(self, cluster: Cluster) -> None:

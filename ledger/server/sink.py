@@ -63,6 +63,8 @@ class _Queue:
         done.add_done_callback(partial(_log_failure, "cannot load a cluster", self.posts))
 
     def beat(self, listening: tuple[int, int], *, last: bool = False) -> Future[None]:
+        if self.posts.recorder.is_cold and not last:
+            self.warm_up()
         if last or self.beating is None or self.beating.done():
             self.beating = self.thread.submit(self.posts.beat, listening, last=last)
             self.beating.add_done_callback(partial(_log_failure, "cannot record a heartbeat", self.posts))

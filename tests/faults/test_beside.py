@@ -9,6 +9,8 @@ import pytest
 from ledger.journal.clusters import find_clusters, lock_cluster
 from ledger.journal.database import Database
 from ledger.journal.long_work import alone, give_back_space
+from ledger.recording import beside
+from ledger.recording.catching_up import catch_up
 from ledger.times import SECOND, now
 from tests.faults.bench import SEEDS, assert_verifies, at_each_step, litter_in
 from tests.proof.intruder import execute
@@ -60,6 +62,27 @@ def test_what_is_recorded_between_its_commits_counts(database_url, monkeypatch, 
     assert execute(database_url, "SELECT generation FROM clusters") == [(-1,)]
     assert_verifies(database_url, projections=True)
     assert litter_in(database_url) == []
+
+
+def test_catching_up_with_a_new_gap_loads_no_namespace_under_the_lock(tmp_path, monkeypatch):
+    def log_of_pods(namespaces, at):
+        return b"".join(as_lines([created("pods", within(name, pod(f"at-{at}")), at) for name in namespaces]))
+
+    def record_and_switch(*args):
+        succeed(db, "import", "-", stdin=log_of_pods(["ns-0"], start + 1800 * SECOND))
+        switch(*args)
+
+    def counting_catch_up(locked, size):
+        loaded.append(len(locked.projector.judges))
+        catch_up(locked, size)
+
+    db, start, switch, loaded = tmp_path / "ledger.db", now() - 3600 * SECOND, beside.Beside.switch, []
+    succeed(db, "import", "-", stdin=log_of_pods([f"ns-{number}" for number in range(120)], start))
+    monkeypatch.setattr(beside.Beside, "switch", record_and_switch)
+    monkeypatch.setattr(beside, "catch_up", counting_catch_up)
+    succeed(db, "replay")
+    assert (min(loaded) >= 120, len(ask(db, "sql", "SELECT * FROM gaps"))) == (True, 1)
+    succeed(db, "verify", "--projections")
 
 
 def test_a_file_shrinks_in_few_commits(tmp_path):
