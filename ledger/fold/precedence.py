@@ -176,8 +176,16 @@ def _writes_that_a_collection_shows(state: FoldState, entry: Entry) -> Iterator[
             state.await_more(entry, item["name"])
         for other in _dated_later(state, entry, entry.resource, item["name"]):
             undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
-            if 0 < other.version <= item["version"] or (undeleted and other.operation == "update"):
+            is_shown = 0 < other.version <= item["version"] and not _changes_nothing(state, old, other)
+            if is_shown or (undeleted and other.operation == "update"):
                 yield other
+
+
+def _changes_nothing(state: FoldState, old: Version | None, write: Entry) -> bool:
+    """Such an update answers with the version that was there, however long ago that was made."""
+    if old is None or old.gone or old.uid != write.uid or write.operation != "update" or not is_whole(write):
+        return False
+    return (old.spec, old.status, _DELETING in old.metadata) == (write.spec, write.status, _DELETING in write.metadata)
 
 
 def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry) -> Iterator[Entry]:

@@ -25,7 +25,7 @@ from tests.support.recordings import (
     log_of,
     succeed,
 )
-from tests.support.stories import pod
+from tests.support.stories import Story, deleting, pod
 
 
 @pytest.mark.parametrize("early", [0.02, 5])
@@ -123,6 +123,14 @@ def test_a_create_waits_for_the_collection_delete_that_freed_its_name():
     story.request(21, "deletecollection", "pods", "")
     story.report(21.5, {"cpu": "2"})
     assert story.used("cpu", 19, 22) == ["1", "2"]
+
+
+def test_a_collection_delete_does_not_wait_for_an_update_that_changed_nothing():
+    story = Story(["cpu"])
+    web = story.create(10, "pods", "web", deleting(pod(nodeName="node-1"), ends=90, grace=80))
+    story.request(20, "deletecollection", "pods", "", responseObject={"kind": "PodList", "items": [web]})
+    story.request(24, "patch", "pods", "web", responseObject=web)
+    assert story.used("cpu", 22) == ["1"]
 
 
 def test_a_finishing_patch_waits_for_the_answer_that_lacks_it():
