@@ -38,6 +38,9 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [globalresourcequotas]
     verbs: [list, watch]
+  - apiGroups: [quota.openshift.io]
+    resources: [clusterresourcequotas]
+    verbs: [list, watch]
   # The defaults that admission gives to pods and claims.
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

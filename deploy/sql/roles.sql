@@ -19,8 +19,9 @@ BEGIN
 
     -- Projections, which a replay rebuilds from the entries, and the sources' working state.
     FOREACH table_name IN ARRAY ARRAY[
-        'anchors', 'carried', 'cursors', 'doubts', 'marks', 'matches', 'namespaces', 'reservations', 'stored_batches',
-        'stored_charges', 'stored_denials', 'stored_findings', 'stored_gaps', 'summaries', 'versions', 'voided'
+        'anchors', 'carried', 'cursors', 'doubts', 'marks', 'matches', 'memberships', 'namespaces', 'reservations',
+        'shared_marks', 'shares', 'stored_batches', 'stored_charges', 'stored_denials', 'stored_findings', 'stored_gaps',
+        'summaries', 'versions', 'voided'
     ] LOOP
         EXECUTE format('GRANT INSERT, UPDATE, DELETE ON %I TO ledger_writer', table_name);
     END LOOP;

@@ -123,12 +123,13 @@ def _obstacle(state: ClusterState, namespace: Namespace, request: AdmissionReque
 
 def _judge(plan: Plan, outcome: Outcome, *, slow_passes: bool) -> None:
     state, namespace = plan.state, plan.namespace
-    pairs, shared = list(namespace.quotas()), list(state.shared_counts(namespace))
-    ours, theirs = [own for own, _ in pairs] + shared, [reported for _, reported in pairs] + shared
+    shared = list(state.shared_counts(namespace))
+    pairs = [*namespace.quotas({(own.resource, own.name) for own, _ in shared}), *shared]
+    ours, theirs = [own for own, _ in pairs], [reported for _, reported in pairs]
     trial = plan.trial(ours)
     outcome.refused, outcome.message = trial.refusal, trial.refusal[1].message if trial.refusal else None
     outcome.allowed = False if trial.refusal else None if trial.doubted() else True
-    if trial.refusal and (stale := _stale_source(namespace, trial.refusal[1])):
+    if trial.refusal and (stale := _stale_source(state, namespace, trial.refusal[1])):
         outcome.allowed = outcome.refused = outcome.message = None
         outcome.hints += [stale, hints.how_to_complete(state, f"{QUOTAS},{trial.refusal[0].resource}")]
         return
@@ -174,8 +175,9 @@ def _surely_fits(trial: Trial) -> bool:
     return trial.refusal is None and not trial.doubted()
 
 
-def _stale_source(namespace: Namespace, verdict: Verdict) -> str | None:
-    reason = namespace.stale_quotas.get(verdict.source or "") if verdict.reason != "limit-range" else None
+def _stale_source(state: ClusterState, namespace: Namespace, verdict: Verdict) -> str | None:
+    stale = {} if namespace.get((QUOTAS, verdict.source or "")) else state.wide.stale_quotas
+    reason = (stale | namespace.stale_quotas).get(verdict.source or "") if verdict.reason != "limit-range" else None
     return reason and f"The ledger can't tell: quota {verdict.source} as last seen would refuse it, but {reason}."
 
 
@@ -189,7 +191,7 @@ def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Admissio
         return None
     if reason := namespace.why_incomplete(QUOTAS, ()) or min(namespace.stale_quotas.values(), default=None):
         return reason, f"namespaces,{QUOTAS},limitranges,pods"
-    if state.shared_quotas() and not namespace.knows_labels():
+    if not all(map(namespace.knows_labels, state.shared_quotas())):
         return f"the present labels of namespace {namespace.name} are not on record", NAMESPACES
     return None
 

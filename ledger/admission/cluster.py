@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import reduce
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from ledger.admission.manifests import Manifest
 from ledger.admission.namespace import Key, Namespace
 from ledger.admission.verdict import CountedQuota
 from ledger.books.counts import QuotaCount
-from ledger.books.shared import Roster
-from ledger.coverage.completeness import FIRST_NAMESPACE
+from ledger.books.shared import ClusterAt
+from ledger.coverage.completeness import FIRST_NAMESPACE, Shortfall
 from ledger.errors import LedgerError
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.quota import objects
@@ -21,8 +21,11 @@ from ledger.quota.deletion import is_removed
 from ledger.quota.holdings import Holding, holding
 from ledger.quota.kinds import CLUSTER_SCOPED
 from ledger.quota.objects import DEFINITIONS, NAMESPACES, PODS, QUOTAS, Object, dig, qualified
-from ledger.quota.quotas import SHARED_KINDS, GivenQuotas, Quota
+from ledger.quota.quantity import add
+from ledger.quota.quotas import GivenQuotas, Quota, as_meant
 from ledger.quota.rules import Rules
+from ledger.quota.selectors import ANNOTATION_DIGESTS
+from ledger.quota.shared import SHARED_KINDS
 from ledger.times import SECOND, format_time, parse_timestamp
 
 SANDBOX_NODE = "sandbox"
@@ -47,7 +50,7 @@ class ClusterState:
     def __init__(
         self,
         load: Callable[[str], Namespace],
-        roster: Callable[[], Roster],
+        recorded: ClusterAt,
         at: int,
         rules: Rules,
         *,
@@ -57,7 +60,7 @@ class ClusterState:
     ) -> None:
         self.at, self.rules, self.is_sandbox, self.remedy = at, rules, is_sandbox, remedy
         self.changes: list[ObjectWrite] = []
-        self._load, self._roster, self._given = load, cache(roster), given
+        self._load, self._recorded, self._given = load, recorded, given
         self._loaded: dict[str, Namespace] = {}
         self._random = random.Random(at)  # The same check then gives the same message.
         self.wide = self.namespace(CLUSTER_WIDE)
@@ -94,33 +97,39 @@ class ClusterState:
         """Whether the namespace is known not to exist. A listing without kube-system may be of chosen ones only."""
         if not self._is_unlisted(namespace):
             return False
-        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or FIRST_NAMESPACE in self._roster().labels
+        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or FIRST_NAMESPACE in self._recorded.traits
 
     def _is_unlisted(self, namespace: Namespace) -> bool:
         if namespace.holdings:
             return False
-        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or self._roster().shortfall is None
+        return not namespace.why_incomplete(f"count/{NAMESPACES}", ()) or self._shortfall() is None
 
     def ensure_exists(self, namespace: Namespace) -> None:
         if namespace.name and namespace.get(key := (NAMESPACES, namespace.name)) is None:
-            self.put(namespace, key, for_create(NAMESPACES, namespace.name, {}, {}, self.classes()))
+            self.put(
+                namespace,
+                key,
+                for_create(NAMESPACES, namespace.name, {"metadata": {ANNOTATION_DIGESTS: {}}}, {}, self.classes()),
+            )
 
     def shared_quotas(self) -> list[Quota]:
-        held = {
-            name: Quota.of(kind, name, obj["spec"])
+        held = (
+            Quota.of(kind, name, as_meant(kind, obj["spec"]) if self.is_sandbox else obj["spec"])
             for kind in SHARED_KINDS
             for name, obj in self.wide.objects(kind).items()
-        }
-        return sorted({**held, **self._given}.values(), key=attrgetter("name"))
+            if name not in self._given
+        )
+        return sorted([*held, *self._given.values()], key=attrgetter("name"))
 
-    def shared_counts(self, namespace: Namespace) -> Iterator[CountedQuota]:
-        """The quotas that span namespaces and have this one as a member, each with its total."""
-        for quota in (quota for quota in self.shared_quotas() if quota.selects(namespace.labels())):
-            shares = {}
-            for member in self._members(quota):
+    def shared_counts(self, namespace: Namespace) -> Iterator[tuple[CountedQuota, CountedQuota]]:
+        """The quotas that span namespaces and have this one as a member, each twice, as from `as_enforced`."""
+        for quota in (quota for quota in self.shared_quotas() if self._has_member(quota, namespace)):
+            members, shares = self._members(quota), {}
+            for member in members:
                 share = member.share(quota)
-                shares[member.name] = share if member.knows_labels() else share._replace(doubted=share.used)
-            yield CountedQuota.counting(quota, QuotaCount(quota, shares, shortfall=self._roster().shortfall).total)
+                shares[member.name] = share if member.knows_labels(quota) else share._replace(doubted=share.used)
+            ours = CountedQuota.counting(quota, QuotaCount(quota, shares, shortfall=self._shortfall(quota)).total)
+            yield ours.as_enforced(self._status(quota), reduce(add, (member.added(quota) for member in members), {}))
 
     def why_doubted(self, namespace: Namespace, quota: Quota, name: str) -> tuple[str, str]:
         """Why a count is incomplete, and the kinds whose listing would complete it."""
@@ -128,7 +137,7 @@ class ClusterState:
         for member in self._members(quota) if quota.shared else [namespace]:
             if reason := member.why_incomplete(name, quota.scopes):
                 return (f"in namespace {member.name} {reason}" if quota.shared else reason), kinds
-        shortfall = self._roster().shortfall
+        shortfall = self._shortfall(quota)
         return shortfall.reason if shortfall else "the labels of one of its namespaces are not on record", kinds
 
     def free_name(self, namespace: Namespace, resource: str, prefix: str) -> str:
@@ -151,6 +160,8 @@ class ClusterState:
         elif resource == QUOTAS:
             obj = obj | {"status": old["status"] if obj["spec"] == old["spec"] else {}}
             namespace.stale_quotas.pop(key[1], None)
+        elif resource in SHARED_KINDS and obj["spec"] == old["spec"]:
+            obj = obj | {"status": old["status"]}
         if is_removed(resource, obj):
             namespace.remove(key)
         else:
@@ -163,11 +174,26 @@ class ClusterState:
         namespace.remove(key)
 
     def known_namespaces(self) -> list[str]:
-        return sorted({*self._roster().labels, *self._loaded} - {CLUSTER_WIDE})
+        return sorted({*self._recorded.traits, *self._loaded} - {CLUSTER_WIDE})
 
     def _members(self, quota: Quota) -> list[Namespace]:
-        labels = self._roster().labels | {name: loaded.labels() for name, loaded in self._loaded.items()}
-        return [self.namespace(name) for name in sorted(labels) if quota.selects(labels[name])]
+        selected = (name for name, traits in self._recorded.traits.items() if quota.selects(traits))
+        names = sorted({*selected, *self._loaded} - {CLUSTER_WIDE})
+        return [member for member in map(self.namespace, names) if self._has_member(quota, member)]
+
+    def _has_member(self, quota: Quota, namespace: Namespace) -> bool:
+        """The controller's word stands in for labels that are not on record, as for a user of one namespace."""
+        if quota.selects(namespace.traits()):
+            return True
+        return not namespace.knows_labels(quota) and namespace.name in (quota.kind.shares(self._status(quota)) or ())
+
+    def _status(self, quota: Quota) -> Object:
+        return {} if quota.name in self._given else dig(self.wide.get((quota.resource, quota.name)), "status") or {}
+
+    def _shortfall(self, quota: Quota | None = None) -> Shortfall | None:
+        """Before its first batch nothing vouches for the sandbox, but there is nothing to miss either."""
+        with_annotations = bool(quota and quota.reads_annotations)
+        return None if self.is_sandbox else self._recorded.shortfall(with_annotations=with_annotations)
 
     def _clear_ended_pods(self, namespace: Namespace) -> None:
         """What a kubelet would have done by now."""

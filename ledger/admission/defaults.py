@@ -8,6 +8,7 @@ from ledger.quota.costs import storage_class
 from ledger.quota.limit_ranges import with_defaults, with_fallbacks
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, NAMESPACES, PODS, Object, dig
 from ledger.quota.pods import all_containers, pod_level, pod_total
+from ledger.quota.selectors import ANNOTATION_DIGESTS
 from ledger.times import parse_timestamp
 
 _CONTAINER_LISTS = ("containers", "initContainers")
@@ -63,7 +64,10 @@ def with_additions(obj: Object, old: Object) -> Object:
         spec[key] = list(({each.get("name"): each for each in old["spec"][key] or ()} | own).values())
     if spec.get("activeDeadlineSeconds") is None and "activeDeadlineSeconds" in old["spec"]:
         spec["activeDeadlineSeconds"] = old["spec"]["activeDeadlineSeconds"]
-    return obj | {"metadata": obj["metadata"] | ({"labels": labels} if labels else {}), "spec": spec}
+    kept = {"labels": labels} if labels else {}
+    if (digests := old["metadata"].get(ANNOTATION_DIGESTS)) is not None:
+        kept[ANNOTATION_DIGESTS] = digests | obj["metadata"][ANNOTATION_DIGESTS]
+    return obj | {"metadata": obj["metadata"] | kept, "spec": spec}
 
 
 def _with_spec(obj: Object, **fields: object) -> Object:

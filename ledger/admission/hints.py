@@ -10,6 +10,7 @@ from ledger.admission.verdict import CountedQuota
 from ledger.quota.limit_ranges import join_reasons, violations
 from ledger.quota.objects import CLAIMS, LIMIT_RANGES, PODS, RESOURCE_CLAIM_TEMPLATES, RUNTIME_CLASSES
 from ledger.quota.quantity import ZERO
+from ledger.quota.shared import SHARED_KINDS
 from ledger.wording import counted
 
 NO_ROOM_FOR_HELM = (
@@ -114,4 +115,6 @@ def on_blind_spots(trial: Trial, state: ClusterState, namespace: Namespace) -> I
 
 
 def _title(quota: CountedQuota, plain: str = "Quota") -> str:
+    if quota.part_of:
+        return f"{SHARED_KINDS[quota.part_of[0]].name} {quota.part_of[1]}"
     return f"{quota.kind.name if quota.shared else plain} {quota.name}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import WRITE, as_object, observe_object
 from ledger.journal.template_digest import DIGEST, RESTARTED_AT
 from ledger.quota.objects import WORKLOADS, Object, dig, resource_of
-from ledger.quota.quotas import SHARED_KINDS, GivenQuotas, Quota
+from ledger.quota.quotas import GivenQuotas, Quota
+from ledger.quota.shared import SHARED_KINDS
 from ledger.quota.workloads import template_of
 
 _NAME = re.compile(r'[^\s/%"]{1,253}')
@@ -31,7 +32,8 @@ _SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTi
 class Manifest:
     """`namespace` is "" where the manifest names none. With `generated`, `name` is the `generateName`.
 
-    `hooks` are the events at which Helm makes it, if it is a hook.
+    `hooks` are the events at which Helm makes it, if it is a hook. A `warning` says how it was read otherwise than a
+    cluster would read it.
     """
 
     origin: str
@@ -42,9 +44,10 @@ class Manifest:
     generated: bool
     object: Object
     hooks: tuple[str, ...] = ()
+    warning: str = ""
 
 
-def read_manifests(paths: Iterable[str], *, names_only: bool = False) -> list[Manifest]:
+def read_manifests(paths: Iterable[str], warn: Callable[[str], None], *, names_only: bool = False) -> list[Manifest]:
     """Every manifest in these files and folders, in order, with lists opened. `-` is standard input."""
     paths = list(paths)
     manifests = [
@@ -55,6 +58,8 @@ def read_manifests(paths: Iterable[str], *, names_only: bool = False) -> list[Ma
     if not manifests:
         places = ", ".join("standard input" if path == "-" else path for path in paths)
         raise LedgerError(f"there is no manifest in {places}" if paths else "no file of manifests was given")
+    for manifest in (manifest for manifest in manifests if manifest.warning):
+        warn(f"{manifest.kind} {manifest.name}: {manifest.warning}")
     return manifests
 
 
@@ -68,11 +73,12 @@ def parse_manifest(document: Any, origin: str, *, names_only: bool = False) -> M
         raise LedgerError(f"{origin}: the manifest holds a value that JSON can't carry, such as NaN") from None
 
 
-def read_shared_quotas(paths: Iterable[str]) -> GivenQuotas:
-    manifests = read_manifests(paths)
+def read_shared_quotas(paths: Iterable[str], warn: Callable[[str], None]) -> GivenQuotas:
+    manifests = read_manifests(paths, warn)
     for manifest in manifests:
         if manifest.resource not in SHARED_KINDS:
-            raise LedgerError(f"{manifest.origin} is not a GlobalResourceQuota of capsule.clastix.io/v1beta2")
+            kinds = " or ".join(f"a {kind.name} of {kind.api_version}" for kind in SHARED_KINDS.values())
+            raise LedgerError(f"{manifest.origin} is not {kinds}")
     return {one.name: Quota.of(one.resource, one.name, one.object["spec"]) for one in manifests}
 
 
@@ -118,7 +124,9 @@ def _parse(document: Any, origin: str, names_only: bool) -> Manifest:
     if obj:
         validate(resource, obj)
     hooks = tuple(re.findall(r"[a-z-]+", str(dig(document, "metadata", "annotations", "helm.sh/hook") or "").lower()))
-    return Manifest(origin, kind, resource, namespace, name, not given, obj, hooks)
+    meant = SHARED_KINDS[resource].as_meant(obj["spec"]) if obj and resource in SHARED_KINDS else None
+    obj, warning = (obj | {"spec": meant[0]}, meant[1]) if meant else (obj, "")
+    return Manifest(origin, kind, resource, namespace, name, not given, obj, hooks, warning)
 
 
 def _trim(resource: str, document: Object) -> Object:

@@ -1,7 +1,7 @@
 """One namespace in memory, so that each manifest can count on top of those before it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from ledger.admission.verdict import CountedQuota
@@ -11,9 +11,10 @@ from ledger.quota.costs import counted_resource
 from ledger.quota.holdings import Holding, Holdings
 from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, PODS, QUOTAS, WORKLOADS, Object, controller_of, dig
 from ledger.quota.owners import deployment_behind
-from ledger.quota.quantity import ZERO, parse_amounts
-from ledger.quota.quotas import Quota
+from ledger.quota.quantity import ZERO, Amounts
+from ledger.quota.quotas import Quota, parent_of
 from ledger.quota.scopes import Predicate
+from ledger.quota.selectors import Traits
 
 _OWNERS = WORKLOADS | {"Pod": PODS}
 
@@ -29,6 +30,7 @@ class Namespace:
         self.name, self.why_incomplete = name, why_incomplete
         # Why each of these quotas may have been changed or deleted since it was last seen.
         self.stale_quotas: dict[str, str] = {}
+        self.labels_may_differ = False
         self.is_current: Callable[[Key], bool] = lambda _key: True
         self.holdings: dict[Key, Holding] = {}
         self._objects: defaultdict[str, dict[str, Object]] = defaultdict(dict)
@@ -41,13 +43,16 @@ class Namespace:
     def objects(self, resource: str) -> dict[str, Object]:
         return self._objects[resource]
 
-    def labels(self) -> dict[str, str] | None:
+    def traits(self) -> Traits | None:
         """None where the Namespace object was never seen whole."""
         metadata = dig(self.get((NAMESPACES, self.name)), "metadata")
-        return metadata.get("labels") or {} if metadata else None
+        return Traits.of(metadata) if metadata else None
 
-    def knows_labels(self) -> bool:
-        return self.labels() is not None and not self.why_incomplete(f"count/{NAMESPACES}", ())
+    def knows_labels(self, quota: Quota) -> bool:
+        """And its annotations, if this quota selects by those."""
+        traits = self.traits()
+        is_kept = traits is not None and (traits.annotations is not None or not quota.reads_annotations)
+        return is_kept and not self.labels_may_differ and not self.why_incomplete(f"count/{NAMESPACES}", ())
 
     def put(self, key: Key, obj: Object, held: Holding) -> None:
         if key in self.holdings:
@@ -88,21 +93,18 @@ class Namespace:
         recorded = quota.used_by(self._recorded) if reasons else {}
         return Share(quota.used_by(self._totals), shortfalls, {name: recorded[name] for name in reasons})
 
-    def quotas(self) -> Iterator[tuple[CountedQuota, CountedQuota]]:
-        """Each ResourceQuota twice: as the ledger counts it, and as Kubernetes would enforce it from its status."""
+    def added(self, quota: Quota) -> Amounts:
+        """What the manifests have changed of its count."""
+        before, now = self._recorded.used(quota.scopes), self._totals.used(quota.scopes)
+        return {name: now.get(name, ZERO) - before.get(name, ZERO) for name in before | now}
+
+    def quotas(self, shared: Collection[tuple[str, str]]) -> Iterator[tuple[CountedQuota, CountedQuota]]:
+        """Each ResourceQuota twice, as from `as_enforced`, but for those that only repeat one of the `shared` ones."""
         for name, obj in sorted(self._objects[QUOTAS].items()):
-            quota, status = Quota.of(QUOTAS, name, obj["spec"]), obj["status"]
-            ours = CountedQuota.counting(quota, self.share(quota))
-            if not status.get("hard"):
-                yield ours, ours
-                continue
-            before, now = self._recorded.used(quota.scopes), self._totals.used(quota.scopes)
-            reported = quota.kind.reported_in(status)
-            theirs = {key: used + (now.get(key, ZERO) - before.get(key, ZERO)) for key, used in reported.items()}
-            # Where the two agree, a refusal spells the count as the API server would.
-            agreed = {key: used for key, used in theirs.items() if ours.used.get(key) == used}
-            enforced = replace(ours, hard=parse_amounts(status["hard"]), used=theirs, doubted={})
-            yield replace(ours, used=ours.used | agreed), enforced
+            quota, parent = Quota.of(QUOTAS, name, obj["spec"]), parent_of(obj["metadata"].get("labels") or {})
+            if parent not in shared:
+                ours = replace(CountedQuota.counting(quota, self.share(quota)), part_of=parent)
+                yield ours.as_enforced(obj["status"], self.added(quota))
 
     def _release(self, key: Key) -> None:
         self._totals.add(self.holdings[key], -1)

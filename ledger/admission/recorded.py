@@ -10,7 +10,7 @@ from ledger.books.shared import ClusterAt
 from ledger.journal.clusters import SANDBOX
 from ledger.journal.observations import read_part
 from ledger.journal.rule_choice import rules_for
-from ledger.quota.objects import QUOTAS
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.quota.rules import Rules
 from ledger.quota.scopes import Predicate
 
@@ -21,8 +21,7 @@ def read_state(books: ClusterBooks, at: int | None = None, rules: Rules | None =
     moment, is_sandbox = ClusterAt(books, at), books.cluster.name == SANDBOX
     return ClusterState(
         lambda name: _load(moment.namespace(name), is_sandbox),
-        # Before its first batch nothing vouches for the sandbox, but there is nothing to miss either.
-        lambda: moment.roster._replace(shortfall=None) if is_sandbox else moment.roster,
+        moment,
         at,
         rules_for(books.cluster, rules),
         is_sandbox=is_sandbox,
@@ -41,11 +40,12 @@ def _load(moment: NamespaceAt, is_sandbox: bool) -> Namespace:
 
     namespace = Namespace(moment.name, why_incomplete)
     namespace.is_current = lambda key: is_sandbox or moment.is_current("/".join(key))
+    namespace.labels_may_differ = not is_sandbox and bool(completeness.of_labels(at))
     for charge, seen in zip(moment.charges, moment.objects(moment.charges), strict=True):
         obj = seen or {"metadata": {}, "spec": read_part(charge.terms.spec), "status": {}}
         metadata = {key: value for key, value in obj["metadata"].items() if key not in ("name", "namespace")}
         obj = obj | {"metadata": metadata}
-        if charge.resource == QUOTAS:
+        if charge.resource in QUOTA_KINDS:
             obj["status"] = moment.status(charge) if completeness.knows_reported(charge) else {}
             if not is_sandbox and (shortfall := completeness.of_quota(charge, at)):
                 namespace.stale_quotas[charge.name] = shortfall.reason

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger.errors import LedgerError, excerpt
-from ledger.quota.objects import CLAIMS, GLOBAL_QUOTAS, PODS, QUOTAS, WORKLOADS, Object, dig
+from ledger.quota.objects import CLAIMS, PODS, QUOTAS, WORKLOADS, Object, dig
 from ledger.quota.quantity import parse_amounts
 from ledger.quota.scopes import QUOTA_SCOPES, predicate
 from ledger.quota.selectors import labels_match
+from ledger.quota.shared import SHARED_KINDS
 
 LARGEST_NUMBER = 2**31 - 1
 
@@ -39,12 +40,12 @@ def validate(resource: str, obj: Object) -> None:
         _check_claim("spec", spec)
     elif resource == QUOTAS:
         _check_scopes(spec)
-    elif resource == GLOBAL_QUOTAS:
-        if not dig(spec, "quota", "hard"):
-            raise LedgerError("spec.quota.hard names no resource")
-        _check_scopes(spec["quota"])
-        for selector in spec.get("namespaceSelectors") or ():
-            for term in selector.get("matchExpressions") or ():
+    elif kind := SHARED_KINDS.get(resource):
+        if not kind.limits_in(spec).get("hard"):
+            raise LedgerError(f"{'.'.join(['spec', *kind.limits_at])}.hard names no resource")
+        _check_scopes(kind.limits_in(spec))
+        for selector in kind.selectors(spec):
+            for term in selector.labels.get("matchExpressions") or ():
                 labels_match({"matchExpressions": [term]}, {})
 
 
@@ -60,7 +61,7 @@ def _fields(path: str, value: Any) -> Iterator[tuple[str, str, Any]]:
             yield from _fields(f"{path}[{index}]", item)
     elif isinstance(value, dict):
         for key, inner in value.items():
-            if inner is not None and key not in ("labels", "matchLabels"):
+            if inner is not None and key not in ("labels", "matchLabels", "annotations"):
                 yield f"{path}.{key}", key, inner
                 yield from _fields(f"{path}.{key}", inner)
 

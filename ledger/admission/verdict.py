@@ -24,14 +24,28 @@ _MUST_BE_NAMED = {
 
 @dataclass(frozen=True)
 class CountedQuota(Quota):
-    """A quota and its count. `doubted` has each name whose count is incomplete, and the part of it that may be gone."""
+    """A quota and its count. `doubted` has each name whose count is incomplete, and the part of it that may be gone.
+
+    `part_of` has the resource and the name of the shared quota that generated it.
+    """
 
     used: Amounts = field(default_factory=dict)
     doubted: Amounts = field(default_factory=dict)
+    part_of: tuple[str, str] | None = None
 
     @classmethod
     def counting(cls, quota: Quota, share: Share) -> "CountedQuota":
-        return cls(quota.resource, quota.name, quota.hard, quota.scopes, quota.selectors, share.used, share.doubted)
+        return cls(quota.resource, quota.name, quota.hard, quota.scopes, quota.spec, share.used, share.doubted)
+
+    def as_enforced(self, status: Object, added: Amounts) -> tuple["CountedQuota", "CountedQuota"]:
+        """Itself, and what its admission would go by: this status, with what has been `added` since."""
+        if not (hard := self.kind.total_in(status).get("hard")):
+            return self, self
+        theirs = {name: used + added.get(name, ZERO) for name, used in self.kind.reported_in(status).items()}
+        # Where the two agree, a refusal spells the count as the API server would.
+        agreed = {name: used for name, used in theirs.items() if self.used.get(name) == used}
+        enforced = parse_amounts(hard) if self.kind.charges_requests else self.hard
+        return replace(self, used=self.used | agreed), replace(self, hard=enforced, used=theirs, doubted={})
 
     def moved(self, change: Amounts, times: int = 1) -> "CountedQuota":
         moved = {name: self.used[name] + step * times for name, step in change.items() if name in self.used}

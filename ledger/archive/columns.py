@@ -30,12 +30,15 @@ SCHEMAS = {
         "?retracted ?duplicate ?every_namespace"
     ),
     "postings": _schema("namespace quota resource $amount @at #position object_resource object_name"),
+    "shared_postings": _schema("namespace quota resource $amount @at #position object_resource object_name"),
     "charges": _schema(
         "namespace object_resource object_name object_uid owner labels scopes resource $amount @since @until "
         "#opened_by #closed_by"
     ),
     "denials": _schema("#position @at namespace resource api_group name operation workload actor reason quota message"),
-    "findings": _schema("id namespace quota kind cause @since @until #count amounts evidence subjects ?confirmed"),
+    "findings": _schema(
+        "id namespace quota kind cause @since @until #count amounts evidence subjects ?confirmed ?shared"
+    ),
     "gaps": _schema("namespace object_resource object_name @since @until reason"),
     "batches": _schema(
         "#batch source origin recorded_by @recorded_at #entries #repeated @retracted_at retracted_by reason"

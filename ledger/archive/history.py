@@ -114,7 +114,8 @@ class _Postings(_Moments):
 
     def _archived_before_the_cut(self) -> Counter[tuple[str, str, str]]:
         """The manifest keeps a running total, so that only the files since the last prune are read."""
-        posted = self.manifest.posted if self.manifest.posted.before <= self.cut else Posted()
+        posted = self.manifest.posted.get(self.view, Posted())
+        posted = posted if posted.before <= self.cut else Posted()
         totals, first, last = (
             Counter(dict(posted.totals)),
             *(self.path(self.start(at)) for at in (posted.before, self.cut)),
@@ -122,7 +123,7 @@ class _Postings(_Moments):
         for row in self.archived(path for path in self.paths if first <= path <= last and posted.before < self.cut):
             if self._is_before(row, self.cut) and not self._is_before(row, posted.before):
                 totals[row[:3]] += _nanos(row[3])
-        self.manifest.posted = Posted(self.cut, sorted(item for item in totals.items() if item[1]))
+        self.manifest.posted[self.view] = Posted(self.cut, sorted(item for item in totals.items() if item[1]))
         return totals
 
     def _is_before(self, row: Row, moment: int) -> bool:
@@ -194,6 +195,7 @@ class _Batches(_Findings):
 
 _KINDS = {
     "postings": _Postings,
+    "shared_postings": _Postings,
     "charges": _Periods,
     "denials": _Moments,
     "findings": _Findings,

@@ -67,7 +67,7 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     source: Source | None = None
     segments: list[Segment] = []
     tail: Segment | None = None
-    posted: Posted = msgspec.field(default_factory=Posted)
+    posted: dict[str, Posted] = {}
     files: dict[FilePath, File] = {}
     pending: dict[FilePath, File] = {}
 

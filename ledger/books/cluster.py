@@ -16,6 +16,7 @@ from ledger.store.chain import bookkeeping
 from ledger.store.namespaces import read_figures, read_namespaces
 from ledger.store.openings import ClusterBalance, Opening
 from ledger.store.records import StoredFigure, figures_from
+from ledger.store.shares import read_totals
 from ledger.store.store import Store
 from ledger.times import MINUTE
 
@@ -46,6 +47,13 @@ class ClusterBooks:
         """The live books, as an open transaction of a `Database` sees them."""
         return cls(Store(connection, cluster), given, remedy, rules)
 
+    @classmethod
+    def as_of(cls, store: Store, coverage: Coverage, opening: Opening | None) -> Self:
+        """For a writer, which has these at hand, and may have yet to store them."""
+        books = cls(store)
+        books.coverage, books._opened_by = coverage, opening
+        return books
+
     @cached_property
     def batches(self) -> list[BatchRecord]:
         return list(read_batches(self.store).values())
@@ -68,8 +76,11 @@ class ClusterBooks:
     @cached_property
     def opening(self) -> ClusterBalance:
         """Empty, unless the cluster was pruned."""
-        opening = Opening.of(self.store)
-        return opening.of_cluster(self.store) if opening else ClusterBalance()
+        return self._opened_by.of_cluster(self.store) if self._opened_by else ClusterBalance()
+
+    @cached_property
+    def _opened_by(self) -> Opening | None:
+        return Opening.of(self.store)
 
     def prunings(self) -> list[tuple[int, Pruning]]:
         """Each that the ledger still has the entry of, with its position."""
@@ -86,3 +97,8 @@ class ClusterBooks:
         """Each ResourceQuota's figures at the horizon, as the judge left them, so that no charge has to be read."""
         for name, text in read_figures(self.store, namespace).items():
             yield from ((name, figure) for figure in figures_from(text))
+
+    def totals_now(self) -> dict[str, list[StoredFigure]]:
+        """The same of each recorded shared quota's total, by its key, unless a given one replaces it."""
+        totals = read_totals(self.store).items()
+        return {key: figures_from(one.figures) for key, one in totals if key.partition("/")[2] not in self.given}

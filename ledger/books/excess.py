@@ -1,19 +1,22 @@
-"""Why a quota was over its limit: admission let something in, or the limit came down on what was already there."""
+"""Why a quota was over its limit: admission let something in, the limit came down, or a namespace joined it."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from ledger.books.cluster import ClusterBooks
-from ledger.books.history import NamespaceHistory, Slice
+from ledger.books.history import History, NamespaceHistory
+from ledger.books.levels import Slice
 from ledger.books.period import Period
+from ledger.books.shared_history import SharedQuotas
 from ledger.fold.charges import Charge
 from ledger.store.openings import Excess
 
-ADMITTED, UNEXPLAINED, LOWERED = "admitted", "unexplained", "lowered"
-CAUSES = (ADMITTED, UNEXPLAINED, LOWERED)
+ADMITTED, UNEXPLAINED, LOWERED, JOINED = "admitted", "unexplained", "lowered", "joined"
+CAUSES = (ADMITTED, UNEXPLAINED, LOWERED, JOINED)
 
 
-def time_over(history: NamespaceHistory, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
+def time_over(history: History, quota: str, name: str, slices: list[Slice]) -> Counter[str]:
     """The proven time over the limit in the period of these slices, by the gravest cause with a part in it."""
     since, time = history.period.since, Counter[str]()
     for one, parts in _attributed(history, quota, name, slices):
@@ -24,18 +27,17 @@ def time_over(history: NamespaceHistory, quota: str, name: str, slices: list[Sli
 
 def excesses_at(books: ClusterBooks, at: int) -> Iterator[Excess]:
     """For an opening balance, since what brought them about is to be pruned."""
-    for namespace in books.namespaces():
-        history = NamespaceHistory(books, namespace, Period(at, at + 1, at + 1))
+    moment = Period(at, at + 1, at + 1)
+    own = (NamespaceHistory(books, namespace, moment) for namespace in books.namespaces())
+    for history in chain[History](own, SharedQuotas(books, moment).histories()):
         for quota, versions in history.quotas.items():
             for name in versions[-1].quota.hard:
                 if (slices := list(history.slices_under(quota, name))) and slices[-1].excess:
                     *_, (_, parts) = _attributed(history, quota, name, slices)
-                    yield Excess(namespace, quota, name, parts)
+                    yield Excess(history.namespace, quota, name, parts)
 
 
-def _attributed(
-    history: NamespaceHistory, quota: str, name: str, slices: list[Slice]
-) -> Iterator[tuple[Slice, dict[str, int]]]:
+def _attributed(history: History, quota: str, name: str, slices: list[Slice]) -> Iterator[tuple[Slice, dict[str, int]]]:
     """From where the excess began, each slice with the part of it that each cause brought about.
 
     When the excess shrinks, the gravest cause's part is the first to go.
@@ -61,18 +63,20 @@ def _attributed(
         before = one
 
 
-def _cause(history: NamespaceHistory, name: str, before: Slice | None, one: Slice) -> str:
+def _cause(history: History, name: str, before: Slice | None, one: Slice) -> str:
     assert one.quota is not None
     if one.doubt:
         return UNEXPLAINED
     if one.quota.since == one.since and (before is None or one.hard < before.hard):
         return LOWERED
+    if one.level.at == one.since and any(map(history.has_joined, one.level.rises)):
+        return JOINED
     if one.level.at == one.since and any(map(history.was_requested, one.level.rises)):
         return LOWERED if _was_not_yet_in_force(history, name, one.quota, one) else ADMITTED
     return UNEXPLAINED
 
 
-def _was_not_yet_in_force(history: NamespaceHistory, name: str, quota: Charge, one: Slice) -> bool:
+def _was_not_yet_in_force(history: History, name: str, quota: Charge, one: Slice) -> bool:
     """Admission enforces `status.hard`, to which the controller copies a new limit a moment later."""
     settled = quota.since + history.cluster.settle
     if one.since >= settled:

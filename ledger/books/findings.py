@@ -2,15 +2,22 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import cache, partial
 from string import Template
+from typing import Any
 
 import msgspec
 
 from ledger.books.cluster import ClusterBooks
-from ledger.books.usage import read_usage
+from ledger.books.usage import read_usage, remedy_for
+from ledger.journal.observations import CLUSTER_WIDE, read_part
 from ledger.judge import causes
+from ledger.quota.costs import counted_resource
+from ledger.quota.shared import SHARED_KINDS
+from ledger.store.charges import read_parent
 from ledger.store.findings import find_findings
 from ledger.store.records import StoredFinding
+from ledger.store.shares import read_memberships
 from ledger.times import FOREVER, Moment
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
@@ -23,11 +30,14 @@ class Finding:
     `amounts` holds quantities for each resource: `used`, `reported` and `hard`, with `difference` for a miscount (at
     its largest) and `requested` for a harm (at its first). `evidence` holds positions, and `subjects` the objects.
     Until it is `confirmed`, by a cause or a second witness, the fault may be in the log and not in Kubernetes.
+
+    One of a `shared` quota is about a namespace's share, or with no `namespace` about the total. One of a ResourceQuota
+    that a shared quota generates is `part_of` that.
     """
 
     id: str
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str | None
     kind: str
     cause: str
@@ -41,6 +51,8 @@ class Finding:
     upstream: str | None
     advice: str
     confirmed: bool = True
+    shared: bool = False
+    part_of: str | None = None
 
 
 def read_findings(
@@ -56,19 +68,38 @@ def read_findings(
     only_open: bool = False,
 ) -> list[Finding]:
     """Oldest first. `since` and `until` keep the findings that lasted into that period, both ends included."""
-    equal = {"namespace": namespace, "id": id, "quota": quota, "kind": kind, "cause": cause}
-    return [_finding(books, row) for row in find_findings(books.store, FOREVER if only_open else since, until, **equal)]
+    equal = {"namespace": namespace, "id": id, "kind": kind, "cause": cause}
+    parent_of = cache(partial(read_parent, books.store))
+    rows = find_findings(books.store, FOREVER if only_open else since, until, **equal)
+    parents = ((row, None if row.shared else parent_of(row.namespace, row.quota)) for row in rows)
+    return [_finding(books, row, parent) for row, parent in parents if quota in (None, row.quota, parent or row.quota)]
 
 
-def _finding(books: ClusterBooks, row: StoredFinding) -> Finding:
+def findings_around(books: ClusterBooks, namespace: str, **filters: Any) -> list[Finding]:
+    """A namespace's own, and those on the totals of the shared quotas that it was then a member of."""
+    totals = read_findings(books, CLUSTER_WIDE, **filters)
+    periods = read_memberships(books.store, [namespace], ()) if totals else {}
+    times = [(key.partition("/")[2], one) for (key, _), own in periods.items() for one in own]
+    mine = (
+        finding
+        for finding in totals
+        if any(
+            name == finding.quota and one.since <= (finding.until or FOREVER) and finding.since < one.until
+            for name, one in times
+        )
+    )
+    return sorted([*read_findings(books, namespace, **filters), *mine], key=lambda finding: finding.since)
+
+
+def _finding(books: ClusterBooks, row: StoredFinding, parent: str | None) -> Finding:
     amounts, evidence, subjects, reasons = map(
         msgspec.json.decode, (row.amounts, row.evidence, row.subjects, row.reasons)
     )
-    cause, confirmed = describe_cause(row.kind, row.cause, amounts), bool(row.confirmed)
+    cause, confirmed = describe_cause(row.kind, row.cause, amounts, shared=bool(row.shared)), bool(row.confirmed)
     return Finding(
         row.id,
         books.cluster.name,
-        row.namespace,
+        row.namespace or None,
         row.quota or None,
         row.kind,
         row.cause,
@@ -82,16 +113,20 @@ def _finding(books: ClusterBooks, row: StoredFinding) -> Finding:
         cause.upstream,
         _advice(cause, row) if confirmed else _how_to_find_out(books, row),
         confirmed,
+        bool(row.shared),
+        parent,
     )
 
 
-def describe_cause(kind: str, name: str, amounts: dict[str, dict[str, str]]) -> causes.Cause:
+def describe_cause(kind: str, name: str, amounts: dict[str, dict[str, str]], *, shared: bool) -> causes.Cause:
+    if shared and name in causes.OF_SHARED_QUOTAS and (name, kind) != (causes.UNKNOWN, causes.OVER_ADMISSION):
+        return causes.OF_SHARED_QUOTAS[name]
     if kind == causes.LIMIT_RANGE_BREACH:
         return causes.BREACH
     if name == causes.FREE_REQUEST and all(figures["requested"] == "0" for figures in amounts.values()):
         return causes.ZERO_REQUEST
     if name == causes.UNKNOWN and kind == causes.OVER_ADMISSION:
-        return causes.CAUSES[name]._replace(what="no entry shows why")
+        return (causes.OF_SHARED_QUOTAS if shared else causes.CAUSES)[name]._replace(what="no entry shows why")
     return causes.CAUSES[name]
 
 
@@ -100,12 +135,15 @@ def _advice(cause: causes.Cause, row: StoredFinding) -> str:
     if row.kind == causes.OVER_ADMISSION:
         steps.insert(0, "What was admitted stays until it is deleted.")
     elif cause.recount_helps:
-        steps.append(f"While the count is wrong, force a recount with {causes.RECOUNT}")
+        recount = f"`{SHARED_KINDS[row.shared].recount}`" if row.shared else causes.RECOUNT
+        steps.append(f"While the count is wrong, force a recount with {recount}")
     advice = Template(" ".join(filter(None, steps)))
-    return advice.substitute(namespace=shlex.quote(row.namespace), quota=shlex.quote(row.quota))
+    return advice.substitute(namespace=shlex.quote(row.namespace), quota=shlex.quote(row.quota), resource=row.shared)
 
 
 def _how_to_find_out(books: ClusterBooks, row: StoredFinding) -> str:
+    if row.shared and row.until == FOREVER:
+        return f"Settle it with a listing: `{remedy_for(books.cluster, map(counted_resource, read_part(row.amounts)))}`"
     figures = read_usage(books, row.namespace) if row.until == FOREVER else []
     if remedy := next((figure.remedy for figure in figures if figure.quota == row.quota and figure.remedy), None):
         return f"Settle it with a listing: `{remedy}`"
@@ -116,6 +154,7 @@ def _what_happened(
     row: StoredFinding, amounts: dict[str, dict[str, str]], subjects: list[str], reasons: list[str]
 ) -> str:
     kind, quota = row.kind, row.quota
+    counted = what_is_counted(quota, row.namespace if row.shared else None, shared=bool(row.shared))
     who = ", ".join(subjects[:3]) + (" and others" if len(subjects) > 3 else "")
     times = f" {row.requests} times" if row.requests > 1 else ""
     if kind == causes.LIMIT_RANGE_BREACH:
@@ -123,10 +162,16 @@ def _what_happened(
     if kind == causes.WRONGFUL_DENIAL:
         return f"Quota {quota} refused {who}{times}, though {why_it_fitted(row.cause)}"
     if kind == causes.OVER_ADMISSION:
-        return f"Quota {quota} admitted {who}, though there was no room"
+        return f"Quota {quota} admitted {'requests in ' * bool(row.shared)}{who}, though there was no room"
     if not row.confirmed:
-        return f"Kubernetes counted quota {quota} otherwise than the ledger ({', '.join(differences(amounts, False))})"
-    return f"Kubernetes counted quota {quota} wrongly ({', '.join(differences(amounts, True))})"
+        return f"Kubernetes counted {counted} otherwise than the ledger ({', '.join(differences(amounts, False))})"
+    return f"Kubernetes counted {counted} wrongly ({', '.join(differences(amounts, True))})"
+
+
+def what_is_counted(quota: str | None, namespace: str | None, *, shared: bool) -> str:
+    if not shared:
+        return f"quota {quota}"
+    return f"namespace {namespace}'s share of quota {quota}" if namespace else f"the total of quota {quota}"
 
 
 def why_it_fitted(cause: str) -> str:

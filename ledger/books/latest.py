@@ -11,11 +11,12 @@ from ledger.coverage.doubts import may_pass
 from ledger.coverage.spans import Coverage, Stretches
 from ledger.fold.charges import Charge
 from ledger.journal.clusters import Cluster
-from ledger.journal.observations import read_part
 from ledger.quota.holdings import Holdings
 from ledger.quota.objects import LIMIT_RANGES, NAMESPACES
 from ledger.quota.quantity import Amounts
-from ledger.quota.quotas import SHARED_KINDS, Labels, Quota
+from ledger.quota.quotas import Quota
+from ledger.quota.selectors import Traits
+from ledger.quota.shared import SHARED_KINDS
 from ledger.store.batches import Vouchers
 from ledger.store.charges import Contents, open_charges, read_contents
 from ledger.store.namespaces import changed_after
@@ -58,7 +59,7 @@ class LatestState:
         self.coverage = _RecentCoverage(())
         # Whether anything was read since `catch_up` began, and so may be newer than the head that it was given.
         self.has_read = False
-        self.labels: dict[str, Labels] = {}
+        self.traits: dict[str, Traits] = {}
         self._contents: dict[str, Contents] = {}
         self._counted: defaultdict[str, dict[str, _Counted]] = defaultdict(dict)
         self._vouchers: Vouchers | None = None
@@ -88,12 +89,11 @@ class LatestState:
         for charge in open_charges(store, names, _GOVERNING):
             self._governing[charge.namespace].append(charge)
         for name in names:
-            # One that was never seen whole has no uid.
-            labels = next((read_part(own.terms.labels) for own in self.governing(name, NAMESPACES) if own.uid), None)
-            if labels != self.labels.pop(name, None):
+            traits = next((own.traits for own in self.governing(name, NAMESPACES)), None)
+            if traits != self.traits.pop(name, None):
                 self._members.clear()
-            if labels is not None:
-                self.labels[name] = labels
+            if traits is not None:
+                self.traits[name] = traits
 
     def load(self, store: Store, names: Iterable[str]) -> None:
         """Call this before asking what a namespace holds, or how well that is known."""
@@ -116,7 +116,7 @@ class LatestState:
 
     def members(self, quota: Quota) -> list[str]:
         if self._members.get(quota.name, (None,))[0] != quota:
-            self._members[quota.name] = (quota, [name for name, labels in self.labels.items() if quota.selects(labels)])
+            self._members[quota.name] = (quota, [name for name, own in self.traits.items() if quota.selects(own)])
         return self._members[quota.name][1]
 
     def completeness(self, namespace: str) -> Completeness:

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 from ledger.books.cluster import ClusterBooks
 from ledger.books.edits import author_of, goes_on
 from ledger.fold.charges import Charge
+from ledger.journal.observations import CLUSTER_WIDE
 from ledger.quota.costs import full_name, is_tracked
 from ledger.quota.objects import NAMESPACES, QUOTAS, dig
 from ledger.quota.quantity import Quantity, parse_quantity
-from ledger.quota.quotas import Quota
+from ledger.quota.quotas import QUOTA_KINDS, Quota
 from ledger.quota.scopes import Predicate, covers
 from ledger.store.namespace import NamespaceStore
 from ledger.store.namespaces import with_changed_quotas
 from ledger.store.openings import Loosening
+from ledger.store.periods import read_shared_quotas
 from ledger.times import BEGINNING, FOREVER
 
 RAISED, DELETED, DROPPED, NARROWED = "raised", "quota-deleted", "limit-dropped", "scope-narrowed"
@@ -24,21 +26,30 @@ RAISED, DELETED, DROPPED, NARROWED = "raised", "quota-deleted", "limit-dropped",
 RECREATED = "namespace-recreated"
 
 
-def read_loosenings(books: ClusterBooks, namespace: str, charges: Iterable[Charge], until: int) -> list[Loosening]:
-    """Oldest first, as they stood just before `until`. Of the `charges`, those of quotas and the namespace count."""
+def read_loosenings(books: ClusterBooks, namespace: str, charges: list[Charge], until: int) -> list[Loosening]:
+    """Oldest first, as they stood just before `until`. Of the `charges`, those of quotas and the namespace count.
+
+    Shared quotas don't stand in for one another, so give those of one at a time.
+    """
     stored, cut = NamespaceStore(books.store, namespace), books.cluster.pruned_before
+    names = {charge.name for charge in charges}
+    carried = [
+        replace(one)
+        for one in books.opening.loosenings
+        if one.namespace == namespace and (namespace or one.quota in names)
+    ]
     walk, has_begun = _Walk(stored), False
     for at, _, charge, begins in sorted(_turns(charges), key=itemgetter(0, 1)):
         if at >= cut and not has_begun:
             # A pruned ledger holds a few charges from before its cut, and its balance holds the rest.
-            walk.found, has_begun = _carried(books, namespace), True
+            walk.found, has_begun = carried, True
             walk.open = list(walk.found)
         if at < until:
             walk.take(at, charge, begins=begins)
-    found = [one for one in (walk.found if has_begun else _carried(books, namespace)) if one.since < one.until]
+    found = [one for one in (walk.found if has_begun else carried) if one.since < one.until]
     entries = stored.entries_at(sorted({one.position for one in found if one.since >= cut}))
     for one in (one for one in found if one.since >= cut and one.position in entries):
-        made = NAMESPACES if one.how == RECREATED else QUOTAS
+        made = NAMESPACES if one.how == RECREATED else QUOTAS if namespace else charges[0].resource
         one.actor, one.person = author_of(entries[one.position], made) if one.dated else (None, None)
     return found
 
@@ -48,6 +59,8 @@ def loosenings_since(books: ClusterBooks, since: int) -> Iterator[Loosening]:
     for namespace in with_changed_quotas(books.store, since):
         charges = NamespaceStore(books.store, namespace).charges(since - 1, resources=(QUOTAS, NAMESPACES))
         yield from (one for one in read_loosenings(books, namespace, charges, FOREVER) if one.since >= since)
+    for versions in read_shared_quotas(books.store, since - 1).values():
+        yield from (one for one in read_loosenings(books, CLUSTER_WIDE, versions, FOREVER) if one.since >= since)
 
 
 def loosenings_at(books: ClusterBooks, at: int) -> Iterator[Loosening]:
@@ -55,6 +68,8 @@ def loosenings_at(books: ClusterBooks, at: int) -> Iterator[Loosening]:
     for namespace in books.namespaces():
         charges = NamespaceStore(books.store, namespace).charges(resources=(QUOTAS, NAMESPACES))
         yield from (one for one in read_loosenings(books, namespace, charges, at) if one.until == FOREVER)
+    for versions in read_shared_quotas(books.store).values():
+        yield from (one for one in read_loosenings(books, CLUSTER_WIDE, versions, at) if one.until == FOREVER)
 
 
 def limit_on(quota: Quota, name: str, scopes: Predicate) -> Quantity | None:
@@ -63,18 +78,14 @@ def limit_on(quota: Quota, name: str, scopes: Predicate) -> Quantity | None:
     return min(limits, default=None) if covers(quota.scopes, scopes) else None
 
 
-def _carried(books: ClusterBooks, namespace: str) -> list[Loosening]:
-    return [replace(one) for one in books.opening.loosenings if one.namespace == namespace]
-
-
 def _turns(charges: Iterable[Charge]) -> Iterator[tuple[int, int, Charge, bool]]:
     """Where a life or a version begins or ends, and its rank among those of one instant."""
     lives = defaultdict(list)
     for charge in sorted(charges, key=attrgetter("since", "serial")):
-        if charge.resource in (QUOTAS, NAMESPACES) and charge.since < charge.until:
+        if charge.resource in (*QUOTA_KINDS, NAMESPACES) and charge.since < charge.until and not charge.part_of:
             lives[charge.key].append(charge)
     for life in lives.values():
-        is_quota = life[0].resource == QUOTAS
+        is_quota = life[0].resource != NAMESPACES
         for old, new in zip([None, *life], [*life, None], strict=True):
             if old and not goes_on(old, new) and old.until < FOREVER:
                 yield old.until, 0 if is_quota else 1, old, False
@@ -92,7 +103,7 @@ class _Walk:
         self._owed: list[Loosening] = []
 
     def take(self, at: int, charge: Charge, *, begins: bool) -> None:
-        if charge.resource == QUOTAS:
+        if charge.resource != NAMESPACES:
             (self._write if begins else self._delete)(at, charge)
         elif begins:
             for one in self._owed:

@@ -15,10 +15,11 @@ from ledger.fold.charges import Charge, HoldingKey, holdings_of
 from ledger.fold.versions import Version
 from ledger.journal.observations import LISTED, WATCHED, read_part
 from ledger.quota.holdings import Holdings
-from ledger.quota.objects import PODS, QUOTAS, Object
+from ledger.quota.objects import NAMESPACES, PODS, Object
 from ledger.quota.owners import Owners
 from ledger.quota.quantity import Amounts, parse_amounts
 from ledger.quota.quotas import QUOTA_KINDS, Quota
+from ledger.quota.selectors import Traits
 from ledger.store.namespace import NamespaceStore
 
 
@@ -56,6 +57,10 @@ class NamespaceAt:
         """Those that were seen whole. The ones that span namespaces are filed under CLUSTER_WIDE."""
         return [quota for quota in self.of(*QUOTA_KINDS) if quota.terms.spec]
 
+    @property
+    def traits(self) -> Traits | None:
+        return next((own.traits for own in self.of(NAMESPACES)), None)
+
     @cached_property
     def holdings(self) -> Holdings:
         return holdings_of(Counter(charge.holding_at(self.at) for charge in self.charges))
@@ -79,7 +84,7 @@ class NamespaceAt:
     def count(self, charge: Charge) -> QuotaCount:
         """Under one of its own quotas."""
         share = self._share(charge.quota, lambda name: self.completeness.of_figure(charge, name, self.at))
-        return QuotaCount(charge.quota, {self.name: share}, self._reported(charge))
+        return QuotaCount(charge.quota, {self.name: share}, self.reported(charge), charge=charge)
 
     def share(self, quota: Quota) -> Share:
         """Under a quota that spans namespaces."""
@@ -93,7 +98,7 @@ class NamespaceAt:
         version = self._quota_versions.get(quota.key)
         if version and version.at >= quota.since and not version.gone and version.metadata:
             return read_part(version.status)
-        stretch = self.completeness.coverage.stretches(self.name, QUOTAS).around(self.at)
+        stretch = self.completeness.coverage.stretches(self.name, quota.resource).around(self.at)
         return read_part(quota.status) if stretch and stretch[0] <= quota.opened_at <= stretch[1] else {}
 
     def enforced(self, quota: Charge) -> Amounts | None:
@@ -101,11 +106,15 @@ class NamespaceAt:
         version = self._quota_versions.get(quota.key)
         if not self.completeness.knows_reported(quota) or self.completeness.of_quota(quota, self.at):
             return None
-        if hard := self.status(quota).get("hard"):
+        kind = quota.quota.kind
+        if kind.charges_requests and (hard := kind.total_in(self.status(quota)).get("hard")):
             with suppress(LedgerError):
                 return parse_amounts(hard)
+            return None
         # A log may just lack the controller's write, and a file may hold a manifest that no cluster has seen.
-        return {} if not hard and version and version.version and version.type in (LISTED, WATCHED) else None
+        return (
+            {} if kind.charges_requests and version and version.version and version.type in (LISTED, WATCHED) else None
+        )
 
     def is_current(self, key: str) -> bool:
         """Whether an object is known as it is now, and not only as it was before a gap or a write with no body."""
@@ -115,7 +124,7 @@ class NamespaceAt:
         is_unbroken = bool(last and stretch and stretch[0] <= last.at)
         return (is_unbroken or not self.completeness.of_kind(resource, self.at)) and (last is None or bool(last.spec))
 
-    def _reported(self, quota: Charge) -> Amounts:
+    def reported(self, quota: Charge) -> Amounts:
         try:
             return quota.quota.kind.reported_in(self.status(quota)) if self.completeness.knows_reported(quota) else {}
         except LedgerError:

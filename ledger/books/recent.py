@@ -13,7 +13,7 @@ from ledger.fold.versions import Version
 from ledger.journal.observations import Entry
 from ledger.journal.prunings import read_pruning
 from ledger.quota.kinds import reference_to
-from ledger.quota.objects import Object
+from ledger.quota.objects import QUOTAS, Object
 from ledger.quota.quantity import Amounts
 from ledger.quota.quotas import Quota
 from ledger.store.denials import DenialGroup, group_denials, latest_of
@@ -50,16 +50,29 @@ class RecentHistory:
         self.writes = cache(self.stored.writes)
         self.denials = cache(lambda since: group_denials(self.stored, since, self.at))
         self.shared_at = cache(
-            lambda at: (whole if whole and at == self.at else ClusterAt(books, at)).shared_counts(namespace)
+            lambda at: (whole if whole and at == self.at else ClusterAt(books, at)).shared_counts(namespace or None)
         )
 
     @cached_property
     def counts(self) -> list[QuotaCount]:
-        """Under its own quotas, and then under those that it shares."""
-        return [*map(self.now.count, self.now.quotas), *self.shared_at(self.at)]
+        """Under its own quotas, and then under those that it shares. CLUSTER_WIDE shares in all."""
+        own = (
+            quota
+            for quota in self.now.quotas
+            if quota.resource == QUOTAS and self.quota_behind(quota.name) == quota.name
+        )
+        return [*map(self.now.count, own), *self.shared_at(self.at)]
+
+    def quota_behind(self, name: str) -> str:
+        """The shared quota that generated the ResourceQuota of this name, if that is on record. Or else the same."""
+        parent = (own := self.live.get(f"{QUOTAS}/{name}")) and own.part_of
+        shared = (count.quota for count in self.shared_at(self.at)) if parent else ()
+        return next((quota.name for quota in shared if (quota.resource, quota.name) == parent), name)
 
     def enforced(self, quota: Quota) -> Amounts | None:
-        return None if quota.shared else self.now.enforced(self.live[f"{quota.resource}/{quota.name}"])
+        if quota.shared:
+            return next(count.enforced for count in self.counts if count.quota is quota)
+        return self.now.enforced(self.live[f"{quota.resource}/{quota.name}"])
 
     def objects(self, charges: list[Charge]) -> dict[str, Object]:
         """Those that were seen whole."""

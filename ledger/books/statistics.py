@@ -1,6 +1,7 @@
 """A cluster's present state in plain numbers, for the metrics."""
 
 from collections import Counter
+from itertools import chain
 from typing import NamedTuple
 
 from ledger.books.cluster import ClusterBooks
@@ -29,7 +30,8 @@ class Statistics(NamedTuple):
 
 
 def read_statistics(books: ClusterBooks) -> Statistics:
-    shared = [("", _in_numbers(figure)) for figure in figures_of(books.cluster, *ClusterAt(books).shared_counts())]
+    given = figures_of(books.cluster, *ClusterAt(books).shared_counts(named=books.given)) if books.given else []
+    shared = [("", one) for one in chain(*books.totals_now().values(), map(_in_numbers, given))]
     lasting = find_findings(books.store, FOREVER, None)
     confirmed, unconfirmed = (
         Counter[tuple[str, ...]]((f.namespace, f.quota, f.kind, f.cause) for f in lasting if f.confirmed == sure)

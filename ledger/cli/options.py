@@ -60,7 +60,7 @@ global_quota = click.option(
     "global_quotas",
     metavar="FILE",
     multiple=True,
-    help="Also count the GlobalResourceQuotas in this file. May be repeated.",
+    help="Also count the quotas across namespaces in this file. May be repeated.",
 )
 keep_heartbeats = click.option(
     "--keep-heartbeats", is_flag=True, help="Also store lease renewals and node status, which change no count."

@@ -18,12 +18,13 @@ from ledger.terminal.recommendations import show_recommendations
 @click.option(
     "--headroom", default="20%", show_default=True, metavar="PERCENT", help="The room to leave above what is needed."
 )
+@options.global_quota
 @options.rules
 @options.output("yaml")
 def command(db: str, output: str, rules: Rules | None, **asked: Any) -> None:
     """Say what each limit should be, from what its namespace held and what it was refused.
 
-    With -o yaml it prints the ResourceQuotas that change. It changes nothing, and exits 0 whatever it finds.
+    With -o yaml it prints the quotas that change. It changes nothing, and exits 0 whatever it finds.
 
     \b
     Example:

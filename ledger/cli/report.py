@@ -37,6 +37,7 @@ from ledger.terminal.report import show_report
     metavar="RESOURCE=PRICE",
     help="What an hour of one core, GiB or item costs, as in cpu=0.04. May be repeated.",
 )
+@options.global_quota
 @options.output("html")
 def command(db: str, output: str, **asked: Any) -> None:
     """Say which quotas held in a period, who changed them, who used what, and how whole the record is.

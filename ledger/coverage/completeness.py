@@ -118,6 +118,11 @@ class Completeness:
                 return Shortfall(concern.reason, quota.resource)
         return None
 
+    def of_labels(self, at: int) -> Shortfall | None:
+        """Whether the namespace is known to have the labels and annotations that it was last seen with."""
+        reasons = [concern.reason for concern in self.concerns if concern.resource == NAMESPACES]
+        return self.of_kind(NAMESPACES, at) or (Shortfall(min(reasons), NAMESPACES) if reasons else None)
+
     def shows_all_namespaces(self, at: int) -> bool:
         """A listing of namespaces does, and so does a log that goes back to the cluster's first one."""
         stretch = self.coverage.stretches(None, NAMESPACES).around(at)
@@ -127,8 +132,12 @@ class Completeness:
             for anchor in self.anchors
         )
 
+    def of_status(self, quota: Governing) -> Shortfall | None:
+        own = (concern for concern in self.concerns if concern.aspect == REPORTED and concern.quota == quota.name)
+        return min((Shortfall(concern.reason, quota.resource) for concern in own), default=None)
+
     def knows_reported(self, quota: Governing) -> bool:
-        return not any(concern.aspect == REPORTED and concern.quota == quota.name for concern in self.concerns)
+        return self.of_status(quota) is None
 
     def _why_uncovered(self, resource: str, at: int) -> str:
         if self.coverage.horizon is None or at > self.coverage.horizon:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ledger.quota.objects import QUOTAS
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.times import CLOCK_SKEW, FOREVER, SECOND
 
 # What is in doubt about an object.
@@ -12,7 +12,7 @@ EVERYTHING = "everything"
 COST = "cost"  # all but its `count/` name
 SIZE = "size"  # the cpu and memory that a resize can change
 SCOPES = "scopes"  # the scopes that an update can change
-LIMITS = "limits"  # a quota's spec
+LIMITS = "limits"  # a quota's spec, or the labels and annotations by which a namespace is selected
 EXTENDED = "extended"  # what a device claim holds under an extended resource
 DISPUTED = "disputed:"  # with a name after it: one figure of a quota, which Kubernetes counts otherwise
 REPORTED = "reported"  # a quota's status, on which no figure of ours depends
@@ -63,7 +63,7 @@ class Doubt(msgspec.Struct, gc=False):
     @property
     def concern(self) -> Concern:
         return Concern(
-            self.resource, self.aspect, self.scopes, self.name if self.resource == QUOTAS else "", self.reason
+            self.resource, self.aspect, self.scopes, self.name if self.resource in QUOTA_KINDS else "", self.reason
         )
 
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ledger.coverage.completeness import Completeness, Shortfall
@@ -21,15 +22,25 @@ class Piece(NamedTuple):
     doubt: str | None
 
 
+Doubts = Callable[[int, int], Iterable[Piece]]
+"""Cuts a period, whose end is excluded, by what is in doubt."""
+
+
 class Evidence:
-    """One namespace's, from `since` on."""
+    """One namespace's, from `since` on, and at least `until` then."""
 
     def __init__(
-        self, coverage: Coverage, namespace: str, anchors: list[Anchor], doubts: Iterable[Doubt], since: int
+        self,
+        coverage: Coverage,
+        namespace: str,
+        anchors: list[Anchor],
+        doubts: Iterable[Doubt],
+        since: int,
+        until: int = FOREVER,
     ) -> None:
         self.coverage, self.namespace = coverage, namespace
         self.creations = [anchor.at for anchor in anchors if ALL_KINDS in anchor.resources]
-        edges = {since, *(at for at in (*self.creations, *_edges(coverage, namespace, since)) if at > since)}
+        edges = {since, *(at for at in (*self.creations, *_edges(coverage, namespace, since, until)) if at > since)}
         turns: dict[int, Counter[Concern]] = defaultdict(Counter)
         for doubt in doubts:
             if max(doubt.since, since) < doubt.ends:
@@ -70,6 +81,32 @@ class Evidence:
         return shortfall.reason if shortfall else None
 
 
+def overlaid(pieces: Iterable[Piece], since: int, until: int) -> list[Piece]:
+    """A period, cut by the doubts of pieces that may overlap. Where several hold, the first that was given stands."""
+    doubts = [
+        (max(one.since, since), number, one) for number, one in enumerate(pieces) if one.doubt and one.until > since
+    ]
+    waiting, standing, cut = sorted(doubts, reverse=True), list[tuple[int, Piece]](), list[Piece]()
+    while since < until:
+        while waiting and waiting[-1][0] <= since:
+            heappush(standing, waiting.pop()[1:])
+        while standing and standing[0][1].until <= since:
+            heappop(standing)
+        doubt = standing[0][1].doubt if standing else None
+        end = min(until, waiting[-1][0] if waiting else until, standing[0][1].until if standing else until)
+        cut.append(Piece(cut.pop().since if cut and cut[-1].doubt == doubt else since, end, doubt))
+        since = end
+    return cut
+
+
+def either(*doubts: Doubts) -> Doubts:
+    return lambda since, until: overlaid((piece for one in doubts for piece in one(since, until)), since, until)
+
+
+def everywhere(doubt: str | None) -> Doubts:
+    return lambda since, until: [Piece(since, until, doubt)] * (since < until)
+
+
 def watched(resource: str) -> Question:
     """Whether a write to this kind would have been seen, whatever is known of the objects that were already there."""
 
@@ -79,8 +116,8 @@ def watched(resource: str) -> Question:
     return ask
 
 
-def _edges(coverage: Coverage, namespace: str, at: int) -> Iterator[int]:
-    while (at := coverage.next_edge(namespace, at)) < FOREVER:
+def _edges(coverage: Coverage, namespace: str, at: int, until: int) -> Iterator[int]:
+    while (at := coverage.next_edge(namespace, at)) < until:
         yield at
     if coverage.horizon is not None:
         yield coverage.horizon + 1

@@ -164,6 +164,9 @@ class QuotaState:
     A quota that is over its limit has `lowered`, the write that put the limit below what was in use, or
     `over_admitted`, the id of such a finding, where the entries show either. `enforced` are the limits in its status,
     where they are known to be other than those of its spec.
+
+    A shared one may be over because a namespace `joined`. `set_in` is the object to edit for another limit: for a
+    quota that a controller generates it is that one's source, and for one that was given in a file it is None.
     """
 
     name: str
@@ -175,6 +178,9 @@ class QuotaState:
     over_admitted: str | None = None
     enforced: Amounts | None = None
     leftovers: tuple[Leftover, ...] = ()
+    kind: str = "ResourceQuota"
+    set_in: str | None = None
+    joined: Event | None = None
 
     @property
     def figure(self) -> Figure:
@@ -186,11 +192,11 @@ class Explanation:
     """`events` are in time order: a namespace's recent changes, or the story of an object or a finding.
 
     `findings` are as they stood at `at`, and are not `confirmed` where they rest on one snapshot.
-    Commands in `advice` and `caveats` stand between backticks.
+    A finding on a shared quota's total has no `namespace`. Commands in `advice` and `caveats` stand between backticks.
     """
 
     cluster: str
-    namespace: str
+    namespace: str | None
     subject: str
     at: Moment
     horizon: Moment | None

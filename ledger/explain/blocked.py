@@ -41,7 +41,7 @@ def blocked_in_cluster(books: ClusterBooks) -> Iterator[tuple[str, Blocked]]:
     """By namespace. A blocked controller tries again every 17 minutes at most, so only those with refusals are read."""
     whole = ClusterAt(books)
     for name, signs in sorted(read_signs(books.store, books.cluster.present - HOUR, books.cluster.present).items()):
-        if signs.refusal:
+        if signs.refusal and name:
             yield from ((name, one) for one in Blockages(RecentHistory(books, name, None, whole)).by_workload.values())
 
 
@@ -143,16 +143,17 @@ class Blockages:
         """The last refusal's reason, if that was no lack of room, and still holds."""
         if latest is None:
             return None
-        count = next((count for count in self._recent.counts if count.quota.name == latest.quota), None)
+        name = self._recent.quota_behind(latest.quota)
+        count = next((count for count in self._recent.counts if count.quota.name == name), None)
         if count and latest.reason == STATUS_UNKNOWN:
-            holds = any(is_tracked(name) and name not in count.reported for name in count.quota.hard)
+            holds = any(is_tracked(one) and one not in count.reported for one in count.quota.hard)
         elif count and latest.reason == MUST_SPECIFY:
             words = set(re.split("[ ,;]", read_part(self._recent.last_denied(latest).detail)["message"]))
             unsized = self.estimator.with_defaults(PODS, {"spec": {"containers": [{"name": "any"}]}})
-            holds = bool(unspecified({name: hard for name, hard in count.quota.hard.items() if name in words}, unsized))
+            holds = bool(unspecified({one: hard for one, hard in count.quota.hard.items() if one in words}, unsized))
         else:
             holds = latest.reason == UNCOVERED and not self._has_new_quota(appetite.pod[0], latest.at)
-        return _Obstacle(latest.quota or None, latest.reason, appetite.next[0][0], {}) if holds else None
+        return _Obstacle(name or None, latest.reason, appetite.next[0][0], {}) if holds else None
 
     def _has_new_quota(self, pod: Holding, since: int) -> bool:
         quotas = [charge for charge in self._recent.now.quotas if charge.quota.share(pod)]

@@ -16,9 +16,11 @@ from ledger.fold.possible_changes import possible_changes
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTED, LISTING, WRITE, Entry, read_part
 from ledger.quota.kinds import shown
-from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS
+from ledger.quota.objects import LIMIT_RANGES, NAMESPACES, PODS, QUOTAS
 from ledger.quota.quantity import ZERO, Quantity
 from ledger.quota.quotas import QUOTA_KINDS
+from ledger.store.namespace import NamespaceStore
+from ledger.store.periods import read_shared_quotas
 from ledger.times import FOREVER
 
 _MOST_EDITS = 10
@@ -65,7 +67,8 @@ def limit_moves(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """The last changes of a quota's charge, newest first, ending with its creation."""
     for _ in range(_MOST_EDITS):
         yield from first_seen_edit(recent, quota)
-        closed = recent.stored.charges(quota.opened_at - 1, closed_until=quota.opened_at, resources=[QUOTAS])
+        stored = NamespaceStore(recent.books.store, quota.namespace)
+        closed = stored.charges(quota.opened_at - 1, closed_until=quota.opened_at, resources=[quota.resource])
         before = (
             one for one in closed if (one.name, one.until) == (quota.name, quota.since) and one.serial < quota.serial
         )
@@ -78,7 +81,7 @@ def limit_moves(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
 
 def first_seen_edit(recent: RecentHistory, quota: Charge) -> Iterator[Move]:
     """Where a log first shows a quota being edited, the status in the answer still has the limits from before."""
-    if quota.since < quota.opened_at <= recent.at:
+    if quota.since < quota.opened_at <= recent.at and quota.resource == QUOTAS:
         entry = recent.stored.entries_at([quota.opened_by])[quota.opened_by]
         enforced = read_part(entry.status).get("hard")
         if enforced and entry.type == WRITE and LIMITS in possible_changes(entry):
@@ -92,7 +95,10 @@ class EventBuilder:
 
     def __init__(self, recent: RecentHistory, since: int) -> None:
         self.recent = recent
-        quotas = recent.stored.charges(since - 1, resources=[QUOTAS])
+        quotas = [quota for quota in recent.stored.charges(since - 1, resources=[QUOTAS]) if not quota.part_of]
+        if shared := [count.charge.key for count in recent.shared_at(recent.at) if count.charge]:
+            versions = read_shared_quotas(recent.books.store, since - 1)
+            quotas += (version for key in shared for version in versions[key])
         self.quotas = sorted((quota for quota in quotas if quota.terms.spec), key=attrgetter("name"))
         self._change = cache(self._change_under)
 
@@ -121,7 +127,7 @@ class EventBuilder:
                 events.append(
                     Event(
                         move.at,
-                        "limit" if move.charge.resource in (QUOTAS, LIMIT_RANGES) else "object",
+                        "limit" if move.charge.resource in (*QUOTA_KINDS, LIMIT_RANGES) else "object",
                         shown(move.charge.key),
                         action,
                         entry.position if entry else None,
@@ -147,7 +153,7 @@ def action_of(move: Move, entry: Entry | None) -> str | None:
         return "created" if new.since < new.opened_at or (entry and entry.operation == "create") else "first seen"
     if old is new:
         return "passed its deletion time"
-    if old.terms.spec != new.terms.spec and old.terms.spec:
+    if old.terms.spec != new.terms.spec and old.terms.spec and new.resource != NAMESPACES:
         return "; ".join(_limit_changes(old, new)) or "changed"
     return "; ".join(_object_changes(old, new)) or None
 

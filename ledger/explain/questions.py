@@ -4,12 +4,14 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from ledger.books.attention import needing_attention
 from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import Finding, read_findings
 from ledger.books.recent import RecentHistory
+from ledger.books.shared import ClusterAt
 from ledger.books.usage import remedy_for
 from ledger.errors import LedgerError, excerpt
 from ledger.explain import stories
@@ -20,12 +22,14 @@ from ledger.explain.refusals import read_refusals, subject_of
 from ledger.explain.words.findings import about_finding, episode, what_happened
 from ledger.explain.words.phrases import Point, clock
 from ledger.explain.words.points import points
-from ledger.explain.words.quotas import holding, how_full
+from ledger.explain.words.quotas import holding, how_full, who_shares
 from ledger.journal.clusters import Cluster
+from ledger.journal.observations import CLUSTER_WIDE
 from ledger.quota.kinds import key_of, resource_named, shown
-from ledger.quota.objects import GLOBAL_QUOTAS, NAMESPACES, PODS, QUOTAS, Object
-from ledger.quota.quotas import QUOTA_KINDS, Quota
+from ledger.quota.objects import NAMESPACES, PODS, QUOTAS, Object
+from ledger.quota.quotas import QUOTA_KINDS, Quota, as_meant
 from ledger.quota.refusals import OTHER
+from ledger.quota.shared import capsule
 from ledger.store.denials import DenialGroup
 from ledger.times import BEGINNING
 from ledger.wording import counted
@@ -46,7 +50,10 @@ def explain(
     remedy: str | None = None,
 ) -> Iterator[Explanation]:
     """For programs written against version 1.0, whose manual named this function. Others use `Ledger.explain`."""
-    given = {name: Quota.of(GLOBAL_QUOTAS, name, spec) for name, spec in (global_quotas or {}).items()}
+    given = {
+        name: Quota.of(capsule.KIND.resource, name, as_meant(capsule.KIND.resource, spec))
+        for name, spec in (global_quotas or {}).items()
+    }
     return explanations(ClusterBooks.through(connection, cluster, given, remedy), namespace, subject, at, confirmed)
 
 
@@ -59,20 +66,24 @@ def explanations(
     `confirmed` is False where the ledger holds only one snapshot.
     """
 
+    whole = ClusterAt(books, at)
+
     def histories(only: str | None, key: str | None = None) -> Iterator[RecentHistory]:
-        return (RecentHistory(books, one, at) for one in books.namespaces(key) if only in (None, one))
+        return (RecentHistory(books, one, at, whole) for one in books.namespaces(key) if only in (None, one))
 
     kind, slash, name = (subject or "").partition("/")
     if subject is None and namespace is None:
         for one in needing_attention(books, at):
-            yield _of_namespace(RecentHistory(books, one, at), confirmed)
+            recent = RecentHistory(books, one, at, whole)
+            yield _of_namespace(recent, confirmed) if one else _of_finding(recent, _most_pressing(recent), confirmed)
     elif subject is None or (slash and resource_named(kind) == NAMESPACES):
         for recent in histories(name or namespace):
             if _is_on_record(recent):
                 yield _of_namespace(recent, confirmed)
     elif match := _FINDING.fullmatch(subject):
-        for finding in read_findings(books, namespace, id=match[1], until=at):
-            yield _of_finding(RecentHistory(books, finding.namespace, at), finding, confirmed)
+        for finding in read_findings(books, id=match[1], until=at):
+            if namespace in (None, finding.namespace) or finding.namespace is None:
+                yield _of_finding(RecentHistory(books, finding.namespace or CLUSTER_WIDE, at), finding, confirmed)
     elif kind and name:
         known = resource_named(kind)
         key = f"{known}/{name}" if known and known not in QUOTA_KINDS and not namespace else None
@@ -98,9 +109,22 @@ def _is_on_record(recent: RecentHistory) -> bool:
 
 
 def _findings(recent: RecentHistory) -> list[Finding]:
-    """As they stood at the time."""
-    found = read_findings(recent.books, recent.namespace, until=recent.at)
-    return [replace(f, until=None) if f.until is not None and f.until > recent.at else f for f in found]
+    """As they stood at the time, with those of its shared quotas in any namespace. A part's go by its quota's name."""
+    found = {one.id: one for one in read_findings(recent.books, recent.namespace, until=recent.at)}
+    for name in {count.quota.name for count in recent.shared_at(recent.at) if count.charge}:
+        for one in read_findings(recent.books, quota=name, until=recent.at):
+            if one.shared or (one.part_of and one.namespace == recent.namespace):
+                found[one.id] = replace(one, quota=name)
+    return [
+        replace(f, until=None) if f.until is not None and f.until > recent.at else f
+        for f in sorted(found.values(), key=attrgetter("since"))
+    ]
+
+
+def _most_pressing(recent: RecentHistory) -> Finding:
+    """Of those on shared quotas' totals."""
+    totals = (finding for finding in _findings(recent) if finding.namespace is None)
+    return max(totals, key=lambda finding: (finding.until is None, finding.since))
 
 
 def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
@@ -123,12 +147,15 @@ def _of_namespace(recent: RecentHistory, confirmed: bool) -> Explanation:
 
 
 def _of_quota(recent: RecentHistory, name: str, confirmed: bool) -> Iterator[Explanation]:
+    name = recent.quota_behind(name)
     findings = [finding for finding in _findings(recent) if finding.quota == name]
     blockages = Blockages(recent)
     blocked = [one for one in blockages.by_workload.values() if one.quota == name]
-    refusals, _ = read_refusals(blockages, recent.since, findings, lambda group: group.quota == name)
+    refusals, _ = read_refusals(
+        blockages, recent.since, findings, lambda group: recent.quota_behind(group.quota) == name
+    )
     quotas = read_quotas(recent, refusals, findings, blocked, name=name)
-    subject = f"{GLOBAL_QUOTAS if quotas and quotas[0].shared else QUOTAS}/{name}"
+    subject = f"{resource_named(quotas[0].kind) if quotas else QUOTAS}/{name}"
     if quotas or refusals or recent.version(subject, recent.at):
         events = stories.story_of_quota(recent, name, refusals, findings)
         facts = _facts(recent, subject, confirmed, refusals, quotas, findings, events, blocked)
@@ -183,7 +210,7 @@ def _of_finding(recent: RecentHistory, finding: Finding, confirmed: bool) -> Exp
     facts = _facts(recent, f"finding/{finding.id}", confirmed, [], quotas, related, events)
     others = [Point(f"{what_happened(facts, other)}.") for other in related if other is not finding]
     upstream = [f"Upstream report: {finding.upstream}"] if finding.upstream else []
-    return _worded(recent, facts, [about_finding(facts, finding), *others], upstream)
+    return _worded(recent, facts, [about_finding(facts, finding), *others, *who_shares(facts, finding.quota)], upstream)
 
 
 def _with_cited(
@@ -206,7 +233,7 @@ def _facts(
     blocked: Sequence[Blocked] = (),
 ) -> Explanation:
     """An explanation that has yet to be put into words."""
-    where = (recent.cluster.name, recent.namespace, shown(subject), recent.at, recent.cluster.horizon)
+    where = (recent.cluster.name, recent.namespace or None, shown(subject), recent.at, recent.cluster.horizon)
     evidence = (tuple(refusals), tuple(quotas), tuple(findings), tuple(events))
     return Explanation(*where, "", (), *evidence, True, confirmed, (), tuple(blocked))
 
@@ -217,7 +244,7 @@ def _worded(recent: RecentHistory, facts: Explanation, said: list[Point], caveat
     beginning = recent.books.coverage.beginning or BEGINNING
     figures += [figure for one in facts.refusals if one.at >= beginning for figure in one.figures]
     incomplete = [figure for figure in figures if not figure.complete]
-    unlisted = recent.now.completeness.of_kind(QUOTAS, recent.at)
+    unlisted = recent.now.completeness.of_kind(QUOTAS, recent.at) if recent.namespace else None
     advice = [advice for point in said[:_MOST_POINTS] for advice in point.advice]
     if recent.books.remedy and (incomplete or unlisted):
         advice.append(

@@ -61,7 +61,7 @@ def _refused(blockages: Blockages, group: DenialGroup, findings: list[Finding]) 
     recent, asker = blockages.workloads.recent, blockages.workloads.asker(group)
     entry, subject = recent.last_denied(group), subject_of(blockages.workloads, group)
     message = read_part(entry.detail).get("message", "")
-    refusal = parse_refusal(message) or Refusal(OTHER, None, {}, {}, {})
+    refusal = _as_by_its_source(recent, parse_refusal(message) or Refusal(OTHER, None, {}, {}, {}))
     events = events_of(recent.stored, group) if entry.type == REFUSAL else []
     one = Refused(
         shown(recent.workload_of(subject) if asker else subject),
@@ -90,6 +90,16 @@ def _refused(blockages: Blockages, group: DenialGroup, findings: list[Finding]) 
     if refusal.requested and not (one.standing or one.admitted_at) and len(recent.counts) > 1:
         one = replace(one, elsewhere=_shares_elsewhere(blockages, entry, refusal))
     return _judged(recent, one, entry, refusal, asker, findings) if refusal.requested else one
+
+
+def _as_by_its_source(recent: RecentHistory, refusal: Refusal) -> Refusal:
+    """A generated ResourceQuota has just the room that its shared quota has, under limits that mean nothing."""
+    if not refusal.quota or (name := recent.quota_behind(refusal.quota)) == refusal.quota:
+        return refusal
+    hard = next(count.quota.hard for count in recent.shared_at(recent.at) if count.quota.name == name)
+    limited = {resource: hard.get(resource, own) for resource, own in refusal.limited.items()}
+    used = {resource: own + limited[resource] - refusal.limited[resource] for resource, own in refusal.used.items()}
+    return refusal._replace(quota=name, used=used, limited=limited)
 
 
 def _shares_elsewhere(blockages: Blockages, entry: Entry, refusal: Refusal) -> dict[str, Amounts]:
@@ -155,7 +165,8 @@ def _created_after(recent: RecentHistory, subject: str, at: int) -> int | None:
 def _figures(recent: RecentHistory, moment: NamespaceAt, refusal: Refusal) -> list[Figure]:
     """The figures that the refusal names, the tightest first."""
     counts = [moment.count(quota) for quota in moment.quotas if quota.name == refusal.quota and quota.quota.hard]
-    counts = counts or [count for count in recent.shared_at(moment.at) if count.quota.name == refusal.quota]
+    if not any(refusal.may_be_by(count.quota.hard) for count in counts):
+        counts = [count for count in recent.shared_at(moment.at) if count.quota.name == refusal.quota] or counts
     figures = figures_of(recent.cluster, *counts)
     named = [figure for figure in figures if figure.resource in refusal.requested]
     asked = refusal.requested

@@ -10,10 +10,12 @@ from ledger.explain.answers import Event, Posting, QuotaState, Refused
 from ledger.explain.moves import EventBuilder, Move, first_seen_edit, limit_moves, moves_of
 from ledger.explain.origins import actor_of, edits, is_outsider, origin_of
 from ledger.explain.words.phrases import is_own
-from ledger.journal.observations import Entry, read_part
+from ledger.fold.charges import Charge
+from ledger.journal.observations import CLUSTER_WIDE, Entry, read_part
 from ledger.quota.kinds import key_of, shown
 from ledger.quota.objects import AUTOSCALERS, LIMIT_RANGES, QUOTAS, WORKLOADS, controller_of
 from ledger.quota.quantity import ZERO
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.times import MINUTE, parse_timestamp
 
 _EDITED = (*WORKLOADS.values(), AUTOSCALERS)
@@ -34,10 +36,10 @@ def recent_changes(recent: RecentHistory, quotas: list[QuotaState], findings: li
     ranges = recent.stored.charges(far - 1, resources=[LIMIT_RANGES])
     limits = moves_of([*builder.quotas, *ranges], far, recent.at)[: 2 * _MOST_CHANGES]
     limits += [move for quota in builder.quotas if quota.opened_at >= far for move in first_seen_edit(recent, quota)]
-    if far > recent.since and quotas and (quota := recent.live.get(f"{QUOTAS}/{quotas[0].name}")):
+    if far > recent.since and quotas and (quota := _limit_named(recent, quotas[0].name)):
         limits += takewhile(lambda move: move.at >= recent.since, limit_moves(recent, quota))
     events += [event for event in builder.events(limits) if event.position]
-    events += [state.lowered for state in quotas if state.lowered]
+    events += [event for state in quotas for event in (state.lowered, state.joined) if event]
 
     miscounts = [f for f in findings if f.kind.endswith("-charge") and f.since >= far][-_MOST_CHANGES:]
     if miscounts:
@@ -78,8 +80,12 @@ def story_of_quota(
     since, subject = recent.start_of_last(_FAR), f"{QUOTAS}/{name}"
     builder = EventBuilder(recent, since)
     moves = _moves_since(recent, since)
-    posted = (m for m in moves if m.charge.key == subject or any(p.quota == name for p in builder.postings(m)))
-    own = limit_moves(recent, recent.live[subject]) if subject in recent.live else ()
+    posted = (
+        m
+        for m in moves
+        if (m.charge.key == subject and not m.charge.part_of) or any(p.quota == name for p in builder.postings(m))
+    )
+    own = limit_moves(recent, quota) if (quota := _limit_named(recent, name)) else ()
     events = builder.events([*islice(posted, _MOST_IN_STORY), *own])
     events = [replace(event, postings=tuple(p for p in event.postings if p.quota == name)) for event in events]
     events += [event for finding in findings for event in _ends(finding)]
@@ -93,6 +99,11 @@ def story_of_finding(recent: RecentHistory, related: list[Finding]) -> list[Even
     since = min([first, *(_born(recent, subject, first) for subject in subjects)])
     ends = [event for finding in related for event in _ends(finding)]
     return _folded(in_order(_evidence(recent, related, since) + ends))
+
+
+def _limit_named(recent: RecentHistory, name: str) -> Charge | None:
+    charges = (count.charge for count in recent.counts if count.quota.name == name)
+    return next((charge for charge in charges if charge and not charge.part_of), None)
 
 
 def _evidence(recent: RecentHistory, findings: list[Finding], since: int) -> list[Event]:
@@ -143,12 +154,13 @@ def _edits(recent: RecentHistory, subject: str, since: int) -> Iterator[Event]:
 
 def _request(recent: RecentHistory, entry: Entry) -> Event:
     subject, actor = shown(entry.key), actor_of(entry)
-    if entry.resource == QUOTAS and entry.outcome in ("admitted", "") and entry.status:
-        used = read_part(entry.status).get("used") or {}
+    if entry.resource in QUOTA_KINDS and entry.outcome in ("admitted", "") and entry.status:
+        used = QUOTA_KINDS[entry.resource].total_in(read_part(entry.status)).get("used") or {}
         counts = ", ".join(f"{name} {amount}" for name, amount in sorted(used.items()))
         return Event(entry.at, "count", subject, f"status set to {counts}", entry.position, actor)
     outcome = {"denied": "refused", "failed": f"failed ({entry.code})"}.get(entry.outcome)
     action = f"{entry.operation} {outcome}" if outcome else f"{entry.operation}d" if entry.operation else "listed"
+    subject += f" in {entry.namespace}" * (entry.namespace not in (recent.namespace, CLUSTER_WIDE))
     owner = recent.key_of(controller_of(read_part(entry.metadata)))
     if owner and entry.outcome == "denied":
         subject = f"{entry.resource.partition('.')[0]} of {shown(recent.workload_of(owner))}"

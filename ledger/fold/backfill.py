@@ -9,6 +9,7 @@ from ledger.journal.allow_list import to_text
 from ledger.journal.observations import Entry
 from ledger.quota.objects import LIMIT_RANGES, PODS, QUOTAS, Object
 from ledger.quota.pods import is_finished, pod_total
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.times import FOREVER, SECOND, parse_timestamp
 
 DATED_EARLY = "a snapshot was taken later than it is dated"
@@ -47,7 +48,7 @@ def doubt_early_listing(state: FoldState, key: str, listed: Version, entry: Entr
     if behind and charge.opened_at == listed.at:
         # The listed state was taken to hold for the past too.
         aspects[EVERYTHING] = max(charge.since, state.stretches(charge.resource).unbroken_since(entry.at))
-    if charge.resource != QUOTAS:
+    if charge.resource not in QUOTA_KINDS:
         for aspect, since in sorted(aspects.items()):
             state.doubt(key, aspect, since, entry.at, entry, DATED_EARLY)
     elif (aspects or behind) and all(doubt.reason != DATED_EARLY for doubt in state.open_doubts.get(key, ())):

@@ -12,12 +12,13 @@ from ledger.journal.observations import as_object, read_part
 from ledger.quota import objects
 from ledger.quota.costs import is_count
 from ledger.quota.holdings import Holding, Holdings
-from ledger.quota.objects import QUOTAS, Object, controller_of
+from ledger.quota.objects import NAMESPACES, QUOTAS, Object, controller_of
 from ledger.quota.pods import MINOR_VERSION
-from ledger.quota.quantity import Amounts, Notation, Quantity, add, base_units, parse_amounts, parse_quantity
-from ledger.quota.quotas import QUOTA_KINDS, Quota
+from ledger.quota.quantity import Amounts, Notation, Quantity, add, base_units, parse_quantity
+from ledger.quota.quotas import QUOTA_KINDS, Quota, parent_of
 from ledger.quota.rules import KUBERNETES, Rules
-from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, predicate, read_scopes
+from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, read_scopes
+from ledger.quota.selectors import Traits
 from ledger.times import FOREVER
 
 NO_SCOPES = "[]"
@@ -39,6 +40,7 @@ class Terms(NamedTuple):
 
     The text is JSON, and "" where unknown. `amounts` and `limits` repeat `cost` and `spec.hard` as numbers for the
     views. From `expires` on, only the `count/` name is held, though Kubernetes goes on charging until `lingers`.
+    A namespace has its `Traits` as its `spec`.
     """
 
     cost: str
@@ -102,6 +104,16 @@ class Charge(msgspec.Struct, gc=False):
         """For a quota's own charge. One that was never seen whole limits nothing."""
         return _read_quota(self.resource, self.name, self.terms.spec)
 
+    @property
+    def part_of(self) -> tuple[str, str] | None:
+        """The resource and the name of the shared quota whose controller made this ResourceQuota."""
+        return parent_of(read_part(self.terms.labels)) if self.resource == QUOTAS and self.terms.labels else None
+
+    @property
+    def traits(self) -> Traits | None:
+        """For a namespace's own charge, if it was seen whole."""
+        return _read_traits(self.terms.spec) if self.terms.spec else None
+
 
 def holdings_of(alike: Mapping[HoldingKey, int]) -> Holdings:
     holdings = Holdings()
@@ -113,6 +125,11 @@ def holdings_of(alike: Mapping[HoldingKey, int]) -> Holdings:
 @lru_cache(maxsize=1024)
 def _read_quota(resource: str, name: str, spec: str) -> Quota:
     return Quota.of(resource, name, read_part(spec))
+
+
+@lru_cache(maxsize=8192)
+def _read_traits(text: str) -> Traits:
+    return Traits(*msgspec.json.decode(text))
 
 
 @lru_cache(maxsize=4096)
@@ -148,7 +165,7 @@ class Costing:
         if minor_version:
             obj[MINOR_VERSION] = minor_version
         try:
-            governs = _governing_terms(resource, spec) if resource in GOVERNING and metadata else ("", "", "")
+            governs = _governing_terms(resource, obj, spec) if metadata else ("", "", "")
             cost, scopes, ends = self._apply_rules(resource, obj) if namespaced else ({}, (), None)
         except LedgerError as error:
             if isinstance(error, _BrokenRules):
@@ -186,8 +203,12 @@ def _spell(cost: tuple[tuple[str, int, Notation], ...]) -> tuple[str, str]:
     return to_text({name: str(amount) for name, amount in amounts.items()}), as_numbers(amounts)
 
 
-def _governing_terms(resource: str, spec: str) -> tuple[str, str, str]:
-    if resource != QUOTAS:
-        return spec or "{}", "", ""
-    required = predicate(read_part(spec))
-    return spec or "{}", to_text(required) if required else "", as_numbers(parse_amounts(read_part(spec).get("hard")))
+def _governing_terms(resource: str, obj: Object, spec: str) -> tuple[str, str, str]:
+    if resource == NAMESPACES:
+        return to_text(Traits.of(obj["metadata"])), "", ""
+    if resource not in QUOTA_KINDS:
+        return (spec or "{}") * (resource in GOVERNING), "", ""
+    quota = Quota.of(resource, "", obj["spec"])
+    # A shared quota's postings go by its memberships, which a mere raise of a limit needn't interrupt.
+    limits = to_text(dict.fromkeys(quota.hard, 1)) if quota.shared else as_numbers(quota.hard)
+    return spec or "{}", to_text(quota.scopes) if quota.scopes else "", limits

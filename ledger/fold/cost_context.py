@@ -15,6 +15,8 @@ from ledger.quota.costs import EXTENDED_CLAIMS_SINCE, device_classes, extended_c
 from ledger.quota.objects import DEVICE_CLASSES, PODS, QUOTAS, RESOURCE_CLAIMS, dig
 from ledger.quota.pods import WHOLE_POD_SUMS, is_being_resized, is_finished
 from ledger.quota.quantity import Amounts
+from ledger.quota.quotas import QUOTA_KINDS, as_meant
+from ledger.quota.shared import SHARED_KINDS
 from ledger.times import FOREVER
 
 # Each namespace's books keep, as the spec under this key, the extended name of every known class ("" for none).
@@ -32,7 +34,9 @@ def terms_of(state: FoldState, key: str, metadata: str, spec: str, status: str) 
     resource = key.partition("/")[0]
     if resource == PODS and _depends_on_version(state, metadata, spec, status):
         return state.terms_for(resource, state.namespaced, metadata, spec, status, _minor_version(state))
-    terms = state.terms_for(resource, state.namespaced, metadata, spec, "" if resource == QUOTAS else status)
+    if resource in SHARED_KINDS and spec and state.coverage.endless:
+        spec = to_text(as_meant(resource, read_part(spec)))  # Only a user writes to the sandbox.
+    terms = state.terms_for(resource, state.namespaced, metadata, spec, "" if resource in QUOTA_KINDS else status)
     if resource != RESOURCE_CLAIMS or terms is None:
         return terms
     more = extended_cost(read_cost(terms.cost), _extended_names(state), _paid_by_pod(state, key, metadata))

@@ -6,7 +6,8 @@ from typing import Any
 from ledger.coverage.doubts import COST, LIMITS, REPORTED, SCOPES, SIZE
 from ledger.fold.charges import GOVERNING
 from ledger.journal.observations import LISTED, WATCHED, Entry, read_part
-from ledger.quota.objects import CLAIMS, PODS, QUOTAS, SERVICES, dig
+from ledger.quota.objects import CLAIMS, NAMESPACES, PODS, SERVICES, dig
+from ledger.quota.quotas import QUOTA_KINDS
 
 # Changes that can be undone, beside the aspects that a write leaves in doubt.
 CREATED = "created"
@@ -35,8 +36,15 @@ def possible_changes(entry: Entry) -> set[str]:
     if entry.resource == SERVICES:
         return {COST} if spec else set()
     if entry.resource in GOVERNING:
-        return ({LIMITS} if spec else set()) | ({REPORTED} if status and entry.resource == QUOTAS else set())
-    return set()
+        return ({LIMITS} if spec else set()) | ({REPORTED} if status and entry.resource in QUOTA_KINDS else set())
+    return {LIMITS} if entry.resource == NAMESPACES and _may_relabel(entry) else set()
+
+
+def _may_relabel(entry: Entry) -> bool:
+    """Of a JSON patch, the steps that set an annotation are not kept."""
+    is_stepwise = isinstance(read_part(entry.detail).get("patch"), list)
+    named = named_fields(entry, "metadata") & {"labels", "annotations", "*"}
+    return entry.operation == "update" and not entry.subresource and (is_stepwise or bool(named))
 
 
 def _pod_changes(entry: Entry, spec: frozenset[str], status: frozenset[str]) -> set[str]:

@@ -20,7 +20,7 @@ from ledger.fold.possible_changes import CREATED, named_fields, possible_changes
 from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.fold.versions import ABSENT, PROVED, Version
 from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
-from ledger.quota.objects import QUOTAS
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.times import BEGINNING, MINUTE, SECOND
 
 # No request stays open this long, so a version that is lower after it means that etcd was restored.
@@ -52,7 +52,7 @@ def _is_old_news(state: FoldState, key: str, old: Version, new: Version, entry: 
     if entry.type == WRITE and (old.type == LISTED or old.disputed) and _was_foreseen(old, new, entry):
         behind = new.version < old.version
         backfill.doubt_early_listing(state, key, old, entry, behind=behind)
-        return behind and entry.resource == QUOTAS
+        return behind and entry.resource in QUOTA_KINDS
     return outdated and bool(old.gone or before_delete or not removes(new, entry))
 
 
@@ -87,7 +87,7 @@ def _begin_life(state: FoldState, key: str, predecessor: Version | None, new: Ve
     elif not adopted:
         # A namespace has one quota of a name at a time, whenever the new one says that it was made.
         ended = held.until if held else predecessor.at if predecessor and predecessor.gone else BEGINNING
-        free_from = min(ended, at) if entry.resource == QUOTAS else BEGINNING
+        free_from = min(ended, at) if entry.resource in QUOTA_KINDS else BEGINNING
         _meet(state, key, new, state.stretches(entry.resource).unbroken_since(at), entry, free_from)
 
 
@@ -181,7 +181,7 @@ def _check_listed(state: FoldState, key: str, old: Version, new: Version, entry:
     differs = {
         EVERYTHING: bool(old.metadata) and was != now,
         LIMITS: held.spec != terms.spec,
-        REPORTED: entry.resource == QUOTAS and old.status != new.status,
+        REPORTED: entry.resource in QUOTA_KINDS and old.status != new.status,
     }
     aspects = [aspect for aspect, different in differs.items() if different]
     for aspect in aspects:

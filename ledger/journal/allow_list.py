@@ -1,7 +1,7 @@
 """The only parts of an object that are ever stored. What is dropped here can never be replayed.
 
-A shape is a dict of allowed fields, a one-item list for a list of that shape, or a type. The shapes are compiled to
-typed decoders, so trimming runs at the parser's speed and a field of the wrong type is an error.
+A shape is a dict of allowed fields, a one-item list for a list of that shape, a one-item tuple for a map of it, or a
+type. The shapes are compiled to typed decoders, so trimming runs at the parser's speed and a wrong type is an error.
 """
 
 from functools import cache, lru_cache
@@ -14,12 +14,12 @@ from ledger.quota import objects
 from ledger.quota.costs import EXTENDED_CLAIM_ANNOTATION, STORAGE_CLASS_ANNOTATION
 from ledger.quota.objects import Object
 from ledger.quota.patches import MERGE_KEYS
+from ledger.quota.quota_kinds import AMOUNTS, LABEL_SELECTOR, LABELS
+from ledger.quota.quotas import QUOTA_KINDS
+from ledger.quota.selectors import ANNOTATION_DIGESTS
 from ledger.quota.workloads import REVISION_ANNOTATION, template_of
 
-_AMOUNTS = dict[str, str | int | float | None]
-_LABELS = dict[str, str | None]
-_SIZE = {"requests": _AMOUNTS, "limits": _AMOUNTS}
-_SELECTOR = {"matchLabels": _LABELS, "matchExpressions": [{"key": str, "operator": str, "values": [str]}]}
+_SIZE = {"requests": AMOUNTS, "limits": AMOUNTS}
 
 METADATA = {
     "generateName": str,
@@ -27,7 +27,7 @@ METADATA = {
     "creationTimestamp": str,
     "deletionTimestamp": str,
     "deletionGracePeriodSeconds": int,
-    "labels": _LABELS,
+    "labels": LABELS,
     "finalizers": [str],
     "ownerReferences": [{"apiVersion": str, "kind": str, "name": str, "uid": str, "controller": bool}],
     "annotations": {
@@ -38,6 +38,8 @@ METADATA = {
         "storageclass.beta.kubernetes.io/is-default-class": str,
     },
 }
+# Only a namespace has these, and the ledger works them out. The sandbox records what has been trimmed already.
+DIGESTS = {ANNOTATION_DIGESTS: LABELS}
 IDENTITY = {"name": str, "namespace": str, "uid": str, "resourceVersion": str}
 DELETE_OPTIONS = {
     "gracePeriodSeconds": int,
@@ -48,7 +50,7 @@ DELETE_OPTIONS = {
 }
 
 _CONTAINER = {"name": str, "restartPolicy": str, "resources": _SIZE}
-_TERM = {"namespaces": [str], "namespaceSelector": _SELECTOR}
+_TERM = {"namespaces": [str], "namespaceSelector": LABEL_SELECTOR}
 _AFFINITY = {
     "requiredDuringSchedulingIgnoredDuringExecution": [_TERM],
     "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": _TERM}],
@@ -64,7 +66,7 @@ _POD = {
     "containers": [_CONTAINER],
     "initContainers": [_CONTAINER],
     "resources": _SIZE,
-    "overhead": _AMOUNTS,
+    "overhead": AMOUNTS,
     "activeDeadlineSeconds": int,
     "terminationGracePeriodSeconds": int,
     "priorityClassName": str,
@@ -74,7 +76,7 @@ _POD = {
     "resourceClaims": [{"name": str, "resourceClaimName": str, "resourceClaimTemplateName": str}],
     "volumes": [_VOLUME],
 }
-_CONTAINER_STATUS = {"name": str, "resources": _SIZE, "allocatedResources": _AMOUNTS}
+_CONTAINER_STATUS = {"name": str, "resources": _SIZE, "allocatedResources": AMOUNTS}
 _POD_STATUS = {
     "phase": str,
     "qosClass": str,
@@ -83,31 +85,26 @@ _POD_STATUS = {
     "containerStatuses": [_CONTAINER_STATUS],
     "initContainerStatuses": [_CONTAINER_STATUS],
     "resources": _SIZE,
-    "allocatedResources": _AMOUNTS,
+    "allocatedResources": AMOUNTS,
     "extendedResourceClaimStatus": {"resourceClaimName": str},
 }
 _CLAIM_STATUS = {
     "phase": str,
-    "capacity": _AMOUNTS,
-    "allocatedResources": _AMOUNTS,
+    "capacity": AMOUNTS,
+    "allocatedResources": AMOUNTS,
     "currentVolumeAttributesClassName": str,
     "modifyVolumeStatus": {"targetVolumeAttributesClassName": str},
 }
 _DEVICES = {"name": str, "deviceClassName": str, "allocationMode": str, "count": int}
 _RESOURCE_CLAIM = {"devices": {"requests": [_DEVICES | {"exactly": _DEVICES, "firstAvailable": [_DEVICES]}]}}
-_QUOTA = {
-    "hard": _AMOUNTS,
-    "scopes": [str],
-    "scopeSelector": {"matchExpressions": [{"scopeName": str, "operator": str, "values": [str]}]},
-}
-_BOUNDS = dict.fromkeys(("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"), _AMOUNTS)
+_BOUNDS = dict.fromkeys(("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"), AMOUNTS)
 _STRATEGY = {"type": str, "rollingUpdate": {"maxSurge": int | str, "maxUnavailable": int | str, "partition": int}}
 _JOB = {
     "parallelism": int,
     "completions": int,
     "suspend": bool,
     "ttlSecondsAfterFinished": int,
-    "template": {"metadata": {"labels": _LABELS}, "spec": _POD},
+    "template": {"metadata": {"labels": LABELS}, "spec": _POD},
 }
 _WORKLOAD = _JOB | {
     "replicas": int,
@@ -131,21 +128,19 @@ _SPECS: dict[str, Object] = {
     objects.RESOURCE_CLAIMS: _RESOURCE_CLAIM,
     objects.RESOURCE_CLAIM_TEMPLATES: {"spec": _RESOURCE_CLAIM},
     objects.DEVICE_CLASSES: {"extendedResourceName": str},
-    objects.QUOTAS: _QUOTA,
-    objects.GLOBAL_QUOTAS: {"namespaceSelectors": [_SELECTOR], "quota": _QUOTA},
+    **{resource: kind.spec for resource, kind in QUOTA_KINDS.items()},
     objects.LIMIT_RANGES: {"limits": [{"type": str, **_BOUNDS}]},
     objects.NAMESPACES: {"finalizers": [str]},
     objects.DEFINITIONS: {"group": str, "scope": str, "names": {"kind": str, "plural": str}},
     objects.PRIORITY_CLASSES: {"value": int, "globalDefault": bool},
-    objects.RUNTIME_CLASSES: {"overhead": {"podFixed": _AMOUNTS}},
+    objects.RUNTIME_CLASSES: {"overhead": {"podFixed": AMOUNTS}},
     objects.AUTOSCALERS: {"scaleTargetRef": {"kind": str, "name": str}, "minReplicas": int, "maxReplicas": int},
     **dict.fromkeys(objects.WORKLOADS.values(), _WORKLOAD),
 }
 _STATUSES: dict[str, Object] = {
     objects.PODS: _POD_STATUS,
     objects.CLAIMS: _CLAIM_STATUS,
-    objects.QUOTAS: {"hard": _AMOUNTS, "used": _AMOUNTS},
-    objects.GLOBAL_QUOTAS: {"total": {"hard": _AMOUNTS, "used": _AMOUNTS}},
+    **{resource: kind.status for resource, kind in QUOTA_KINDS.items()},
     objects.NAMESPACES: {"phase": str},
     objects.JOBS: {"succeeded": int, "conditions": [{"type": str, "status": str}]},
     objects.STATEFUL_SETS: {"observedGeneration": int, "updateRevision": str},
@@ -166,9 +161,14 @@ def as_type(shape: Any, *, directives: bool = False) -> Any:
     """The type that a decoder needs in order to keep just this shape, and optionally its patch directives."""
     if isinstance(shape, list):
         return list[as_type(shape[0], directives=directives)]  # type: ignore[misc]
+    if isinstance(shape, tuple):
+        return dict[str, as_type(shape[0], directives=directives) | None]  # type: ignore[misc]
     if not isinstance(shape, dict):
         return shape
-    fields = {key: as_type(inner, directives=directives) | None for key, inner in shape.items()}
+    fields = {
+        key: inner if inner is msgspec.Raw else as_type(inner, directives=directives) | None
+        for key, inner in shape.items()
+    }
     if directives:
         fields |= {"$patch": str, "$retainKeys": list[str]}
         for key in shape.keys() & MERGE_KEYS.keys():
@@ -247,9 +247,9 @@ def _trim_step(resource: str, step: _PatchOperation) -> Object | None:
     shape: Any = object_shape(resource)
     for token in step.path.split("/")[1:]:
         key = token.replace("~1", "/").replace("~0", "~")
-        if isinstance(shape, list):
+        if isinstance(shape, list | tuple):
             shape = shape[0]
-        elif shape in (_AMOUNTS, _LABELS):
+        elif shape in (AMOUNTS, LABELS):
             shape = str | int | float
         elif isinstance(shape, dict) and key in shape:
             shape = shape[key]

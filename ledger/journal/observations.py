@@ -6,9 +6,12 @@ from typing import Any
 
 import msgspec
 
-from ledger.journal.allow_list import IDENTITY, METADATA, SPEC_AT_TOP, as_type, to_text, trim_spec, trim_status
+from ledger.journal.allow_list import DIGESTS, IDENTITY, METADATA, SPEC_AT_TOP, as_type, to_text, trim_spec, trim_status
 from ledger.journal.sizes import check_object
+from ledger.quota.kinds import SEEN_FROM_INSIDE
 from ledger.quota.objects import DEFINITIONS, DEVICE_CLASSES, NAMESPACES, Object
+from ledger.quota.selectors import ANNOTATION_DIGESTS, digests_of
+from ledger.quota.shared import SHARED_KINDS
 from ledger.times import parse_timestamp
 
 # What an observation is. At one moment, the fold takes them in this order.
@@ -90,7 +93,10 @@ def in_pages(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     yield page
 
 
-_MetadataType: Any = as_type(METADATA | IDENTITY)
+# Which annotations are kept depends on the kind, so they are read later.
+_MetadataType: Any = as_type(METADATA | IDENTITY | DIGESTS | {"annotations": msgspec.Raw})
+_decode_allowed = msgspec.json.Decoder(as_type(METADATA["annotations"]) | None, strict=False).decode
+_decode_annotations = msgspec.json.Decoder(dict[str, str | None] | None).decode
 
 
 class Body(msgspec.Struct, gc=False):
@@ -130,8 +136,11 @@ def set_object(observation: Observation, body: Body) -> None:
         parse_timestamp(deleted)
     if owners := metadata.pop("ownerReferences", None):
         metadata["ownerReferences"] = [owner for owner in owners if owner.get("controller")]
-    if not metadata.get("annotations", True):
-        del metadata["annotations"]
+    annotations, digests = metadata.pop("annotations", None), metadata.pop(ANNOTATION_DIGESTS, None)
+    if annotations and (allowed := _decode_allowed(annotations)):
+        metadata["annotations"] = allowed
+    if resource == NAMESPACES:
+        metadata[ANNOTATION_DIGESTS] = digests or digests_of((annotations and _decode_annotations(annotations)) or {})
     observation.metadata = to_text(metadata)
     if resource in SPEC_AT_TOP:
         top = {key: raw for key in ("value", "globalDefault", "overhead") if len(raw := getattr(body, key))}
@@ -150,6 +159,8 @@ def place(observation: Observation) -> Observation:
     """File an observation under the namespace whose fold must see it."""
     if observation.resource == NAMESPACES:
         observation.namespace = observation.name
+    elif observation.resource in SHARED_KINDS:
+        observation.namespace = CLUSTER_WIDE
     elif observation.resource == DEVICE_CLASSES or (
         observation.resource == DEFINITIONS and observation.operation == "delete"
     ):
@@ -159,7 +170,7 @@ def place(observation: Observation) -> Observation:
 
 def observe_object(type_: str, at: int, resource: str, obj: Object | bytes, **fields: Any) -> Observation:
     """An observation of a whole object. Raises msgspec.DecodeError or LedgerError where that is malformed."""
-    observation = Observation(type_, at, resource=resource, **fields)
+    observation = Observation(type_, at, resource=SEEN_FROM_INSIDE.get(resource, resource), **fields)
     set_object(observation, decode_body(obj if isinstance(obj, bytes) else msgspec.json.encode(obj)))
     return place(observation)
 

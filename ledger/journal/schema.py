@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Select, Table, Text, select
 
 VERSION_TABLE = "ledger_version"
-REVISION = "0003"
+REVISION = "0004"
 # Raise this when the fold or the judge comes to conclude otherwise from the same entries. `db upgrade` then replays.
-PROJECTION_VERSION = 3
+PROJECTION_VERSION = 4
 
 metadata = MetaData()
 

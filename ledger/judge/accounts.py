@@ -11,11 +11,15 @@ from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
 from ledger.judge.episodes import Episode, InFlight, Vector
 from ledger.quota.costs import counted_resource
-from ledger.quota.objects import QUOTAS
-from ledger.quota.quantity import base_units, parse_quantity
+from ledger.quota.objects import QUOTAS, Object
+from ledger.quota.quantity import Quantity, base_units, parse_quantity
 from ledger.quota.quotas import Quota
+from ledger.quota.refusals import Refusal
 
 _CACHED = 4096
+
+# As a status has them, with None for those that it lacks.
+Counts = tuple[int | None, ...]
 
 
 class QuotaStatus(NamedTuple):
@@ -54,6 +58,12 @@ class QuotaShape:
         amounts = self.quota.share(holding.read())
         vector = tuple([amounts[name].nanos if name in amounts else 0 for name in self.names])
         return vector if any(vector) else None
+
+    def counts(self, amounts: Object) -> Counts:
+        try:
+            return tuple([parse_quantity(amounts[name] or 0).nanos if name in amounts else None for name in self.names])
+        except LedgerError:
+            return (None,) * len(self.names)
 
     def _status(self, status_text: str) -> QuotaStatus | None:
         used, hard = (read_part(status_text).get(part) or {} for part in ("used", "hard"))
@@ -114,6 +124,13 @@ class Account:
     def may_be_over(self) -> bool:
         """A quick test, which spares nearly every write a closer one."""
         return (self.status is not None and not self.status.is_current) or any(map(gt, self.used, self.shape.hard))
+
+    def may_have_given(self, refusal: Refusal) -> bool:
+        """A shared quota of the same name refuses in the same words, by other limits, once this one has charged."""
+        status, names = self.status, self.shape.names
+        if not (status and status.is_current and self.episode and self.episode.in_flight):
+            return True
+        return refusal.may_be_by({name: Quantity(hard) for name, hard in zip(names, self.shape.hard, strict=True)})
 
     def differs_in(self, slots: tuple[int, ...]) -> bool:
         pick = itemgetter(*slots)

@@ -15,15 +15,18 @@ LIMIT_RANGE_BREACH = "limit-range-breach"
 KINDS = (DOUBLE_CHARGE, STALE_CHARGE, MISSED_CHARGE, WRONGFUL_DENIAL, OVER_ADMISSION, LIMIT_RANGE_BREACH)
 
 UNKNOWN = "unknown"
+CONCURRENT_ADMISSION = "concurrent-admission"
 DOUBLE_GRACE = "double-grace"
 ERASED_DENIAL = "erased-denial"
 FAILED_WRITE = "failed-write"
 FREE_REQUEST = "free-request"
 NEW_QUOTA = "new-quota"
+ORPHANED_SHARE = "orphaned-share"
 PRIORITY_SCOPE = "priority-scope"
 RECOUNT_RACE = "recount-race"
 RESIZE = "resize"
 STALE_LIMIT = "stale-limit"
+TOTAL_DRIFT = "total-drift"
 UNRELEASED_DELETE = "unreleased-delete"
 
 
@@ -163,6 +166,24 @@ CAUSES = {
             detects=detectors.met_an_old_limit,
             clues=(RefusedRequest,),
         ),
+        # These three are of shared quotas alone, whose judge names them itself.
+        Cause(
+            ORPHANED_SHARE,
+            "a namespace was deleted or is no longer selected, and the controller kept its share",
+            "kept counting a namespace that was no longer under the quota",
+        ),
+        Cause(
+            TOTAL_DRIFT,
+            "the reported total is not the sum of the reported shares",
+            "kept a total that was not the sum of its parts",
+        ),
+        Cause(
+            CONCURRENT_ADMISSION,
+            "namespaces admitted at once, each by a total that lacked the other's request",
+            "gave the same room to two namespaces at once",
+            "Delete or scale down what came in last, or raise the limit.",
+            recount_helps=False,
+        ),
         # Nothing changes in these two: the judge sees the first in the failed request itself.
         Cause(
             FAILED_WRITE,
@@ -192,6 +213,19 @@ ZERO_REQUEST = CAUSES[FREE_REQUEST]._replace(
     advice="Kubernetes 1.21 has the fix. Until then, bring the usage and the limit together.",
     issue=73628,
 )
+
+
+# The same causes in a quota that spans namespaces, which has a controller of its own. $resource is its kind.
+SHARED_STALLED = "Check that the controller of this kind of quota runs: it is not kube-controller-manager."
+OF_SHARED_QUOTAS = {
+    name: CAUSES[name]._replace(issue=None, advice=advice)
+    for name, advice in {
+        UNRELEASED_DELETE: SHARED_STALLED,
+        STALE_LIMIT: SHARED_STALLED,
+        "scope-transition": "",
+        UNKNOWN: "See who wrote the quota's status with `ledger log --resource $resource --name $quota`.",
+    }.items()
+}
 
 
 def cause_of(clue: Clue) -> str:

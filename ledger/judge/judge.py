@@ -409,6 +409,8 @@ class Judge:
     def _take_failure(self, failed: RequestFailed) -> None:
         refusal, entry = failed.refusal, failed.entry
         refused_by = (refusal and refusal.quota) or ""
+        if refusal and (named := self.accounts.get(refused_by)) and not named.may_have_given(refusal):
+            refused_by, failed = "", RequestFailed(failed.at, None, entry)
         cost = partial(self._cost_of_request, entry)
         accounts = list(self.accounts.values())
         # A server that fails, as when etcd times out, may have stored the object. Only a watch shows that it didn't.

@@ -47,5 +47,9 @@ class Inspector(Protocol):
 
     def inspect(self, namespace: str, at: int, mark: Mark) -> None: ...
 
+    def shared_moments(self, after: int, until: int) -> list[int]: ...
+
+    def inspect_shared(self, marks: dict[int, str]) -> None: ...
+
 
 decode_mark = msgspec.json.Decoder(Mark).decode

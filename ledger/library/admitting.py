@@ -10,7 +10,7 @@ from ledger.library.arguments import File, Files, Time, checked, files, given_qu
 from ledger.library.connected import Connected
 from ledger.library.looks import LiveLook
 from ledger.quota.objects import NAMESPACES
-from ledger.quota.quotas import SHARED_KINDS
+from ledger.quota.shared import SHARED_KINDS
 from ledger.quota.workloads import helm_revisions, helm_secret
 from ledger.results import Rows, keys_of
 
@@ -46,28 +46,24 @@ class Admitting(Connected):
         slow_passes = one_of(fail_on, FAIL_ON, "an outlook to fail on") == "stuck"
         if helm_release is not None and not helm_revisions([helm_secret(helm_release, 1)]):
             raise LedgerError(f"{excerpt(helm_release)} is not the name of a Helm release")
-        rows, manifests = _no_outcomes(), _read(paths, namespace)
-        at, given, only = moment(at), given_quotas(global_quotas), None
+        rows, manifests = _read(paths, namespace)
+        at, given, only = moment(at), given_quotas(global_quotas, rows.warn), None
         if isinstance(self._look, LiveLook):
             if namespace is None and not all(manifest.namespace for manifest in manifests):
                 default = self._look.default_namespace()
                 manifests = [replace(manifest, namespace=manifest.namespace or default) for manifest in manifests]
             only = None if given else _only_namespace(manifests, namespace)
-        # A pipeline may have rights in one namespace alone, so a live look is widened only for a shared quota.
-        for within in dict.fromkeys([only, None]):
-            with self._reading(rows, cluster, at=at, given=given, within=within, only_one=True) as (books,):
-                state = read_state(books, at, self._rules)
-                if within is None or not state.shared_quotas():
-                    if isinstance(self._look, LiveLook):
-                        _refuse_absent_namespaces(self._look, state, manifests, namespace)
-                    rows += check_all(state, manifests, namespace, helm_release, slow_passes=slow_passes)
-                    break
+        with self._reading(rows, cluster, at=at, given=given, within=only, only_one=True) as (books,):
+            state = read_state(books, at, self._rules)
+            if isinstance(self._look, LiveLook):
+                _refuse_absent_namespaces(self._look, state, manifests, namespace)
+            rows += check_all(state, manifests, namespace, helm_release, slow_passes=slow_passes)
         return rows
 
     @checked
     def apply(self, *paths: File, namespace: str | None = None, at: Time = None) -> "Rows[Outcome]":
         """Admit manifests to the cluster `sandbox`, and record each write or refusal."""
-        rows, manifests = _no_outcomes(), _read(paths, namespace)
+        rows, manifests = _read(paths, namespace)
         with self._sandbox("apply", paths, at) as sandbox:
             rows += [sandbox.apply(manifest, namespace) for manifest in manifests]
         return rows
@@ -77,7 +73,7 @@ class Admitting(Connected):
         self, *paths: File, namespace: str | None = None, at: Time = None, grace_period: int | None = None
     ) -> "Rows[Outcome]":
         """Delete what the manifests name from the cluster `sandbox`. The grace period is in seconds."""
-        rows, manifests = _no_outcomes(), _read(paths, namespace, names_only=True)
+        rows, manifests = _read(paths, namespace, names_only=True)
         grace = whole_number(grace_period, LARGEST_NUMBER, "the grace period")
         with self._sandbox("delete", paths, at) as sandbox:
             # Last first, so that a file which starts with its Namespace finds everything still there.
@@ -91,18 +87,15 @@ class Admitting(Connected):
         return open_sandbox(self._database(), command, files(paths), at, self._rules)
 
 
-def _no_outcomes() -> "Rows[Outcome]":
+def _read(paths: Files, namespace: str | None, *, names_only: bool = False) -> "tuple[Rows[Outcome], list[Manifest]]":
+    """With a result that has their warnings, and no outcome yet."""
     from ledger.admission.checker import Outcome
-
-    return Rows(keys_of(Outcome))
-
-
-def _read(paths: Files, namespace: str | None, *, names_only: bool = False) -> "list[Manifest]":
     from ledger.admission.manifests import read_manifests
 
     if namespace is not None:
         check_namespace(namespace)
-    return read_manifests(files(paths), names_only=names_only)
+    rows = Rows[Outcome](keys_of(Outcome))
+    return rows, read_manifests(files(paths), rows.warn, names_only=names_only)
 
 
 def _refuse_absent_namespaces(

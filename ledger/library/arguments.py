@@ -97,9 +97,9 @@ def whole_number(value: int | None, most: int, what: str) -> int | None:
     return value
 
 
-def given_quotas(paths: Files) -> GivenQuotas:
+def given_quotas(paths: Files, warn: Callable[[str], None]) -> GivenQuotas:
     if not paths:
         return {}
     from ledger.admission.manifests import read_shared_quotas
 
-    return read_shared_quotas(files(paths))
+    return read_shared_quotas(files(paths), warn)

@@ -6,7 +6,8 @@ from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
 from ledger.books.blind_spots import blind_spots
-from ledger.books.findings import Finding, read_findings
+from ledger.books.findings import Finding, findings_around, read_findings
+from ledger.books.given_rows import rows_for_given
 from ledger.books.log import LogEntry, read_log
 from ledger.books.recent import cut_short
 from ledger.books.usage import Figure, read_shared_usage, read_usage
@@ -47,10 +48,15 @@ class Asking(Connected):
         global_quotas: Files = (),
     ) -> Rows[Figure]:
         self._refuse_history(at=at)
-        rows, at, given = Rows[Figure](keys_of(Figure)), moment(at), given_quotas(global_quotas)
+        rows = Rows[Figure](keys_of(Figure))
+        at, given = moment(at), given_quotas(global_quotas, rows.warn)
         with self._reading(rows, cluster, at=at, given=given, within=namespace) as clusters:
             for books, read in product(clusters, (read_usage, read_shared_usage)):
-                rows += [figure for figure in read(books, namespace, at) if quota in (None, figure.quota)]
+                rows += [
+                    figure
+                    for figure in read(books, namespace, at)
+                    if quota in (None, figure.quota, figure.part_of or figure.quota)
+                ]
         if self._look:
             rows[:] = [figure if figure.complete else replace(figure, remedy=self._look.remedy) for figure in rows]
         if not rows:
@@ -86,7 +92,11 @@ class Asking(Connected):
         period = None if only_open else (filters["since"], filters["until"])
         with self._reading(rows, cluster, period=period, within=namespace, confirm=True) as clusters:
             for books in clusters:
-                rows += read_findings(books, only_open=only_open, **filters)
+                rows += (
+                    read_findings(books, only_open=only_open, **filters)
+                    if namespace is None
+                    else findings_around(books, only_open=only_open, **filters)
+                )
                 rows.warn(*blind_spots(books, namespace))
         if not rows:
             filtered = only_open or any(value is not None for value in filters.values())
@@ -121,7 +131,7 @@ class Asking(Connected):
 
         self._refuse_history(at=at)
         rows: Rows[Explanation] = Rows(_EXPLANATION_COLUMNS)
-        at, given, limit = moment(at), given_quotas(global_quotas), whole_number(limit, FOREVER, "the limit")
+        at, given, limit = moment(at), given_quotas(global_quotas, rows.warn), whole_number(limit, FOREVER, "the limit")
         is_overview, confirmed = subject is None and namespace is None, not isinstance(self._look, SnapshotLook)
         with self._reading(rows, cluster, at=at, given=given, within=namespace, confirm=True) as clusters:
             elsewhere = [
@@ -172,19 +182,19 @@ class Asking(Connected):
 
         return Stream(read, keys_of(LogEntry))
 
-    def sql(self, query: str) -> list[dict[str, Any]]:
+    def sql(self, query: str, *, global_quotas: Files = ()) -> list[dict[str, Any]]:
         """One query, which can't write. The list is a plain one, which any serialiser takes."""
-        return list(self.stream_sql(query))
+        return list(self.stream_sql(query, global_quotas=global_quotas))
 
     @checked
-    def stream_sql(self, query: str) -> Stream[dict[str, Any]]:
+    def stream_sql(self, query: str, *, global_quotas: Files = ()) -> Stream[dict[str, Any]]:
         """The same as a result, which is read a row at a time."""
 
         def read(stream: Stream[dict[str, Any]]) -> Generator[dict[str, Any], None, None]:
-            database = self._database()
-            with self._reading(stream, None, period=(None, None)):
-                pass
-            with run_query(database, query) as (stream.columns, rows):
+            database, given = self._database(), given_quotas(global_quotas, stream.warn)
+            with self._reading(stream, None, period=(None, None), given=given) as clusters:
+                added = rows_for_given(clusters, query) if given else None
+            with run_query(database, query, added) as (stream.columns, rows):
                 yield from rows
             stream.notes += ["The query returned no rows."] * (not stream.count)
 

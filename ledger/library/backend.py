@@ -1,5 +1,7 @@
 """All that `ledger serve` needs of the books, and the messages that it passes on. None of it is public."""
 
+import logging
+
 from ledger.admission.webhook.reviewer import Reviewer, changes_nothing
 from ledger.admission.webhook.reviews import Answer, Review, Write, read_review, respond, write_in
 from ledger.books.statistics import Statistics, read_statistics
@@ -21,12 +23,14 @@ __all__ = [
     "read_review", "respond",
 ]  # fmt: skip
 
+log = logging.getLogger(__name__)
+
 
 class Backend(Connected):
     """For any thread."""
 
     def __init__(self, db: str, rules: Rules | None, global_quotas: Files) -> None:
-        self._given = given_quotas(global_quotas)
+        self._given = given_quotas(global_quotas, log.warning)
         super().__init__(db, create=True, rules=rules)
 
     def clusters(self) -> list[str]:

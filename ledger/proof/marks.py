@@ -2,13 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
 from ledger.judge.marks import Mark, decode_mark
+from ledger.judge.shared.marks import decode_shared_mark
 from ledger.proof.chains import Problem
 from ledger.store.comparing import read_marks, with_wrong_last_mark
 from ledger.store.namespaces import read_figures
+from ledger.store.shares import read_shared_marks
 from ledger.store.store import Store
 from ledger.times import format_time
 
@@ -22,6 +25,8 @@ class MarkInspector:
         self._states: dict[int, str] = {}
         self._moments: list[int] = []
         self._wrong: set[tuple[str, int]] = set()
+        self._shared = read_shared_marks(store)
+        self._shared_moments = sorted(self._shared)
 
     def moments(self, namespace: str, after: int, until: int) -> list[int]:
         if namespace != self._namespace:
@@ -38,6 +43,17 @@ class MarkInspector:
         except (msgspec.DecodeError, TypeError, ValueError):
             pass
         self._wrong.add((namespace, at))
+
+    def shared_moments(self, after: int, until: int) -> list[int]:
+        moments = self._shared_moments
+        return moments[bisect_right(moments, after) : bisect_right(moments, until)]
+
+    def inspect_shared(self, marks: dict[int, str]) -> None:
+        for at in marks.keys() & self._shared.keys():
+            with suppress(msgspec.DecodeError, TypeError, ValueError):
+                if _shared_conclusions(self._shared[at]) == _shared_conclusions(marks[at]):
+                    continue
+            self._wrong.add(("the shared quotas", at))
 
     def problems(self, recounted: Store) -> Iterator[Problem]:
         for namespace in read_figures(recounted) if recounted.cluster.pruned_position else ():
@@ -59,3 +75,16 @@ def _conclusions(mark: Mark) -> object:
         if episode.suspects or episode.in_flight or episode.findings
     }
     return episodes, mark.breaches, mark.disputes, mark.wrong_answers
+
+
+def _shared_conclusions(text: str) -> object:
+    mark = decode_shared_mark(text)
+    found = {
+        key: (
+            {name: share.miscounts for name, share in one.shares.items() if share.miscounts},
+            one.stale_limits,
+            one.excess,
+        )
+        for key, one in mark.quotas.items()
+    }
+    return {key: parts for key, parts in found.items() if any(parts)}, mark.followed.keys()

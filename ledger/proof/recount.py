@@ -37,6 +37,8 @@ _LABELS = {
     "versions": "the state of {object} in {namespace} at {at}",
     "doubts": "the doubt on {resource}/{name} in {namespace} from {since}",
     "anchors": "the full view of {namespace} at {at}",
+    "shares": "the count of {quota} in {namespace}",
+    "memberships": "the place of {namespace} under {quota} from {since}",
     "gaps": "the gap from {since} until {until}",
     "batches": "batch {batch}",
     "voided": "the retraction of position {position}",

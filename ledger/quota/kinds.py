@@ -8,9 +8,10 @@ from collections.abc import Iterable
 
 from ledger.quota import objects
 from ledger.quota.objects import AUTOSCALERS, WORKLOADS, qualified, resource_of
+from ledger.quota.shared import SHARED_KINDS
 
 # Namespaces are left out, since the ledger files each one under itself.
-CLUSTER_SCOPED = frozenset(
+CLUSTER_SCOPED = frozenset(SHARED_KINDS) | frozenset(
     qualified(plural, group)
     for group, plurals in {
         "": "nodes persistentvolumes",
@@ -19,7 +20,7 @@ CLUSTER_SCOPED = frozenset(
         "validatingadmissionpolicies validatingadmissionpolicybindings",
         "apiextensions.k8s.io": "customresourcedefinitions",
         "apiregistration.k8s.io": "apiservices",
-        "capsule.clastix.io": "globalresourcequotas tenants",
+        "capsule.clastix.io": "tenants",
         "certificates.k8s.io": "certificatesigningrequests clustertrustbundles",
         "flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
         "networking.k8s.io": "ingressclasses ipaddresses servicecidrs",
@@ -32,6 +33,13 @@ CLUSTER_SCOPED = frozenset(
     for plural in plurals.split()
 )
 
+# The kinds through which a namespace's users see the shared quotas over it, and what they are stored as.
+SEEN_FROM_INSIDE = {
+    resource_of(kind.api_version, kind.seen_from_inside): resource
+    for resource, kind in SHARED_KINDS.items()
+    if kind.seen_from_inside
+}
+
 WORKLOAD_KINDS = {resource: kind for kind, resource in WORKLOADS.items()}
 
 # The first name is the one shown.
@@ -40,7 +48,7 @@ _NAMES = {
     objects.SERVICES: ("service", "svc"),
     objects.CLAIMS: ("pvc", "persistentvolumeclaim"),
     objects.QUOTAS: ("quota", "resourcequota", "quotas"),
-    objects.GLOBAL_QUOTAS: ("globalresourcequota", "globalquota"),
+    **{resource: (kind.name.lower(), *kind.short_names) for resource, kind in SHARED_KINDS.items()},
     objects.LIMIT_RANGES: ("limitrange", "limits"),
     objects.NAMESPACES: ("namespace", "ns"),
     objects.RESOURCE_CLAIMS: ("resourceclaim",),

@@ -4,39 +4,25 @@ A ResourceQuota is the case with one member, its own namespace.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from ledger.errors import LedgerError
 from ledger.quota.holdings import Holding, Holdings
-from ledger.quota.objects import GLOBAL_QUOTAS, QUOTAS, Object, dig
+from ledger.quota.objects import QUOTAS, Object
 from ledger.quota.quantity import ZERO, Amounts, parse_amounts
+from ledger.quota.quota_kinds import QUOTA_SPEC, QUOTA_STATUS, QuotaKind
 from ledger.quota.scopes import Predicate, matches, predicate
-from ledger.quota.selectors import labels_match
+from ledger.quota.selectors import NamespaceSelector, Traits
+from ledger.quota.shared import SHARED_KINDS
 
 Labels = Mapping[str, str]
 
-
-class QuotaKind(NamedTuple):
-    """Where a kind of quota keeps things. With no `selectors_at`, its only member is the namespace that it is in."""
-
-    name: str
-    limits_at: tuple[str, ...] = ()
-    reported_at: tuple[str, ...] = ("used",)
-    selectors_at: tuple[str, ...] = ()
-
-    def limits_in(self, spec: Object) -> Object:
-        """The part that is written like a ResourceQuota's spec."""
-        return dig(spec, *self.limits_at) or {}
-
-    def reported_in(self, status: Object) -> Amounts:
-        return parse_amounts(dig(status, *self.reported_at))
-
-
 QUOTA_KINDS = {
-    QUOTAS: QuotaKind("ResourceQuota"),
-    GLOBAL_QUOTAS: QuotaKind("GlobalResourceQuota", ("quota",), ("total", "used"), ("namespaceSelectors",)),
+    QUOTAS: QuotaKind("ResourceQuota", "v1", QUOTA_SPEC, QUOTA_STATUS, charges_requests=True),
+    **SHARED_KINDS,
 }
-SHARED_KINDS = tuple(resource for resource, kind in QUOTA_KINDS.items() if kind.selectors_at)
 
 
 @dataclass(frozen=True)
@@ -45,13 +31,12 @@ class Quota:
     name: str
     hard: Amounts
     scopes: Predicate
-    selectors: tuple[Object, ...] = ()
+    spec: Object = field(default_factory=dict)
 
     @staticmethod
     def of(resource: str, name: str, spec: Object) -> "Quota":
-        kind = QUOTA_KINDS[resource]
-        limits, selectors = kind.limits_in(spec), kind.selectors_at and dig(spec, *kind.selectors_at)
-        return Quota(resource, name, parse_amounts(limits.get("hard")), predicate(limits), tuple(selectors or ()))
+        limits = QUOTA_KINDS[resource].limits_in(spec)
+        return Quota(resource, name, parse_amounts(limits.get("hard")), predicate(limits), spec)
 
     @property
     def kind(self) -> QuotaKind:
@@ -62,11 +47,19 @@ class Quota:
         """Whether it spans namespaces."""
         return self.resource in SHARED_KINDS
 
-    def selects(self, labels: Labels | None) -> bool:
-        """Whether a shared quota has a namespace as a member. Unknown labels match only an empty selector."""
-        if labels is None:
-            return any(not any(selector.values()) for selector in self.selectors)
-        return any(labels_match(selector, labels) for selector in self.selectors)
+    @cached_property
+    def selectors(self) -> list[NamespaceSelector]:
+        return self.kind.selectors(self.spec) if self.spec else []
+
+    @property
+    def reads_annotations(self) -> bool:
+        return any(selector.annotations for selector in self.selectors)
+
+    def selects(self, traits: Traits | None) -> bool:
+        """Whether a shared quota has a namespace as a member."""
+        with suppress(LedgerError):  # A CRD lets any operator through, and its controller then selects nothing.
+            return any(selector.selects(traits) for selector in self.selectors)
+        return False
 
     def used_by(self, holdings: Holdings) -> Amounts:
         """The count of each resource that it limits."""
@@ -82,6 +75,18 @@ class Quota:
     def change(self, old: Holding | None, new: Holding | None) -> Amounts:
         before, after = self.share(old), self.share(new)
         return {name: step for name in after | before if (step := after.get(name, ZERO) - before.get(name, ZERO))}
+
+
+def parent_of(labels: Labels) -> tuple[str, str] | None:
+    """The resource and the name of the shared quota that generated a ResourceQuota with these labels."""
+    labelled = ((resource, labels.get(kind.part_label)) for resource, kind in SHARED_KINDS.items() if kind.part_label)
+    return next(((resource, name) for resource, name in labelled if name), None)
+
+
+def as_meant(resource: str, spec: Object) -> Object:
+    """A spec that a user wrote for the ledger, and no cluster holds."""
+    meant = resource in SHARED_KINDS and SHARED_KINDS[resource].as_meant(spec)
+    return meant[0] if meant else spec
 
 
 GivenQuotas = Mapping[str, Quota]

@@ -1,7 +1,10 @@
-"""Label and field selectors."""
+"""Label, field and namespace selectors."""
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
 
 from ledger.errors import LedgerError, excerpt
 from ledger.quota.objects import Object, dig
@@ -15,6 +18,46 @@ _TERM = re.compile(
     r"|\s++(?P<word>in|notin)\s*+\((?P<values>[^()]*+)\))?)\s*+(?:,|$)"
 )
 _STORED_FIELDS = frozenset({"metadata.name", "metadata.namespace", "spec.nodeName", "status.phase"})
+
+# Where a namespace's stored metadata has its annotations, with a digest in place of each key and each value.
+ANNOTATION_DIGESTS = "annotationDigests"
+
+
+class Traits(NamedTuple):
+    """All that decides a namespace's part in a shared quota. `annotations` are digests, or None if not kept."""
+
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str] | None = None
+    terminating: bool = False
+
+    @staticmethod
+    def of(metadata: Object) -> "Traits":
+        is_going = bool(metadata.get("deletionTimestamp"))
+        return Traits(metadata.get("labels") or {}, metadata.get(ANNOTATION_DIGESTS), is_going)
+
+
+class NamespaceSelector(NamedTuple):
+    """A LabelSelector, and annotations that must have just these values."""
+
+    labels: Object
+    annotations: Mapping[str, str | None] = {}
+
+    def selects(self, traits: Traits | None) -> bool:
+        """A namespace of which nothing is known is selected only if every one is."""
+        if traits is None:
+            return not any(self.labels.values()) and not self.annotations
+        if self.annotations and not digests_of(self.annotations).items() <= (traits.annotations or {}).items():
+            return False
+        return labels_match(self.labels, traits.labels)
+
+
+def digests_of(annotations: Mapping[str, str | None]) -> dict[str, str]:
+    return {_digest(key): _digest(f"{key}={value or ''}") for key, value in annotations.items()}
+
+
+@lru_cache(maxsize=256)
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:20]
 
 
 def labels_match(selector: Object, labels: Mapping[str, str]) -> bool:

@@ -41,4 +41,5 @@ def amend(
         for _, rows in rebuild.run(progress, database):
             work.keep(rebuild, rows)
         work.keep_the_rest(rebuild)
+        work.judge_shared(rebuild)
         work.switch(rebuild, append)

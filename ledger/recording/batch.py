@@ -71,7 +71,7 @@ class Batch:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if error[0] is None and (self._put_off or self._deferring):
+        if error[0] is None and (self._held or self._put_off or self._deferring):
             self.record(())
         self._transaction.__exit__(*error)
 
@@ -112,11 +112,13 @@ class Batch:
                     self._is_awaited = has_live_source(self._locked.store.connection, self._locked.store.cluster)
                 given = self._after_the_cut(given)
                 self._damage += given.damage
-                self._append(given, self._recount_limit(len(given.observations)) if may_defer else None)
+                limit = self._recount_limit(len(given.observations)) if may_defer else None
+                self._append(given, limit)
                 self._held += len(given.observations)
                 if self._put_off or (given.more and self.added and self._held < self._worth_a_commit(given)):
                     self._transaction = transaction.pop_all()
                 else:
+                    self._locked.judge_shared(limit)
                     self._held = 0
         except BaseException:
             self.number, self.added, self.repeated, self.too_early = self._committed

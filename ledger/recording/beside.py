@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
+from ledger.books.cluster import ClusterBooks
 from ledger.errors import DatabaseError, LedgerError
 from ledger.journal.clusters import Cluster, lock_cluster, read_cluster, save_cluster
 from ledger.journal.database import Database, in_slices
@@ -14,8 +15,10 @@ from ledger.journal.long_work import Busy, alone, briefly, following, give_back_
 from ledger.recording.catching_up import catch_up
 from ledger.recording.locked_cluster import LOADED_AT_ONCE, LockedCluster
 from ledger.recording.rebuilding import Rebuild
+from ledger.recording.shared.rebuilding import rebuild_shared, rebuild_shared_in_place
 from ledger.store.generations import copy_rows, has_rows, other_generation, remove_rows, scratch_store
 from ledger.store.saving import NewRows
+from ledger.store.shares import SharedRows
 from ledger.store.store import Store
 
 _ENTRIES_A_ROUND = 1000
@@ -48,6 +51,23 @@ class Beside:
     def keep_the_rest(self, rebuild: Rebuild) -> None:
         if not self._dry_run:
             copy_rows(rebuild.store, self.database)
+
+    def judge_shared(self, rebuild: Rebuild) -> None:
+        """Once every namespace's rows are kept."""
+
+        @contextmanager
+        def reading() -> Iterator[ClusterBooks]:
+            with self.built(rebuild) as built:
+                yield rebuild.books(built)
+
+        def save(rows: SharedRows) -> None:
+            with briefly(self.database) as connection:
+                rows.save(Store(connection, rebuild.store.cluster))
+
+        if self._dry_run:
+            rebuild_shared_in_place(rebuild.books())
+        else:
+            rebuild_shared(reading, save)
 
     @contextmanager
     def built(self, rebuild: Rebuild) -> Iterator[Store]:

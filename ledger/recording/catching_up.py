@@ -31,6 +31,7 @@ def catch_up(locked: LockedCluster, size: int) -> None:
             break
     locked.project(fresh, reopened, locked.coverage, reached)
     locked.move_head(reached)
+    locked.judge_shared()
 
 
 def _take_chunk(

@@ -16,6 +16,7 @@ from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
 from ledger.quota.objects import NAMESPACES
 from ledger.recording.projector import Projection
 from ledger.recording.rebuilding import Progress, Rebuild
+from ledger.recording.shared.judging import closing_mark
 from ledger.store.batches import vouchings_of
 from ledger.store.chain import batches_before
 from ledger.store.closing import read_balance
@@ -26,6 +27,8 @@ from ledger.times import BEGINNING, FOREVER, MINUTE
 
 # Requests that overlap, and sources that date one write differently, are all sorted out within this time.
 _LOOKAHEAD = MINUTE
+# A late entry from just after the cut can change how those just before it are read.
+_BEFORE_THE_CUT = TWIN_WINDOW + 1
 
 
 def close_namespaces(
@@ -35,8 +38,7 @@ def close_namespaces(
 
     Those named as `only` are folded to their end, since much later evidence has a say in what stood at the cut.
     """
-    # A late entry from just after the cut can change how those just before it are read.
-    moment, projection = cut - TWIN_WINDOW - 1, rebuild.projection()
+    moment, projection = cut - _BEFORE_THE_CUT, rebuild.projection()
     done, total = 0, sum(rebuild.sizes.values())
     always = {EVERY_NAMESPACE, CLUSTER_WIDE, *(rebuild.opening.namespaces(rebuild.store) if rebuild.opening else ())}
     for namespace in [EVERY_NAMESPACE, *rebuild.sizes] if only is None else only:
@@ -82,6 +84,7 @@ def close_cluster(live: ClusterBooks, cut: int) -> ClusterBalance:
     reaching.update(batch.batch for batch in batches if any(span.since < cut for span in batch.vouches.spans))
     balance = ClusterBalance(live.cluster.position, live.cluster.batches, earlier.dropped, batches, sorted(reaching))
     balance.excesses, balance.loosenings = list(excesses_at(live, cut)), list(loosenings_at(live, cut))
+    balance.shared = closing_mark(live, cut - _BEFORE_THE_CUT)
     return balance
 
 

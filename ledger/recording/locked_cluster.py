@@ -3,21 +3,28 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ledger.books.cluster import ClusterBooks
 from ledger.coverage.spans import Coverage
 from ledger.journal.batches import Chunk
 from ledger.journal.chain import seal
 from ledger.journal.clusters import save_cluster
 from ledger.journal.entries import EntryWriter, find_stored
-from ledger.journal.observations import Entry, Observation
+from ledger.journal.observations import CLUSTER_WIDE, Entry, Observation
 from ledger.quota.rules import Rules
-from ledger.recording.projector import Projection, Projector, Reopened
+from ledger.quota.shared import SHARED_KINDS
+from ledger.recording.projector import CAUGHT_UP, LongRecount, Projection, Projector, Reopened
+from ledger.recording.shared.judging import judge_shared
 from ledger.store.batches import BatchRecord, Vouchers, save_gaps, with_chunk
+from ledger.store.chain import nth_time
+from ledger.store.changes import Changes
 from ledger.store.namespaces import waiting_since
 from ledger.store.openings import Opening
+from ledger.store.shares import were_judged, were_left_open
 from ledger.store.store import Store
 from ledger.times import FOREVER
 
 LOADED_AT_ONCE = 50
+_CHEAPER_THAN_A_FOLD = 10
 
 
 class SortedOut(NamedTuple):
@@ -44,7 +51,9 @@ class LockedCluster:
         self.store, self.rebuilds, self._position = store, store.cluster.rebuilds, store.cluster.position
         self.projector, self._writer = Projector(rules, opening or Opening.of(store)), EntryWriter()
         self._vouchers = Vouchers(store)
-        self.coverage = self._vouchers.coverage()
+        self.coverage, self._has_shared = self._vouchers.coverage(), were_judged(store)
+        self._changes: Changes | None = None
+        self._judged = (self._position, store.cluster.present)
 
     def resume(self, store: Store) -> None:
         """Go on in a new transaction, after whatever other writers have appended."""
@@ -53,6 +62,7 @@ class LockedCluster:
             self.projector.forget_changed(store, self._position)
             self._vouchers.catch_up(store, self._position)
             self._position, self.coverage = store.cluster.position, self._vouchers.coverage()
+            self._has_shared, self._judged = were_judged(store), (self._position, store.cluster.present)
 
     def counting_batch(self, number: int | None) -> BatchRecord | None:
         batch = self._vouchers.get(self.store, number) if number else None
@@ -76,15 +86,36 @@ class LockedCluster:
         reopened, caught_up = coverage.changes_from(self.coverage, chunk)
         waiting = [(namespace, caught_up) for namespace in waiting_since(self.store, caught_up)]
         is_more = bool(reopened) or caught_up < FOREVER or coverage.horizon != self.coverage.horizon
-        return Step(batch, coverage, [*reopened.items(), *waiting], is_more)
+        return Step(batch, coverage, [*reopened.items(), *waiting, (CAUGHT_UP, caught_up)], is_more)
 
     def project(
         self, fresh: Sequence[Entry], reopened: Reopened, coverage: Coverage, position: int, limit: int | None = None
     ) -> int:
         """Returns how many stored entries it had to fold again. Past the `limit` of those, it raises LongRecount."""
-        projection = Projection(self.projector, self.store, coverage, changed_by=position, limit=limit)
+        # What is read back from the journal may hold the first shared quota, too.
+        if self._has_shared or CLUSTER_WIDE in reopened or any(one.resource in SHARED_KINDS for one in fresh):
+            self._changes = self._changes or Changes(everyone=not self._has_shared)
+        projection = Projection(
+            self.projector, self.store, coverage, changed_by=position, limit=limit, changes=self._changes
+        )
         projection.advance(fresh, reopened)
         return projection.reread
+
+    def judge_shared(self, limit: int | None = None) -> None:
+        """Before each commit, once its entries are appended. A recount far past the `limit` raises LongRecount."""
+        changes, self._changes, cluster = self._changes, None, self.store.cluster
+        (position, horizon), self._judged = self._judged, (cluster.position, cluster.present)
+        if changes is None or not (changes.namespaces or changes.everyone or were_left_open(self.store)):
+            return
+        changes.note(horizon + 1)
+        most = None if limit is None else limit * _CHEAPER_THAN_A_FOLD + cluster.position - position
+        if most and self._has_shared and nth_time(self.store, changes.since, most) < FOREVER:
+            raise LongRecount
+        if rows := judge_shared(
+            ClusterBooks.as_of(self.store, self.coverage, self.projector.opening), changes, cluster.present
+        ):
+            rows.save(self.store)
+            self._has_shared = True
 
     def load(self, namespaces: Sequence[str]) -> None:
         """Into memory, so that a change of the gaps, which concerns them all, doesn't hold the lock for that."""

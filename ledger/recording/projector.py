@@ -16,6 +16,7 @@ from ledger.judge.marks import Inspector, Mark
 from ledger.quota.objects import QUOTAS, RESOURCE_CLAIMS
 from ledger.quota.rules import Rules
 from ledger.recording.repricing import reprice
+from ledger.store.changes import Changes
 from ledger.store.matches import Matches
 from ledger.store.namespaces import changed_after, read_bookmarks
 from ledger.store.openings import Opening, store_balance
@@ -32,13 +33,18 @@ _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
 _PLAINLY_LATE = 30 * SECOND
 
+CAUGHT_UP = "/"
+
 
 class LongRecount(Exception):
     """More would have to be counted again than should be under the lock."""
 
 
 class Reopened(dict[str | None, int]):
-    """From when each namespace is to be gone over again. The key None stands for a change of the gaps in all."""
+    """From when each namespace is to be gone over again. The key None stands for a change of the gaps in all.
+
+    Under CAUGHT_UP is the moment from which a live source that trailed the horizon has come to vouch.
+    """
 
     def add(self, changes: Iterable[tuple[str | None, int]]) -> None:
         for namespace, since in changes:
@@ -80,10 +86,20 @@ class Projector:
 
 
 class Projection:
-    """One transaction's work. `reread` counts the stored entries that it had to fold again, which `limit` bounds."""
+    """One transaction's work. `reread` counts the stored entries that it had to fold again, which `limit` bounds.
+
+    It notes its `changes` for the shared quotas, if it is given any to add to.
+    """
 
     def __init__(
-        self, projector: Projector, store: Store, coverage: Coverage, *, changed_by: int, limit: int | None = None
+        self,
+        projector: Projector,
+        store: Store,
+        coverage: Coverage,
+        *,
+        changed_by: int,
+        limit: int | None = None,
+        changes: Changes | None = None,
     ) -> None:
         projector.matches = projector.matches or Matches(store)
         self.projector, self.store, self.coverage = projector, store, coverage
@@ -93,6 +109,7 @@ class Projection:
         # Entries that are dated after this are left out.
         self.until = FOREVER
         self.reread, self._allowance = 0, limit
+        self.changes = changes
         self.on_reread: Callable[[int], None] | None = None
         self._unwritten: dict[int, Entry] = {}
 
@@ -103,6 +120,8 @@ class Projection:
         broadcast = grouped.pop(EVERY_NAMESPACE, [])
         announces = bool(broadcast) or EVERY_NAMESPACE in reopened
         gaps_differ, announced = reopened.pop(None, FOREVER), reopened.pop(EVERY_NAMESPACE, FOREVER)
+        if (regapped := min(gaps_differ, reopened.pop(CAUGHT_UP, FOREVER))) < FOREVER and self.changes:
+            self.changes.everyone, self.changes.since = True, min(self.changes.since, regapped)
         names = {*grouped, *map(str, reopened), *([CLUSTER_WIDE] if announces else [])}
         everyone = announces or gaps_differ < FOREVER
         bookmarks = read_bookmarks(self.store, None if everyone else [EVERY_NAMESPACE, *names], self.horizon)
@@ -157,6 +176,9 @@ class Projection:
         """Both are times: from which the journal may hold unfolded entries, and from which the gaps have changed."""
         fresh.sort(key=fold_order)
         since = min(unread, gaps_differ, fresh[0].at if fresh else FOREVER)
+        if self.changes:
+            self.changes.note(since)
+            self.changes.new.update([namespace] * (bookmark is None))
         stored = StoredPast(
             self.store,
             namespace,
@@ -200,11 +222,13 @@ class Projection:
             known = len(state.revised)
             _set_scopes(fresh, fold(state, entries, self.coverage, stored if folded > BEGINNING else Past()))
             revised = min((since for since, _ in state.revised[known:]), default=FOREVER)
+            if self.changes:
+                self.changes.note(revised)
             if revised > max(folded, judge.time) or folded == BEGINNING or folded == stored.opened_at:
                 break
             judge, entries = self._go_back(stored, judge, fresh, revised, end)
         judge.run(min(self.horizon, end), self.projector.inspector)
-        self.saver.take(judge, self.changed_by)
+        self.saver.take(judge, self.changed_by, self.changes)
         return judge
 
     def _go_back(
@@ -221,6 +245,8 @@ class Projection:
         state.time, mark = found or (BEGINNING, Mark())
         if bookmark and bookmark.latest_at > state.time:
             self._spend(stored, state.time)
+            if self.changes:
+                stored.note_what_follows(state.time, self.changes)
             stored.wind_back(state.time)
         if not (bookmark and found):
             return Judge(state, self.store.cluster.settle, mark)

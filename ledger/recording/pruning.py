@@ -23,6 +23,7 @@ from ledger.quota.rules import Rules
 from ledger.recording.beside import Beside, beside
 from ledger.recording.closing import close_cluster, close_namespaces, drop_batches
 from ledger.recording.rebuilding import Progress, Rebuild
+from ledger.recording.shared.rebuilding import rebuild_shared_in_place
 from ledger.store.chain import last_position_before, positions_between
 from ledger.store.closing import digest_conclusions
 from ledger.store.denials import count_denials
@@ -146,6 +147,7 @@ class _Closing:
         rebuild = Rebuild(store, rules, opening=Opening(pruning, self._texts))
         for _ in rebuild.run(self._progress):
             pass
+        rebuild_shared_in_place(rebuild.books())
         own_part.refusals = sorted((self._refusals - Counter(count_denials(store))).items())
         self._texts[None] = [msgspec.json.encode(own_part).decode()]
         return rebuild

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 
+from ledger.books.cluster import ClusterBooks
 from ledger.journal.database import Database
 from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, Entry
 from ledger.journal.schema import PROJECTION_VERSION
@@ -11,6 +12,7 @@ from ledger.judge.marks import Inspector
 from ledger.quota.rules import BUILT_IN, Rules
 from ledger.recording.parallel_replay import Assignment, shared_out
 from ledger.recording.projector import PAGE, Projection, Projector
+from ledger.recording.shared.rebuilding import rebuild_shared_in_place
 from ledger.store.batches import Vouchers, save_batches, save_gaps, save_summary, with_entry
 from ledger.store.chain import bookkeeping, extent_of_namespaces
 from ledger.store.openings import ClusterBalance, Opening
@@ -108,6 +110,10 @@ class Rebuild:
                 if progress:
                     progress(done, total)
 
+    def books(self, store: Store | None = None) -> ClusterBooks:
+        """Of what it has built, in its own store or wherever that was kept."""
+        return ClusterBooks.as_of(store or self.store, self.coverage, self.opening)
+
     def _fits_in_memory(self, group: list[str]) -> bool:
         """An opening balance is taken up from stored rows."""
         return not self.opening and all(self.sizes[namespace] <= PAGE for namespace in group)
@@ -116,9 +122,11 @@ class Rebuild:
 def rebuild(store: Store, rules: Rules, progress: Progress | None = None, inspector: Inspector | None = None) -> None:
     """In place, for a store that nobody else can see."""
     store.clear()
-    for _, rows in Rebuild(store, rules, inspector=inspector).run(progress):
+    work = Rebuild(store, rules, inspector=inspector)
+    for _, rows in work.run(progress):
         if rows:
             rows.insert_into(store)
+    rebuild_shared_in_place(work.books(), inspector)
 
 
 def _counting_from(start: int, total: int, progress: Progress) -> Callable[[int], None]:

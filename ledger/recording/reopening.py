@@ -39,6 +39,7 @@ def reopen(database: Database, name: str, entries: Iterable[Entry], rules: Rules
         for _, rows in rebuild.run(progress, database):
             work.keep(rebuild, rows)
         work.keep_the_rest(rebuild)
+        work.judge_shared(rebuild)
         work.switch(rebuild, lambda store: save_pruning(store.connection, store.cluster))
     return head.pruned_position
 

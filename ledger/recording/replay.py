@@ -78,6 +78,7 @@ def _replay(work: Beside, rules: Rules | None, settle: int | None, dry_run: bool
             comparison.compare(workspace, group, rows)
             work.keep(rebuild, rows)
     work.keep_the_rest(rebuild)
+    work.judge_shared(rebuild)
     with work.built(rebuild) as built:
         after = read_findings(ClusterBooks(built))
 

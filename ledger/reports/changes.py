@@ -67,9 +67,9 @@ def _spec(charge: Charge) -> str:
 
 def _blind_updates(history: NamespaceHistory, shown: set[int]) -> Iterator[_SpecEdit]:
     """Updates that no pair of charges shows, because the spec on one side of them is not known."""
-    blind = defaultdict(list)
+    blind, generated = defaultdict(list), {part.name for part in history.parts}
     for doubt in history.doubts:
-        if doubt.resource in _KINDS and doubt.aspect in (LIMITS, EVERYTHING):
+        if doubt.resource in _KINDS and doubt.aspect in (LIMITS, EVERYTHING) and doubt.name not in generated:
             blind[doubt.resource, doubt.name].append((doubt.since, min(doubt.until, doubt.closed_at)))
     if not blind:
         return

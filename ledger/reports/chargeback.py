@@ -10,12 +10,14 @@ from fractions import Fraction
 from itertools import pairwise
 from operator import itemgetter
 
-from ledger.books.history import NamespaceHistory, held_until
+from ledger.books.history import NamespaceHistory
+from ledger.books.levels import held_until
+from ledger.coverage.over_time import everywhere
 from ledger.errors import LedgerError, excerpt
 from ledger.fold.charges import Charge
 from ledger.journal.observations import read_part
 from ledger.quota.costs import counted_resource, full_name, is_extended, is_tracked
-from ledger.quota.objects import NAMESPACES, PODS, QUOTAS
+from ledger.quota.objects import NAMESPACES, PODS
 from ledger.reports.numbers import decimal, hours, hours_of
 from ledger.reports.rows import ChargebackRow
 from ledger.times import BEGINNING
@@ -73,13 +75,13 @@ class Chargeback:
                 for group, length in _shares(self._own_groups(history, charge) or defaults, start, end):
                     self._bills[place, group, name].held += amount * length
             for start, end, hard in _tightest(limits.get(name, [])):
-                for one in history.slices(name, (), hard, lambda _known, _at: None, start, end):
+                for one in history.slices(name, (), hard, everywhere(None), start, end):
                     for group, length in _shares(defaults, one.since, one.until):
                         bill = self._bills[place, group, name]
                         bill.unused = (bill.unused or 0) + max(hard - one.level.used, 0) * length
         # What a namespace seems not to hold may be missing from a label's total too.
         for name in filter(self._is_billed, {*history.holders, *limits, *_USUAL, *self._prices}):
-            if any(piece.doubt for piece in history.evidence.pieces(history.of_count(name), since, until)):
+            if any(piece.doubt for piece in history.of_count(name)(since, until)):
                 self._doubted.add((place, name))
 
     def rows(self) -> Iterator[ChargebackRow]:
@@ -138,8 +140,8 @@ def _cost(name: str, area: int | None, price: Decimal | None) -> Decimal | None:
 def _limits(history: NamespaceHistory) -> dict[str, list[tuple[Charge, int]]]:
     """A scoped quota limits only a part of the namespace, so it sets nothing aside for the whole."""
     limits = defaultdict(list)
-    for quota in history.charges:
-        if quota.resource == QUOTAS and not quota.quota.scopes:
+    for quota in (version for versions in history.quotas.values() for version in versions):
+        if not quota.quota.scopes:
             for name, hard in quota.quota.hard.items():
                 if is_tracked(name):
                     limits[full_name(name)].append((quota, hard.nanos))

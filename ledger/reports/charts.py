@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ledger.books.findings import Finding
-from ledger.books.history import NamespaceHistory
+from ledger.books.history import History
 from ledger.books.period import Period
 from ledger.coverage.periods import left_by, united
 from ledger.quota.quantity import Quantity
@@ -66,7 +66,7 @@ class Gallery:
 
     def consider(
         self,
-        history: NamespaceHistory,
+        history: History,
         figures: list[MeasuredFigure],
         findings: list[Finding],
         changes: list[LimitChange],
@@ -154,7 +154,7 @@ def _used(figure: MeasuredFigure) -> Iterator[Run]:
     return iter(sorted(runs))
 
 
-def _chart(history: NamespaceHistory, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
+def _chart(history: History, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
     period, versions = history.period, history.quotas.get(figure.row.quota, [])
     findings = [finding for finding in findings if figure.row.resource in finding.amounts]
     return Chart(

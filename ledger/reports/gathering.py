@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import Finding, read_findings
-from ledger.books.history import NamespaceHistory
+from ledger.books.history import History, NamespaceHistory
 from ledger.books.period import Period, period_of
+from ledger.books.shared_history import SharedQuotas
 from ledger.coverage.spans import WATCH_ONLY
 from ledger.journal.clusters import Cluster
 from ledger.journal.observations import CLUSTER_WIDE
@@ -23,16 +24,15 @@ from ledger.reports.quotas import (
     may_have_other_quotas,
     measure_figures,
     read_time_without_quota,
-    times_under_shared_quotas,
     verdict_of,
 )
 from ledger.reports.recommendations import DEFAULT_HEADROOM, parse_headroom, ranked, recommend
 from ledger.reports.refusals import refusal_rows
-from ledger.reports.report import SHARED_NOT_JUDGED, Report
+from ledger.reports.report import Report
 from ledger.reports.rows import FindingRow, SummaryRow
 from ledger.reports.uncovered import uncovered_rows
 from ledger.sizing.needs import ClusterNeeds
-from ledger.wording import counted
+from ledger.wording import counted, listed
 
 
 def gather(report: Report, clusters: list[ClusterBooks], progress: Callable[[int, int], None]) -> None:
@@ -60,7 +60,7 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
     report.coverage += record.gap_rows(books, period, options.namespace)
     chargeback = Chargeback(books.cluster.name, options.grouping, options.prices)
     namespaces = [name for name in books.namespaces() if options.namespace in (None, name)]
-    wide, unlisted, has_shared = NamespaceHistory(books, CLUSTER_WIDE, period), 0, False
+    shared, unlisted, generating = SharedQuotas(books, period), 0, set[str]()
     whole, headroom = ClusterNeeds(books, period), parse_headroom(DEFAULT_HEADROOM)
     for done, namespace in enumerate(namespaces):
         progress(done, len(namespaces))
@@ -68,42 +68,63 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
         _add_namespace(report, history)
         if options.section in (None, "recommendations"):
             report.recommendations += recommend(history, whole, headroom)
-        shared = list(times_under_shared_quotas(history, wide))
-        report.no_quota += filter(None, [read_time_without_quota(history, shared)])
-        report.uncovered += uncovered_rows(history, shared)
-        has_shared |= bool(shared)
+        covered = [*shared.times_under_any.get(namespace, ()), *((part.since, part.until) for part in history.parts)]
+        report.no_quota += filter(None, [read_time_without_quota(history, covered)])
+        report.uncovered += uncovered_rows(history, covered)
+        generating.update(part.part_of[1] for part in history.parts if part.part_of)
         chargeback.add(history)
         unlisted += may_have_other_quotas(history)
+    names = set()
+    for together in shared.histories(options.namespace):
+        names.add(together.name)
+        own = read_findings(books, quota=together.name, since=period.since, until=period.until - 1)
+        findings = _in_period(together, [one for one in own if (one.shared or one.part_of) and not together.is_given])
+        _add_quotas(report, together, findings)
+        report.findings += _finding_rows(together, [one for one in findings if one.namespace is None])
+        if options.section in (None, "recommendations"):
+            report.recommendations += recommend(together, whole, headroom)
     report.chargeback += chargeback.rows()
-    report.changes += read_changes(wide) if options.namespace is None else []
+    changes = read_changes(NamespaceHistory(books, CLUSTER_WIDE, period))
+    report.changes += (row for row in changes if options.namespace is None or row.name in names)
     report.changes.sort(key=attrgetter("at", "position"))
-    report.summary.append(_summary(report, books.cluster, period, unlisted, has_shared))
+    report.summary.append(_summary(report, books.cluster, period, unlisted, sorted(generating - names)))
     return chargeback
 
 
 def _add_namespace(report: Report, history: NamespaceHistory) -> None:
     since, until, _ = history.period
-    found = read_findings(history.books, history.namespace, since=since, until=until - 1)
-    findings = [finding for finding in found if finding.until != since or finding.since == since]
-    changes = list(read_limit_changes(history))
-    for quota in sorted({*history.quotas, *(change.loosening.quota for change in changes)}):
-        own = [finding for finding in findings if finding.quota == quota and finding.confirmed]
-        own_changes = [change for change in changes if change.loosening.quota == quota]
-        figures = measure_figures(history, quota, own_changes, own)
-        report.quotas += [figure.row for figure in figures]
-        report.verdicts += filter(None, [verdict_of(history, quota, figures)])
-        if any(figure.row.maybe_over_seconds for figure in figures):
-            report.possibly_over.add((history.cluster.name, history.namespace, quota))
-        if report.gallery:
-            report.gallery.consider(history, figures, own, own_changes)
-    report.limit_changes += (limit_change_row(history, change) for change in changes)
-    report.findings += [FindingRow(**vars(one), count_in_period=_count_in_period(history, one)) for one in findings]
+    findings = _in_period(history, read_findings(history.books, history.namespace, since=since, until=until - 1))
+    _add_quotas(report, history, [finding for finding in findings if not finding.shared])
+    report.findings += _finding_rows(history, findings)
     report.refusals += refusal_rows(history)
     report.changes += read_changes(history)
     report.coverage += record.doubt_rows(history)
 
 
-def _count_in_period(history: NamespaceHistory, finding: Finding) -> int | None:
+def _in_period(history: History, findings: list[Finding]) -> list[Finding]:
+    return [one for one in findings if one.until != history.period.since or one.since == one.until]
+
+
+def _add_quotas(report: Report, history: History, findings: list[Finding]) -> None:
+    changes = list(read_limit_changes(history))
+    for quota in sorted({*history.quotas, *(change.loosening.quota for change in changes)}):
+        own = [finding for finding in findings if quota in (finding.quota, finding.part_of) and finding.confirmed]
+        own_changes = [change for change in changes if change.loosening.quota == quota]
+        figures = measure_figures(history, quota, own_changes, own)
+        report.quotas += [figure.row for figure in figures]
+        report.verdicts += filter(None, [verdict_of(history, quota, figures)])
+        if any(figure.row.maybe_over_seconds for figure in figures):
+            report.possibly_over.add((history.cluster.name, history.namespace or None, quota))
+        if report.gallery:
+            report.gallery.consider(history, figures, own, own_changes)
+    report.limit_changes += (limit_change_row(history, change) for change in changes)
+
+
+def _finding_rows(history: History, findings: list[Finding]) -> list[FindingRow]:
+    return [FindingRow(**vars(one), count_in_period=_count_in_period(history, one)) for one in findings]
+
+
+def _count_in_period(history: History, finding: Finding) -> int | None:
     """A harm can outlast its requests. None where it cites too few of them to say how many fell in the period."""
     since, until, _ = history.period
     inside = since <= finding.since and (finding.until or history.cluster.present) < until
@@ -115,10 +136,15 @@ def _count_in_period(history: NamespaceHistory, finding: Finding) -> int | None:
     return sum(since <= entry.at < until for entry in entries)
 
 
-def _summary(report: Report, cluster: Cluster, period: Period, unlisted: int, has_shared: bool) -> SummaryRow:
+def _summary(report: Report, cluster: Cluster, period: Period, unlisted: int, unseen: list[str]) -> SummaryRow:
+    """The `unseen` shared quotas are known only by the ResourceQuotas that they generate."""
     verdicts = Counter(row.verdict for row in report.verdicts)
     caveats = []
-    if not verdicts and not has_shared:
+    if unseen:
+        caveats.append(
+            f"The limits of {listed(unseen)}, across namespaces, are not on record: import a snapshot with them."
+        )
+    elif not verdicts:
         caveats.append("No quota is on record in this period, so there is nothing to judge.")
     gaps = (row for row in report.coverage if row.kind == "gap")
     if any(not gap.resource and gap.detail != WATCH_ONLY for gap in gaps):
@@ -128,8 +154,8 @@ def _summary(report: Report, cluster: Cluster, period: Period, unlisted: int, ha
     if problem := version_problem(cluster):
         caveats.append(f"The figures may be out of date: {problem}.")
     is_partial = bool(caveats)
-    caveats += [*[SHARED_NOT_JUDGED] * has_shared, *words.cautions(report), *words.about_rules(cluster.rules)]
-    verdict = worst([*verdicts, *[UNKNOWN] * (is_partial or has_shared)])
+    caveats += [*words.cautions(report), *words.about_rules(cluster.rules)]
+    verdict = worst([*verdicts, *[UNKNOWN] * is_partial])
     return SummaryRow(
         cluster=cluster.name,
         namespace=report.options.namespace,
@@ -160,8 +186,6 @@ def _why_empty(report: Report) -> Iterator[str]:
             yield "There is no bill without a price: add one, as in --price cpu=0.04."
         elif not report.rows_of(options.section):
             yield f"The section {options.section}{where} has nothing in this period."
-    elif any(SHARED_NOT_JUDGED in summary.caveats for summary in report.summary):
-        yield SHARED_NOT_JUDGED
     elif not report.quotas:
         yield (
             f"No quota{where} is on record in this period. "

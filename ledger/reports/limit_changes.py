@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ledger.books.history import NamespaceHistory, Slice
+from ledger.books.history import History
+from ledger.books.levels import Slice
 from ledger.books.loosenings import RAISED, RECREATED, limit_on, read_loosenings
-from ledger.coverage.completeness import Completeness, Shortfall
-from ledger.coverage.over_time import Question
+from ledger.coverage.over_time import either
 from ledger.coverage.periods import left_by
-from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import Quantity, parse_quantity
 from ledger.reports.measures import length_of
 from ledger.reports.numbers import seconds
@@ -37,7 +36,7 @@ class LimitChange:
         return self.loosening.how not in (RAISED, RECREATED) and not self.earlier
 
 
-def read_limit_changes(history: NamespaceHistory) -> Iterator[LimitChange]:
+def read_limit_changes(history: History) -> Iterator[LimitChange]:
     """Those that began in the period or were taken back in it, and earlier removals whose limits it passed."""
     since, until, _ = history.period
     for one in read_loosenings(history.books, history.namespace, history.governing, until):
@@ -53,23 +52,13 @@ def read_limit_changes(history: NamespaceHistory) -> Iterator[LimitChange]:
             yield LimitChange(one, slices, free, earlier)
 
 
-def unlimited_count(history: NamespaceHistory, one: Loosening) -> Question:
-    """It takes a whole record of quotas to know that the limit had not come back."""
-    count = history.of_count(one.resource, one.scopes)
-
-    def ask(known: Completeness, at: int) -> Shortfall | None:
-        return count(known, at) or known.of_kind(QUOTAS, at)
-
-    return ask
-
-
-def limit_change_row(history: NamespaceHistory, change: LimitChange) -> LimitChangeRow:
+def limit_change_row(history: History, change: LimitChange) -> LimitChangeRow:
     one, hard = change.loosening, parse_quantity(change.loosening.hard)
     peak = max(change.slices, key=lambda part: part.level.used, default=None)
     over = [part for part in change.unguarded if part.excess]
     return LimitChangeRow(
         cluster=history.cluster.name,
-        namespace=history.namespace,
+        namespace=history.namespace or None,
         quota=one.quota,
         resource=one.resource,
         kind=_kind(one, peak.level.used if peak else 0),
@@ -101,13 +90,14 @@ def _kind(one: Loosening, peak: int) -> str:
     return TEMPORARY_RAISE if one.restored_by and not is_trimmed else RAISE
 
 
-def _slices(history: NamespaceHistory, one: Loosening, times: list[tuple[int, int]]) -> Iterator[Slice]:
-    hard, ask = parse_quantity(one.hard).nanos, unlimited_count(history, one)
+def _slices(history: History, one: Loosening, times: list[tuple[int, int]]) -> Iterator[Slice]:
+    # It takes a whole record of quotas to know that the limit had not come back.
+    doubts = either(history.of_count(one.resource, one.scopes), history.of_quotas_in_force())
     for since, until in times:
-        yield from history.slices(one.resource, one.scopes, hard, ask, since, until)
+        yield from history.slices(one.resource, one.scopes, parse_quantity(one.hard).nanos, doubts, since, until)
 
 
-def _guarded(history: NamespaceHistory, one: Loosening, *, any_limit: bool) -> Iterator[tuple[int, int]]:
+def _guarded(history: History, one: Loosening, *, any_limit: bool) -> Iterator[tuple[int, int]]:
     hard = parse_quantity(one.hard)
     for version in (version for versions in history.quotas.values() for version in versions):
         if version.since < one.until and version.until > one.since:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import accumulate
 
-from ledger.books.history import Slice
+from ledger.books.levels import Slice
 from ledger.coverage.over_time import Piece
 from ledger.coverage.periods import united
 from ledger.quota.quantity import Quantity

@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from operator import attrgetter
 
-from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED, time_over
+from ledger.books.excess import ADMITTED, CAUSES, JOINED, LOWERED, UNEXPLAINED, time_over
 from ledger.books.findings import Finding
-from ledger.books.history import NEVER_SEEN, NamespaceHistory, Slice, of_figure
+from ledger.books.history import NEVER_SEEN, History, NamespaceHistory
+from ledger.books.levels import Slice
 from ledger.books.loosenings import RAISED
-from ledger.coverage.completeness import Completeness, Shortfall
-from ledger.coverage.over_time import Piece, watched
+from ledger.coverage.over_time import Piece, either, watched
 from ledger.coverage.periods import left_by, united
-from ledger.journal.observations import read_part
 from ledger.judge.causes import OVER_ADMISSION
 from ledger.quota.costs import counted_resource
-from ledger.quota.objects import NAMESPACES, QUOTAS
 from ledger.quota.quantity import UNIT, Quantity, parse_quantity
-from ledger.quota.quotas import SHARED_KINDS, Labels
 from ledger.reports.limit_changes import LimitChange
 from ledger.reports.measures import LIFTED, UNKNOWN, length_of, measure, time_in, time_in_doubt, worst
 from ledger.reports.numbers import seconds, share
@@ -35,7 +32,7 @@ class MeasuredFigure:
 
 
 def measure_figures(
-    history: NamespaceHistory, quota: str, changes: list[LimitChange], findings: list[Finding]
+    history: History, quota: str, changes: list[LimitChange], findings: list[Finding]
 ) -> list[MeasuredFigure]:
     """`changes` and `findings` are the quota's own."""
     lifts = [change for change in changes if change.lifts]
@@ -50,14 +47,16 @@ def measure_figures(
         causes, measures = time_over(history, quota, name, slices), measure(name, hard, slices, evidence)
         row = QuotaRow(
             cluster=history.cluster.name,
-            namespace=history.namespace,
+            namespace=history.namespace or None,
             quota=quota,
             **vars(measures),
             over_admitted_seconds=seconds(causes[ADMITTED]),
             over_lowered_seconds=seconds(causes[LOWERED]),
+            over_joined_seconds=seconds(causes[JOINED]),
             over_unexplained_seconds=seconds(causes[UNEXPLAINED]),
             lifted_seconds=Decimal(0),
             lifted_peak=None,
+            given=history.is_given,
             too_brief=bool(causes[ADMITTED]) and not is_a_finding and _longest_excess(slices) < history.cluster.settle,
         )
         removals = (
@@ -86,7 +85,7 @@ def _longest_excess(slices: list[Slice]) -> int:
     return max(until - since for since, until in united((one.since, one.until) for one in slices if one.excess))
 
 
-def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigure]) -> VerdictRow | None:
+def verdict_of(history: History, quota: str, figures: list[MeasuredFigure]) -> VerdictRow | None:
     """None for a quota that limits nothing."""
     if not figures and all(version.terms.spec for version in history.quotas.get(quota, ())):
         return None
@@ -94,7 +93,7 @@ def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigu
     unknown = time_in_doubt(piece for figure in figures for piece in figure.evidence) if rows else length
     return VerdictRow(
         cluster=history.cluster.name,
-        namespace=history.namespace,
+        namespace=history.namespace or None,
         quota=quota,
         verdict=worst(row.verdict for row in rows),
         exceeded=[row.resource for row in rows if row.over_seconds],
@@ -105,28 +104,15 @@ def verdict_of(history: NamespaceHistory, quota: str, figures: list[MeasuredFigu
         covered=share(length - unknown, length),
         unknown_seconds=seconds(unknown),
         reason=max(rows, key=attrgetter("unknown_seconds")).reason if rows else NEVER_SEEN,
+        given=history.is_given,
     )
 
 
 def may_have_other_quotas(history: NamespaceHistory) -> bool:
     """A log shows a quota only once it is written to."""
     since, until, _ = history.period
-    pieces = history.evidence.pieces(history.of_count(QUOTAS), since, until)
+    pieces = history.of_other_quotas()(since, until)
     return bool(history.charges) and any(piece.doubt for piece in pieces)
-
-
-def times_under_shared_quotas(history: NamespaceHistory, wide: NamespaceHistory) -> Iterator[tuple[int, int]]:
-    """From when until when each shared quota had this namespace as a member."""
-    shared = [charge for charge in wide.charges if charge.resource in SHARED_KINDS and charge.terms.spec]
-    own = [charge for charge in history.charges if charge.resource == NAMESPACES] if shared else []
-    labelled: list[tuple[int, int, Labels | None]] = [
-        (one.since, one.until, read_part(one.terms.labels)) for one in own
-    ]
-    for quota in shared:
-        for start, end, labels in labelled or [(quota.since, quota.until, None)]:
-            since, until = max(start, quota.since), min(end, quota.until)
-            if since < until and quota.quota.selects(labels):
-                yield since, until
 
 
 def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, int]]) -> NoQuotaRow | None:
@@ -134,15 +120,11 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     period = history.period
     versions = [one for all_ in history.quotas.values() for one in all_ if one.quota.hard or not one.terms.spec]
     free = left_by([*shared, *((quota.since, quota.until) for quota in versions)], period.since, period.until)
-    pods = history.of_count("pods")
-
-    def ask(known: Completeness, at: int) -> Shortfall | None:
-        return known.of_kind(QUOTAS, at) or pods(known, at)
-
+    doubts = either(history.of_quotas_in_force(), history.of_count("pods"))
     running = [
         one
         for since, until in free
-        for one in history.slices("pods", (), 0, ask, since=since, until=until)
+        for one in history.slices("pods", (), 0, doubts, since=since, until=until)
         if one.level.used
     ]
     if not running:
@@ -159,7 +141,7 @@ def read_time_without_quota(history: NamespaceHistory, shared: list[tuple[int, i
     )
 
 
-def _evidence(history: NamespaceHistory, quota: str, name: str, unguarded: list[Slice]) -> Iterator[Piece]:
+def _evidence(history: History, quota: str, name: str, unguarded: list[Slice]) -> Iterator[Piece]:
     """The whole period, because the time in which the quota seems not to have existed needs evidence too."""
     doubted = [one for one in unguarded if one.doubt]
     taken = united((one.since, one.until) for one in doubted)
@@ -168,15 +150,11 @@ def _evidence(history: NamespaceHistory, quota: str, name: str, unguarded: list[
         yield from (Piece(start, end, doubt) for start, end in left_by(taken, since, until))
 
 
-def _evidence_of_versions(history: NamespaceHistory, quota: str, name: str) -> Iterator[Piece]:
-    pieces, all_quotas, objects = history.evidence.pieces, history.of_count(QUOTAS), watched(counted_resource(name))
-
-    def absent(known: Completeness, at: int) -> Shortfall | None:
-        return all_quotas(known, at) or objects(known, at)
-
+def _evidence_of_versions(history: History, quota: str, name: str) -> Iterator[Piece]:
+    absent = either(history.of_other_quotas(), history.asking(watched(counted_resource(name))))
     start, end = history.period.since, history.period.until
     for version in history.quotas.get(quota, ()):
-        yield from pieces(absent, start, version.since)
-        yield from pieces(of_figure(version, name), max(start, version.since), min(end, version.until))
+        yield from absent(start, version.since)
+        yield from history.of_figure(version, name)(max(start, version.since), min(end, version.until))
         start = version.until
-    yield from pieces(absent, start, end)
+    yield from absent(start, end)

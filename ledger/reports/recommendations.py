@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from math import ceil
 
-from ledger.books.history import NamespaceHistory, of_figure
+from ledger.books.history import History
 from ledger.errors import LedgerError, excerpt
 from ledger.fold.charges import Charge
 from ledger.quota.costs import costs_by_content, counted_resource, full_name, is_count, is_tracked
@@ -16,6 +16,7 @@ from ledger.reports.measures import time_in_doubt
 from ledger.reports.numbers import percent, round_up, share
 from ledger.reports.rows import RecommendationRow
 from ledger.sizing.needs import ClusterNeeds, Needs
+from ledger.sizing.shared import needs_of
 from ledger.sizing.wants import Peak
 from ledger.times import DAY, format_duration
 from ledger.wording import listed
@@ -36,16 +37,17 @@ def parse_headroom(text: str) -> Fraction:
     return Fraction(match[1]) / 100
 
 
-def standing_quotas(history: NamespaceHistory) -> list[Charge]:
+def standing_quotas(history: History) -> list[Charge]:
     """As they were when the measured part of the period ended."""
     since, _, until = history.period
     versions = (version for all_ in history.quotas.values() for version in all_)
     return [version for version in versions if since < until and version.since < until <= version.until]
 
 
-def recommend(history: NamespaceHistory, cluster: ClusterNeeds, headroom: Fraction) -> Iterator[RecommendationRow]:
-    quotas = standing_quotas(history)
-    needs = Needs(history, cluster, [one.quota for one in quotas])
+def recommend(history: History, cluster: ClusterNeeds, headroom: Fraction) -> Iterator[RecommendationRow]:
+    if not (quotas := standing_quotas(history)):
+        return
+    needs = needs_of(history, cluster, [one.quota for one in quotas])
     for quota in quotas:
         for name in sorted(quota.quota.hard):
             yield _Limit(history, needs, quota, name, headroom).row()
@@ -65,7 +67,7 @@ def ranked(rows: Iterable[RecommendationRow]) -> list[RecommendationRow]:
 
 @dataclass
 class _Limit:
-    history: NamespaceHistory
+    history: History
     needs: Needs
     charge: Charge
     name: str
@@ -78,10 +80,9 @@ class _Limit:
         self.peak, self.demand, self.autoscaled = needs.peak(*figure), needs.demand(*figure), needs.autoscaled(*figure)
         (self.surge, self.rolling), self.piling_up = needs.surge(*figure), needs.history_to_come(*figure)
         since, until, measured_until = self.history.period
-        pieces = self.history.evidence.pieces
         self.evidence = [
-            *pieces(self.history.of_count(self.name, self.charge.quota.scopes), since, until),
-            *pieces(of_figure(self.charge, self.name), measured_until - 1, measured_until),
+            *self.history.of_count(self.name, self.charge.quota.scopes)(since, until),
+            *self.history.of_figure(self.charge, self.name)(measured_until - 1, measured_until),
         ]
         self.unknown = time_in_doubt(self.evidence)
         self.covered = share(until - since - self.unknown, until - since)
@@ -90,7 +91,7 @@ class _Limit:
         verdict, proposed, reason = self._decide()
         return RecommendationRow(
             cluster=self.history.cluster.name,
-            namespace=self.history.namespace,
+            namespace=self.history.namespace or None,
             quota=self.charge.name,
             resource=self.name,
             hard=self.hard,

@@ -28,8 +28,6 @@ from ledger.reports.rows import (
 )
 from ledger.times import format_time
 
-SHARED_NOT_JUDGED = "A GlobalResourceQuota gets no verdict here: `ledger usage --at TIME` gives its count."
-
 
 @dataclass(frozen=True)
 class ReportOptions:
@@ -40,6 +38,7 @@ class ReportOptions:
     grouping: str = BY_NAMESPACE
     prices: Mapping[str, Decimal] = field(default_factory=dict)
     section: str | None = None
+    global_quotas: tuple[str, ...] = ()
 
 
 class Report(Sections):
@@ -63,7 +62,7 @@ class Report(Sections):
         self.bill: list[BillRow] = []
         self.coverage: list[CoverageRow] = []
         self.withdrawn: list[CoverageRow] = []
-        self.possibly_over: set[tuple[str, str, str | None]] = set()
+        self.possibly_over: set[tuple[str, str | None, str | None]] = set()
 
     def extend(self, other: "Report") -> None:
         """By another cluster's rows."""
@@ -100,6 +99,7 @@ class Report(Sections):
             ("-n", options.namespace),
             ("--group-by", None if options.grouping == BY_NAMESPACE else options.grouping),
             *(("--price", f"{name}={price:f}") for name, price in options.prices.items()),
+            *(("--global-quota", path) for path in options.global_quotas),
             ("--section", options.section),
             ("-o", None if form == "table" else form),
         ]

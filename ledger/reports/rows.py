@@ -1,4 +1,7 @@
-"""The rows of a report, a recommendation and a what-if. Each one's page in docs/ says what its keys mean."""
+"""The rows of a report, a recommendation and a what-if. Each one's page in docs/ says what its keys mean.
+
+Those of a quota that spans namespaces have no `namespace`, and it is `given` if it came from a user's file.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -92,7 +95,7 @@ class SummaryRow:
 @dataclass(frozen=True, kw_only=True)
 class VerdictRow:
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str
     verdict: str
     exceeded: list[str]
@@ -103,6 +106,7 @@ class VerdictRow:
     covered: Decimal
     unknown_seconds: Decimal
     reason: str | None
+    given: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,18 +115,20 @@ class QuotaRow(Measures):
         "cluster namespace quota resource verdict hard hard_min hard_max",
         _MEASURES,
         "over_admitted_seconds over_lowered_seconds over_unexplained_seconds",
-        f"{_EXCESS} {_HOURS} {_EVIDENCE} lifted_seconds lifted_peak too_brief",
+        f"{_EXCESS} {_HOURS} {_EVIDENCE} lifted_seconds lifted_peak too_brief over_joined_seconds given",
     )
 
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str
     over_admitted_seconds: Decimal
     over_lowered_seconds: Decimal
+    over_joined_seconds: Decimal
     over_unexplained_seconds: Decimal
     lifted_seconds: Decimal
     lifted_peak: Quantity | None
     too_brief: bool
+    given: bool
 
     def over_because(self, cause: str) -> Decimal:
         length: Decimal = getattr(self, f"over_{cause}_seconds")
@@ -133,7 +139,7 @@ class QuotaRow(Measures):
 class FindingRow(Finding):
     KEYS: ClassVar = _keys(
         "id cluster namespace quota kind cause since until count count_in_period summary advice upstream evidence",
-        "confirmed",
+        "confirmed shared part_of",
     )
 
     count_in_period: int | None
@@ -175,7 +181,7 @@ class ChangeRow:
 @dataclass(frozen=True, kw_only=True)
 class LimitChangeRow:
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str
     resource: str
     kind: str
@@ -258,7 +264,7 @@ class BillRow:
 @dataclass(frozen=True, kw_only=True)
 class RecommendationRow:
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str
     resource: str
     hard: Quantity
@@ -299,7 +305,7 @@ class ProposalRow(Measures):
     )
 
     cluster: str
-    namespace: str
+    namespace: str | None
     quota: str
     since: Moment
     until: Moment

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ledger.books.excess import ADMITTED, CAUSES, LOWERED, UNEXPLAINED
+from ledger.books.excess import ADMITTED, CAUSES, JOINED, LOWERED, UNEXPLAINED
 from ledger.books.loosenings import RAISED, RECREATED
 from ledger.judge import causes
 from ledger.reports import words
@@ -21,6 +21,7 @@ FINDING, NOTICE = "finding", "notice"
 _EXCESSES = {
     ADMITTED: "Kubernetes let in work that did not fit",
     LOWERED: "The limit was set below what was already in use, which is no fault of Kubernetes",
+    JOINED: "A namespace joined it with more than there was room for, which is no fault of Kubernetes",
     UNEXPLAINED: "No request on record accounts for it",
 }
 _TOO_BRIEF = "It was too brief to be a finding"
@@ -64,7 +65,9 @@ def _excesses(report: Report) -> Iterator[Story]:
             why = [_EXCESSES[cause] for cause in CAUSES if row.over_because(cause)]
             if row.over_admitted_seconds and let_in.get(key_of(row), causes.UNKNOWN) != causes.UNKNOWN:
                 why[0] += f", because it {causes.CAUSES[let_in[key_of(row)]].in_lay_terms}"
-            if row.over_admitted_seconds and key_of(row) not in let_in:
+            if row.given:
+                why = ["It was given in a file, and nothing in the cluster enforces it"]
+            elif row.over_admitted_seconds and key_of(row) not in let_in:
                 why.append(f"{_TOO_BRIEF if row.too_brief else _NO_WITNESS}, so `ledger findings` does not list it")
             text = (
                 f"{amount_of(row.resource, row.over_used)} against a limit of "

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
-from ledger.books.history import Level, NamespaceHistory, Slice, level_at, levels_of
+from ledger.books.history import NamespaceHistory
+from ledger.books.levels import Level, Slice, level_at, levels_of
 from ledger.coverage.periods import left_by, united
 from ledger.fold.charges import Charge, read_cost
 from ledger.quota.costs import STORAGE_CLASS_INFIX, full_name, is_tracked
-from ledger.quota.objects import QUOTAS
 from ledger.quota.quantity import Quantity
 from ledger.quota.scopes import Predicate, matches
 from ledger.reports.measures import length_of
@@ -64,7 +64,7 @@ def _standing(
     history: NamespaceHistory, but_for: list[tuple[int, int]]
 ) -> Iterator[tuple[int, int, dict[_Limit, Quantity]]]:
     """The limits of each stretch between two changes to a quota."""
-    versions = [charge for charge in history.charges if charge.resource == QUOTAS]
+    versions = [one for all_ in history.quotas.values() for one in all_]
     if not any(one.quota.scopes or STORAGE_CLASS_INFIX in one.terms.limits for one in versions):
         return
     for since, until in pairwise(sorted({at for one in versions for at in (one.since, one.until)})):

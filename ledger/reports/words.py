@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 
-from ledger.books.excess import ADMITTED, LOWERED, UNEXPLAINED
+from ledger.books.excess import ADMITTED, JOINED, LOWERED, UNEXPLAINED
 from ledger.books.loosenings import DELETED, DROPPED, NARROWED, RAISED, RECREATED
 from ledger.judge import causes
 from ledger.quota.quantity import Quantity
@@ -12,12 +12,17 @@ from ledger.quota.rules import BUILT_IN
 from ledger.reports.limit_changes import TEMPORARY_RAISE
 from ledger.reports.measures import EXCEEDED, HELD, LIFTED, UNKNOWN, worst
 from ledger.reports.numbers import about, lasting, percent, unit_of
-from ledger.reports.report import SHARED_NOT_JUDGED, Report
+from ledger.reports.report import Report
 from ledger.reports.rows import FindingRow, LimitChangeRow, QuotaRow, UncoveredRow, VerdictRow
 from ledger.wording import counted, listed
 
 VERDICTS = {HELD: "held", EXCEEDED: "exceeded", LIFTED: "lifted", UNKNOWN: "can't tell"}
-OVER_BECAUSE = {ADMITTED: "admission failed", LOWERED: "limit lowered", UNEXPLAINED: "unexplained"}
+_OVER_BECAUSE = {
+    ADMITTED: "admission failed",
+    LOWERED: "limit lowered",
+    JOINED: "a namespace joined",
+    UNEXPLAINED: "unexplained",
+}
 CHANGES = {
     RAISED: "raised",
     DELETED: "quota deleted",
@@ -25,6 +30,8 @@ CHANGES = {
     NARROWED: "scope narrowed",
     RECREATED: "namespace made again without it",
 }
+# In place of the namespace, for a quota that spans several.
+ACROSS = "(shared)"
 REMEDY = (
     "To close a gap, import the log that covers it. A snapshot completes the figures from its own time on, "
     "and backwards through a log that runs up to it."
@@ -37,6 +44,10 @@ Placed = VerdictRow | QuotaRow | FindingRow | LimitChangeRow
 
 def tally(report: Report) -> Counter[str]:
     return Counter(row.verdict for row in report.verdicts)
+
+
+def over_because(row: VerdictRow | QuotaRow, cause: str) -> str:
+    return "not enforced" if row.given and cause == ADMITTED else _OVER_BECAUSE[cause]
 
 
 def headline(report: Report) -> str:
@@ -59,14 +70,12 @@ def tone(report: Report) -> str:
 def _verdict(report: Report) -> tuple[str, bool]:
     """And whether that is good news."""
     verdicts = tally(report)
-    total, has_shared = verdicts.total(), any(SHARED_NOT_JUDGED in summary.caveats for summary in report.summary)
+    total = verdicts.total()
     every = "The one quota" if total == 1 else f"All {total:,} quotas"
 
     def some(count: int) -> str:
         return every if total == 1 else f"{count:,} of {total:,} quotas"
 
-    if not total and has_shared:
-        return "Only quotas across namespaces are on record in this period, and those are not judged", False
     if not total:
         return "No quota is on record in this period", False
     if count := verdicts[EXCEEDED]:
@@ -79,8 +88,6 @@ def _verdict(report: Report) -> tuple[str, bool]:
         return f"{every} {how_much_is_known(unsure)}", True
     if any(summary.is_partial for summary in report.summary):
         return f"{every} on record held, but the record is not whole", False
-    if has_shared:
-        return f"{every} within a namespace held, but quotas across namespaces are not judged", False
     return f"{every} held", True
 
 
@@ -94,7 +101,7 @@ def _reservations(report: Report) -> Iterator[str]:
     """What no verdict shows."""
     if refusals := [row for row in findings_in_period(report) if row.kind == causes.WRONGFUL_DENIAL]:
         yield f"{requests_in(refusals)} refused although there was room"
-    if beyond := {(row.cluster, row.namespace) for rows in _beyond_what_was_given(report).values() for row in rows}:
+    if beyond := {(row.cluster, _taker(row)) for rows in _beyond_what_was_given(report).values() for row in rows}:
         yield counted(len(beyond), "namespace used more than it was", "namespaces used more than they were") + " given"
     if report.withdrawn:
         yield "some evidence was retracted"
@@ -103,7 +110,7 @@ def _reservations(report: Report) -> Iterator[str]:
 def cautions(report: Report) -> Iterator[str]:
     """For one cluster's caveats: each way in which every quota can hold while a namespace takes more."""
     for way, rows in _beyond_what_was_given(report).items():
-        if names := sorted({row.namespace for row in rows}):
+        if names := sorted({_taker(row) for row in rows}):
             yield f"{'Namespace' if len(names) == 1 else 'Namespaces'} {listed(names)} used more than given, {way}."
     if report.withdrawn:
         numbers = [str(row.batch) for row in report.withdrawn]
@@ -123,6 +130,10 @@ def _beyond_what_was_given(report: Report) -> dict[str, list[LimitChangeRow] | l
         "in a scope or class that no quota covers": [row for row in report.uncovered if row.beyond],
         "under a temporary raise": [row for row in passed if row.kind == TEMPORARY_RAISE],
     }
+
+
+def _taker(row: LimitChangeRow | UncoveredRow) -> str:
+    return row.namespace or f"group {getattr(row, 'quota', '')}"
 
 
 def passed_limits(report: Report) -> list[LimitChangeRow]:
@@ -194,8 +205,8 @@ def requests_in(findings: list[FindingRow]) -> str:
 
 def place_of(report: Report, row: Placed | UncoveredRow) -> str:
     cluster = [row.cluster] if len(report.summary) > 1 else []
-    return " / ".join([*cluster, row.namespace, *filter(None, [getattr(row, "quota", None)])])
+    return " / ".join([*cluster, row.namespace or ACROSS, *filter(None, [getattr(row, "quota", None)])])
 
 
-def key_of(row: Placed) -> tuple[str, str, str | None]:
+def key_of(row: Placed) -> tuple[str, str | None, str | None]:
     return row.cluster, row.namespace, row.quota

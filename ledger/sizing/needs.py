@@ -1,7 +1,8 @@
 """All that one namespace wanted in a period, and may yet want."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -9,12 +10,13 @@ from typing import NamedTuple
 from ledger.admission.cluster import ClusterState
 from ledger.admission.recorded import read_state
 from ledger.books.cluster import ClusterBooks
-from ledger.books.history import NamespaceHistory
+from ledger.books.history import History, NamespaceHistory
 from ledger.books.period import Period
 from ledger.books.recent import RecentHistory
 from ledger.books.shared import ClusterAt
 from ledger.errors import LedgerError
 from ledger.explain.blocked import Blockages
+from ledger.fold.charges import Charge
 from ledger.quota.holdings import Holding
 from ledger.quota.objects import AUTOSCALERS, DEPLOYMENTS, LIMIT_RANGES, PODS, STATEFUL_SETS, WORKLOADS
 from ledger.quota.quantity import ZERO
@@ -35,7 +37,7 @@ class ClusterNeeds:
         self.state: Callable[[], ClusterState] = cache(partial(read_state, books, self.last, books.rules))
 
 
-class _Ahead(NamedTuple):
+class Ahead(NamedTuple):
     """All that `Growth` tells."""
 
     autoscaled: list[Want]
@@ -45,17 +47,16 @@ class _Ahead(NamedTuple):
     exact: bool
 
 
-class Needs:
+class Needs(ABC):
     """What a zero in one of the `bans` would go on refusing counts toward no other limit."""
 
-    def __init__(self, history: NamespaceHistory, cluster: ClusterNeeds, bans: Sequence[Quota] = ()) -> None:
-        self._history, self._cluster, self._families = history, cluster, Families(history)
-        self._has_workloads = any(charge.resource in WORKLOADS.values() for charge in history.charges)
+    def __init__(self, history: History, cluster: ClusterNeeds, bans: Sequence[Quota] = ()) -> None:
+        self._history, self._cluster = history, cluster
         self._bans = [(quota, name) for quota in bans for name, hard in quota.hard.items() if not hard]
 
     def demand(self, quota: Quota, name: str) -> Peak:
         """The most that it held and lacked at once."""
-        return self._peak(quota, name, self._wants[0])
+        return self._peak(quota, name, self.wants[0])
 
     def peak(self, quota: Quota, name: str) -> Peak:
         """The most that it held."""
@@ -63,20 +64,61 @@ class Needs:
 
     def autoscaled(self, quota: Quota, name: str) -> Peak:
         """Its demand, had every autoscaler been at its most."""
-        return self._peak(quota, name, self._wants[0] + self._ahead.autoscaled)
+        return self._peak(quota, name, self.wants[0] + self.ahead.autoscaled)
 
     def declared(self, quota: Quota, name: str) -> Peak:
         """Its demand, had every workload run at once."""
-        return self._peak(quota, name, self._wants[0] + self._ahead.autoscaled + self._ahead.declared)
+        return self._peak(quota, name, self.wants[0] + self.ahead.autoscaled + self.ahead.declared)
 
     def surge(self, quota: Quota, name: str) -> tuple[int, str]:
-        return largest_surge(self._ahead.surges, quota, name)
+        return largest_surge(self.ahead.surges, quota, name)
 
     def history_to_come(self, quota: Quota, name: str) -> int:
-        return share_of(self._ahead.history, quota).get(name, ZERO).nanos
+        return share_of(self.ahead.history, quota).get(name, ZERO).nanos
 
+    @property
+    def is_exact(self) -> bool:
+        """False where some workload or request may want more than can be told."""
+        return self.wants[1] and self.ahead.exact
+
+    def _peak(self, quota: Quota, name: str, wants: list[Want]) -> Peak:
+        if self._bans and quota.hard[name]:
+            wants = [want for want in wants if not any(want.more(ban).get(zero) for ban, zero in self._bans)]
+        held_by = self.held_by if any(want.holder for want in wants) else {}
+        return peak_of(self._history, quota, name, wants, held_by)
+
+    @abstractmethod
     def default_pod(self, name: str) -> int:
         """What the LimitRanges give to a pod that asks for nothing."""
+
+    @property
+    @abstractmethod
+    def may_have_autoscalers(self) -> bool:
+        """That are not on record."""
+
+    @property
+    @abstractmethod
+    def held_by(self) -> Mapping[str, Sequence[Charge]]: ...
+
+    @property
+    @abstractmethod
+    def wants(self) -> tuple[list[Want], bool]:
+        """And whether they are exact."""
+
+    @property
+    @abstractmethod
+    def ahead(self) -> Ahead: ...
+
+
+class NamespaceNeeds(Needs):
+    _history: NamespaceHistory
+
+    def __init__(self, history: NamespaceHistory, cluster: ClusterNeeds, bans: Sequence[Quota] = ()) -> None:
+        super().__init__(history, cluster, bans)
+        self._families = Families(history)
+        self._has_workloads = any(charge.resource in WORKLOADS.values() for charge in history.charges)
+
+    def default_pod(self, name: str) -> int:
         if not any(charge.resource == LIMIT_RANGES for charge in self._history.charges):
             return 0
         with suppress(LedgerError):
@@ -84,26 +126,18 @@ class Needs:
         return 0
 
     @property
-    def is_exact(self) -> bool:
-        """False where some workload or request may want more than can be told."""
-        return self._wants[1] and self._ahead.exact
-
-    @property
     def may_have_autoscalers(self) -> bool:
-        """That are not on record."""
         if not any(charge.resource in (DEPLOYMENTS, STATEFUL_SETS) for charge in self._history.charges):
             return False
         return bool(self._at_the_end.workloads.recent.now.completeness.of_kind(AUTOSCALERS, self._cluster.last))
 
-    def _peak(self, quota: Quota, name: str, wants: list[Want]) -> Peak:
-        if self._bans and quota.hard[name]:
-            wants = [want for want in wants if not any(want.more(ban).get(zero) for ban, zero in self._bans)]
-        held_by = self._families.held_by if any(want.holder for want in wants) else {}
-        return peak_of(self._history, quota, name, wants, held_by)
+    @property
+    def held_by(self) -> Mapping[str, Sequence[Charge]]:
+        return self._families.held_by
 
     @cached_property
-    def _wants(self) -> tuple[list[Want], bool]:
-        """And whether they are exact. A workload that can't be read counts with the one object that it was refused."""
+    def wants(self) -> tuple[list[Want], bool]:
+        """A workload that can't be read counts with the one object that it was refused."""
         history, last, refused = self._history, self._cluster.last, defaultdict(list)
         for denial in history.denials:
             if denial.reason == EXCEEDED and denial.at <= last:
@@ -121,12 +155,12 @@ class Needs:
         return [*wants, *requests.wants(sorted(unread), owned=True)], requests.exact and not unread
 
     @cached_property
-    def _ahead(self) -> _Ahead:
+    def ahead(self) -> Ahead:
         if not self._has_workloads:
-            return _Ahead([], [], [], [], True)
+            return Ahead([], [], [], [], True)
         growth = Growth(self._at_the_end.workloads, self._at_the_end.estimator)
         autoscaled, declared = (list(wants(self._history.period)) for wants in (growth.autoscaled, growth.declared))
-        return _Ahead(autoscaled, declared, list(growth.surges()), list(growth.history_to_come()), growth.exact)
+        return Ahead(autoscaled, declared, list(growth.surges()), list(growth.history_to_come()), growth.exact)
 
     @cached_property
     def _at_the_end(self) -> Blockages:

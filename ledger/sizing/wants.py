@@ -6,7 +6,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ledger.books.history import Level, NamespaceHistory, level_at, levels_of
+from ledger.books.history import History
+from ledger.books.levels import Level, level_at, levels_of
 from ledger.fold.charges import Charge
 from ledger.quota.quantity import ZERO, Amounts
 from ledger.quota.quotas import Quota
@@ -36,7 +37,7 @@ class Peak(NamedTuple):
 
 
 def peak_of(
-    history: NamespaceHistory, quota: Quota, name: str, wants: Iterable[Want], held_by: Mapping[str, Sequence[Charge]]
+    history: History, quota: Quota, name: str, wants: Iterable[Want], held_by: Mapping[str, Sequence[Charge]]
 ) -> Peak:
     """`held_by` has the charges of each holder."""
     since, _, until = history.period

@@ -14,7 +14,8 @@ from ledger.errors import LedgerError
 from ledger.journal.allow_list import DELETE_OPTIONS, as_type, to_text, trim_patch
 from ledger.journal.observations import LONGEST_NAME, WRITE, Body, Observation, decode_body, place, set_object
 from ledger.journal.sizes import LARGEST_OBJECT, TooLarge, check_object
-from ledger.quota.objects import EVENTS, QUOTAS, Object, dig, qualified
+from ledger.quota.objects import EVENTS, Object, dig, qualified
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.quota.refusals import CONFLICT, EXCEEDED, MUST_SPECIFY, parse_refusal
 from ledger.sources import responses
 from ledger.times import from_datetime
@@ -242,7 +243,9 @@ def _read_refusal(event: Event, result: _Result, write: Observation, detail: Obj
     if not message and isinstance(body, Body) and responses.is_status(body):
         message = responses.message_of(body)  # Where old API servers put it.
     refusal = parse_refusal(message)
-    if refusal is None or (refusal.reason == CONFLICT and write.resource == QUOTAS and write.name == refusal.quota):
+    if refusal is None or (
+        refusal.reason == CONFLICT and write.resource in QUOTA_KINDS and write.name == refusal.quota
+    ):
         return
     detail["message"] = message
     if refusal.reason in (EXCEEDED, MUST_SPECIFY) and (webhooks := sorted(set(_mutating_webhooks(event)))):

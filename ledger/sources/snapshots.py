@@ -11,7 +11,9 @@ from ledger.errors import LedgerError, excerpt
 from ledger.journal.batches import Span
 from ledger.journal.observations import EVERY_NAMESPACE, LISTED, Observation, observe_object, parse_version, read_part
 from ledger.quota import objects
+from ledger.quota.kinds import SEEN_FROM_INSIDE
 from ledger.quota.objects import EVENTS, NAMESPACES, dig, qualified, resource_of
+from ledger.quota.shared import SHARED_KINDS
 from ledger.sources.chunks import CHUNK_SIZE, ParsedChunk, ReadSummary
 from ledger.sources.listings import Claims, claims_of, namespaced, observe_claims
 from ledger.sources.salvage import MALFORMED, describe
@@ -21,6 +23,7 @@ _KNOWN = {
     *(objects.PODS, objects.SERVICES, objects.CLAIMS, objects.RESOURCE_CLAIMS, objects.QUOTAS, objects.LIMIT_RANGES),
     *(objects.ENDPOINTS, objects.PRIORITY_CLASSES, objects.STORAGE_CLASSES, objects.RUNTIME_CLASSES, NAMESPACES),
     *(*objects.WORKLOADS.values(), objects.DEVICE_CLASSES, "configmaps", "secrets", "serviceaccounts", "podtemplates"),
+    *SHARED_KINDS,
 }
 _BY_PLURAL = {resource.partition(".")[0]: resource for resource in _KNOWN}
 _QUALIFIED = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+")
@@ -138,7 +141,8 @@ class SnapshotReader:
             self._report.skip("Events, which no quota counts")
             return
         self._listed.append(item)
-        if self._open:
+        # What one namespace sees of the shared quotas says nothing of the others.
+        if self._open and resource not in SEEN_FROM_INSIDE:
             self._open.listed.append(item)
 
     def read_broken(self, line: int, reason: str, resource: str | None = None) -> None:

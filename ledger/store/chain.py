@@ -44,6 +44,15 @@ def positions_between(store: Store, since: int, until: int) -> tuple[int, int] |
     return None if first is None else (first, last)
 
 
+def nth_time(store: Store, since: int, count: int) -> int:
+    """When the entry is dated that has so many before it from a moment on, or FOREVER."""
+    query = (
+        select(journal.c.at).where(own(journal), journal.c.at >= since).order_by(journal.c.at).offset(count).limit(1)
+    )
+    found = store.run_on_journal(query).scalar()
+    return FOREVER if found is None else int(found)
+
+
 def last_position_before(store: Store, at: int) -> int:
     """Of the entries that are dated before a moment, or 0. A balance is dated at its cut, however late it was made."""
     query = select(func.max(journal.c.position + 0)).where(*_DATED, journal.c.at < at)

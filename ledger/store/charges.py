@@ -9,7 +9,9 @@ from sqlalchemy import Select, Table, bindparam, func, select
 from ledger.coverage.doubts import Anchor, Doubt
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.journal.database import in_slices
+from ledger.journal.observations import read_part
 from ledger.journal.schema import select_columns
+from ledger.quota.quotas import parent_of
 from ledger.quota.scopes import SCOPED_RESOURCES
 from ledger.store import tables
 from ledger.store.records import CHARGE_COLUMNS, DOUBT_COLUMNS, ChargePeriod, anchor_from, charge_from
@@ -31,6 +33,14 @@ class Contents:
 def open_charges(store: Store, names: Sequence[str], resources: Sequence[str]) -> Iterator[Charge]:
     for some in in_slices(names):
         yield from map(charge_from, store.run(_prepared.open, names=some, resources=resources))
+
+
+def read_parent(store: Store, namespace: str, quota: str) -> str | None:
+    """The name of the shared quota that generated a ResourceQuota, by its latest version."""
+    c = tables.charges.c
+    query = select(c.labels).where(own(tables.charges), tables.OF_QUOTAS, c.namespace == namespace, c.name == quota)
+    parent = parent_of(read_part(store.run(query.order_by(c.since.desc()).limit(1)).scalar() or ""))
+    return parent[1] if parent else None
 
 
 def read_contents(store: Store, names: Sequence[str]) -> dict[str, Contents]:

@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import select
 
 from ledger.fold.cost_context import EXTENDED_NAMES
+from ledger.journal.observations import CLUSTER_WIDE
 from ledger.journal.schema import journal, select_columns
 from ledger.judge.marks import decode_mark
 from ledger.store import tables
@@ -20,6 +21,7 @@ from ledger.store.namespaces import read_figures
 from ledger.store.openings import Balance, StoredVersion
 from ledger.store.records import figures_from
 from ledger.store.resuming import StoredPast
+from ledger.store.shares import read_totals
 from ledger.times import BEGINNING, FOREVER, MINUTE
 
 # A request can still be under way, and an Event can repeat a refusal, for this long.
@@ -67,7 +69,12 @@ def digest_conclusions(stored: NamespaceStore, since: int) -> dict[str, bytes]:
         start, end = max(start, since), end if end <= horizon else FOREVER
         return (start, end) if start < end and start <= horizon else None
 
+    findings = find_findings(store, since, None, namespace=namespace, shared="")
+    totals = read_totals(store).values() if namespace == CLUSTER_WIDE else ()
+    if namespace == CLUSTER_WIDE:
+        findings += (one for one in find_findings(store, since, None) if one.shared)
     kinds: dict[str, list[Any]] = {
+        "shared totals": [one.figures for one in totals],
         "charges": [
             (one.key, one.uid, period, one.terms)
             for one in stored.charges(since)
@@ -76,7 +83,7 @@ def digest_conclusions(stored: NamespaceStore, since: int) -> dict[str, bytes]:
         "gaps": [
             (one.concern, one.name, period) for one in stored.doubts(since) if (period := within(one.since, one.ends))
         ],
-        "findings": [one._replace(closed_at=0) for one in find_findings(store, since, None, namespace=namespace)],
+        "findings": [one._replace(closed_at=0) for one in findings],
         "refusals": read_denials(stored, since, horizon),
         "figures": [one for text in read_figures(store, namespace).values() for one in figures_from(text)],
     }

@@ -1,5 +1,9 @@
 """The findings, as the judge left them."""
 
+from collections.abc import Iterator
+
+from ledger.fold.charges import Charge
+from ledger.journal.observations import read_part
 from ledger.journal.schema import select_columns
 from ledger.store import tables
 from ledger.store.records import FINDING_COLUMNS, StoredFinding
@@ -15,6 +19,13 @@ def find_findings(store: Store, since: int | None, until: int | None, **equal: s
     query = query if until is None else query.where(table.c.since <= until)
     order = (table.c[column] for column in ("since", "namespace", "quota", "kind", "id"))
     return list(map(StoredFinding._make, store.run(query.order_by(*order))))
+
+
+def find_disputes(store: Store, quota: Charge, since: int, until: int) -> Iterator[tuple[str, list[str], int, int]]:
+    """A shared quota's unconfirmed miscounts in a period: the namespace, the names, and from when until when."""
+    for one in find_findings(store, since + 1, until, quota=quota.name, shared=quota.resource):
+        if not one.confirmed:
+            yield one.namespace, list(read_part(one.amounts)), one.since, one.until
 
 
 def keep_only_findings(store: Store, ids: list[str], since: int) -> None:

@@ -1,10 +1,10 @@
 """The rows of one namespace."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Executable, Select, Table, and_, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Executable, Select, Table, and_, bindparam, exists, func, or_, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -71,14 +71,27 @@ class NamespaceStore:
         plain = {position: key for key, position, state in rows if state == ""}
         return found | {plain[position]: version_in(entry) for position, entry in self.entries_at([*plain]).items()}
 
-    def statuses(self, key: str, since: int, until: int) -> Iterator[tuple[int, str]]:
-        """Each status that an object was seen with, and when, oldest first."""
+    def statuses(self, key: str, since: int, until: int) -> Iterator[tuple[int, str, Entry]]:
+        """Each status that an object was seen with, when, and by which entry, oldest first."""
         table = tables.versions
         query = select_columns(table, ("at", "position", "state")).where(here(table), table.c.object == key)
         for some in in_slices(self.run(query.where(table.c.at.between(since, until)).order_by(table.c.at)).all()):
             entries = self.entries_at([row.position for row in some])
             for at, position, state in some:
-                yield at, decode_version(state).status if state else entries[position].status
+                yield at, decode_version(state).status if state else entries[position].status, entries[position]
+
+    def last_seen(self, key: str, by: int) -> int | None:
+        c = tables.versions.c
+        found: int | None = self.run(
+            select(func.max(c.at)).where(here(tables.versions), c.object == key, c.at <= by)
+        ).scalar()
+        return found
+
+    def written(self, keys: Iterable[str], since: int, until: int) -> list[str]:
+        """Those of these objects that were seen in a period."""
+        c = tables.versions.c
+        query = select(c.object).where(here(tables.versions), c.at.between(since, until)).distinct()
+        return [key for some in in_slices([*keys]) for key in self.run(query.where(c.object.in_(some))).scalars()]
 
     def entries_at(self, positions: Sequence[int]) -> dict[int, Entry]:
         """Of those that were pruned, it has the ones that this namespace's rows name."""

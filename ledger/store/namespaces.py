@@ -9,6 +9,7 @@ from ledger.journal.database import in_slices
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE
 from ledger.quota.objects import QUOTAS
 from ledger.quota.refusals import OTHER
+from ledger.quota.shared import SHARED_KINDS
 from ledger.store import tables
 from ledger.store.records import Bookmark
 from ledger.store.store import Store, own
@@ -33,6 +34,13 @@ def read_namespaces(store: Store, holding: str | None = None) -> list[str]:
     return list(store.run(query.order_by(table.c.namespace)).scalars())
 
 
+def read_latest(store: Store) -> dict[str, int]:
+    """The last moment at which anything happened in each."""
+    c = tables.namespaces.c
+    query = select(c.namespace, c.latest_at).where(own(tables.namespaces))
+    return dict(store.run(query.where(c.namespace.not_in([CLUSTER_WIDE, EVERY_NAMESPACE]))).all())
+
+
 def read_figures(store: Store, namespace: str | None = None) -> dict[str, str]:
     """By namespace, as the text that `figures_from` reads."""
     table = tables.namespaces
@@ -45,15 +53,26 @@ def read_signs(store: Store, since: int, until: int) -> dict[str, Signs]:
     query = select(
         table.c.namespace,
         _has(table, findings, findings.c.since <= until, findings.c.until > until),
-        _has(table, denials, denials.c.reason != OTHER, denials.c.at.between(since, until)),
+        _has(
+            table,
+            denials,
+            denials.c.reason != OTHER,
+            denials.c.at.between(since, until),
+            denials.c.namespace != CLUSTER_WIDE,
+        ),
         _has(table, findings, findings.c.since <= until, findings.c.until >= since),
-    ).where(own(table), table.c.namespace != CLUSTER_WIDE)
+    ).where(own(table))
     return {name: Signs(*map(bool, signs)) for name, *signs in store.run(query)}
 
 
 def with_changed_quotas(store: Store, since: int) -> list[str]:
+    """Not those that a shared quota generates, whose limits move all the time."""
     table, charges = tables.namespaces, tables.charges
-    changed = _has(table, charges, charges.c.closed_at.between(since, FOREVER - 1), charges.c.resource == QUOTAS)
+    labels = (kind.part_label for kind in SHARED_KINDS.values() if kind.part_label)
+    own_limits = (~charges.c.labels.contains(f'"{label}"') for label in labels)
+    changed = _has(
+        table, charges, charges.c.closed_at.between(since, FOREVER - 1), charges.c.resource == QUOTAS, *own_limits
+    )
     return list(store.run(select(table.c.namespace).where(own(table), changed)).scalars())
 
 

@@ -104,7 +104,7 @@ class ClusterBalance(msgspec.Struct):
     """The batches as of a `position`: the `dropped` ones in sum, and the others one by one.
 
     Those that are `reaching` hold evidence from before the books begin. `refusals` counts the pruned ones by
-    namespace, quota and reason.
+    namespace, quota and reason. `shared` is the mark of the quotas that span namespaces, with its moment.
     """
 
     position: int = 0
@@ -115,6 +115,7 @@ class ClusterBalance(msgspec.Struct):
     excesses: list[Excess] = []
     refusals: list[tuple[tuple[str, ...], int]] = []
     loosenings: list[Loosening] = []
+    shared: tuple[int, str] | None = None
 
 
 # The details of the entries for each namespace, and under None those for the cluster.

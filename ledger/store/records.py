@@ -32,6 +32,7 @@ class StoredFinding(NamedTuple):
     subjects: str
     reasons: str
     confirmed: int
+    shared: str = ""
 
 
 # A named tuple can't have a field called `count`.

@@ -15,6 +15,7 @@ from ledger.journal.schema import journal
 from ledger.judge.marks import Mark, decode_mark
 from ledger.quota.refusals import OTHER
 from ledger.store import tables
+from ledger.store.changes import Changes
 from ledger.store.namespace import NamespaceStore, here
 from ledger.store.store import Store
 from ledger.store.voiding import voided_among
@@ -76,6 +77,11 @@ class StoredPast(NamespaceStore, Past):
         row = self.run(_prepared.mark, max(at, self.opened_at + 1)).first()
         return (row.at, decode_mark(row.state)) if row else None
 
+    def note_what_follows(self, at: int, changes: Changes) -> None:
+        """All that winding back to a moment would undo."""
+        changes.note_charges((one for one in self.charges(at) if one.opened_at > at or one.closed_at < FOREVER), at)
+        changes.note_doubts((one for one in self.doubts(at) if one.opened_at > at or one.closed_at < FOREVER), at)
+
     def wind_back(self, to: int) -> None:
         """Forget all that entries after this moment brought about."""
         for some in in_slices([*sorted({charge.key for charge in self.charges(to)}), EXTENDED_NAMES]):
@@ -108,7 +114,7 @@ class _Prepared:
         self.wind_back = [
             *(forget(table, "at") for table in (marks, tables.anchors, denials)),
             *(forget(table, "closed_at", "opened_at") for table in (tables.charges, tables.doubts)),
-            forget(tables.findings, "closed_at"),
+            forget(tables.findings, "closed_at").where(tables.findings.c.shared == ""),
             reopen(tables.charges, until=FOREVER, closed_by=0),
             reopen(tables.doubts, withdrawn=0),
         ]

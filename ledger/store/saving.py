@@ -16,6 +16,7 @@ from ledger.journal.observations import EVERY_NAMESPACE
 from ledger.judge.judge import Judge
 from ledger.quota.objects import QUOTAS
 from ledger.store import tables
+from ledger.store.changes import Changes
 from ledger.store.matches import Matches
 from ledger.store.namespace import here
 from ledger.store.records import (
@@ -77,11 +78,13 @@ class Saver:
     def __len__(self) -> int:
         return len(self._rows["versions"]) + len(self._namespaces)
 
-    def take(self, judge: Judge, changed_by: int) -> None:
+    def take(self, judge: Judge, changed_by: int, changes: Changes | None = None) -> None:
         """All that is new in a namespace since it was last taken."""
         state, undecided = judge.state, judge.disputes.undecided(judge.accounts.values())
         place = {"filed_under": self._store.filed_under, "here": state.namespace}
-        self._take_folded(state.namespace, state.hand_over(), place)
+        self._take_folded(state.namespace, new := state.hand_over(), place)
+        if changes:
+            changes.note_rows(state.namespace, new)
         self._take_judged(judge, undecided, place)
         self._namespaces[state.namespace] = (
             self._store.filed_under, state.namespace, max(state.time, judge.time), judge.due, state.serial, changed_by,

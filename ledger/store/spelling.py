@@ -1,5 +1,6 @@
 """The judge's conclusions as the text that is stored, and that the views read."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
 from itertools import repeat
@@ -8,7 +9,8 @@ import msgspec
 
 from ledger.coverage.doubts import Doubt
 from ledger.journal.allow_list import to_text
-from ledger.judge.accounts import Account
+from ledger.judge.accounts import Account, QuotaShape
+from ledger.judge.episodes import Vector
 from ledger.judge.judge import Judge, Published
 from ledger.quota.quantity import UNIT, Notation, Quantity, base_units
 from ledger.store.records import StoredFinding
@@ -53,10 +55,18 @@ def _figures(account: Account, judge: Judge, disputed: set[tuple[str, str]]) -> 
         complete = tuple([whole and (account.quota.name, name) not in disputed for name, whole in slots])
     counts = (account.used, account.status, complete)
     if account.figures is None or account.figures[0] != counts:
-        status, quota, forms = account.status, to_text(account.quota.name), account.shape.figure_forms
-        reported = list(map(_number, status.used)) if status else ["null"] * len(forms)
+        status = account.status
+        reported: list[int | None] = list(status.used) if status else [None] * len(complete)
         for slot in status.absent if status else ():
-            reported[slot] = "null"
-        rows = map(str.format, forms, repeat(quota), map(_number, account.used), reported, map(int, counts[2]))
-        account.figures = (counts, f"[{','.join(rows)}]")
+            reported[slot] = None
+        account.figures = (counts, spell_counts(account.shape, account.quota.name, account.used, reported, complete))
     return account.figures[1]
+
+
+def spell_counts(
+    shape: QuotaShape, quota: str, used: Vector, reported: Iterable[int | None], complete: Iterable[bool]
+) -> str:
+    """One quota's list of what `StoredFigure` reads."""
+    theirs = ["null" if nanos is None else _number(nanos) for nanos in reported]
+    rows = map(str.format, shape.figure_forms, repeat(to_text(quota)), map(_number, used), theirs, map(int, complete))
+    return f"[{','.join(rows)}]"

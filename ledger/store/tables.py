@@ -14,7 +14,9 @@ from sqlalchemy import Index, Table, text
 from ledger.journal.schema import cluster_table, numbers, texts
 
 ALL: list[Table] = []
-_QUOTAS = text("resource = 'resourcequotas'")
+# A query has to say these in so many words, if it is to use their indexes.
+OF_QUOTAS = text("resource = 'resourcequotas'")
+HAS_SPEC = text("spec <> ''")
 
 
 def _table(name: str, *columns: Any, clustered: bool = True) -> Table:
@@ -74,7 +76,18 @@ charges = _table(
     *numbers("expires", "lingers"),
     *texts("labels", "owner", "spec", "predicate", "limits"),
     Index("charges_by_end", "cluster_id", "namespace", "closed_at"),
-    Index("quota_versions", "cluster_id", "namespace", "name", "since", sqlite_where=_QUOTAS, postgresql_where=_QUOTAS),
+    Index(
+        "quota_versions", "cluster_id", "namespace", "name", "since", sqlite_where=OF_QUOTAS, postgresql_where=OF_QUOTAS
+    ),
+    Index(
+        "governing",
+        "cluster_id",
+        "resource",
+        "namespace",
+        "closed_at",
+        sqlite_where=HAS_SPEC,
+        postgresql_where=HAS_SPEC,
+    ),
     clustered=False,
 )
 doubts = _table(
@@ -93,6 +106,7 @@ denials = _table(
     *texts("type", "resource", "name", "operation", "workload", "actor", "reason", "quota", "message"),
     clustered=False,
 )
+# `shared` is the resource of a quota that spans namespaces. Such a finding is not its namespace's judge's.
 findings = _table(
     "stored_findings",
     *texts("namespace", "id", key=True),
@@ -100,7 +114,20 @@ findings = _table(
     *numbers("since", "until", "closed_at", "count"),
     *texts("amounts", "numbers", "evidence", "subjects", "reasons"),
     *numbers("confirmed"),
+    *texts("shared"),
     clustered=False,
+)
+# Of the quotas that span namespaces, each by its key: what was open at a moment, each member and the total at the
+# horizon, and who was a member when.
+shared_marks = _table("shared_marks", *numbers("at", key=True), *texts("state"), clustered=False)
+shares = _table("shares", *texts("quota", "namespace", key=True), *texts("figures", "state"), clustered=False)
+memberships = _table(
+    "memberships",
+    *texts("namespace", "quota", key=True),
+    *numbers("since", key=True),
+    *texts("name"),
+    *numbers("until", "opened_by", "closed_by"),
+    *texts("limits", "predicate"),
 )
 # The pruned entries that an opening balance carries, since a row above names their position. `entry` is JSON.
 carried = _table(

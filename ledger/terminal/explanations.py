@@ -13,7 +13,7 @@ MOST_IN_OVERVIEW = screen.HEIGHT // 2
 
 def show_explanations(found: Rows[Explanation]) -> None:
     for index, one in enumerate(found):
-        heading = [f"== {one.cluster}: {one.namespace} =="] * (len(found) > 1)
+        heading = [f"== {one.cluster}: {one.namespace or '(shared)'} =="] * (len(found) > 1)
         for line in [""] * bool(index) + heading + screen.lines_of(one):
             say(line)
         show_freshness({one.cluster: one.horizon})
@@ -25,5 +25,6 @@ def show_overview(found: Rows[Explanation], flags: list[str]) -> None:
         say(line)
     if found:
         say()
-        say(f"For who holds what, and what to do: ledger explain -n {shlex.join([found[0].namespace, *flags])}")
+        which = ["-n", found[0].namespace] if found[0].namespace else [found[0].subject]
+        say(f"For who holds what, and what to do: ledger explain {shlex.join([*which, *flags])}")
     show_freshness(found.horizons)

@@ -12,8 +12,8 @@ def show_finding_rows(findings: list[Finding], *, with_cluster: bool = False, in
             *([f.cluster] if with_cluster else []),
             *(
                 f.id,
-                f.namespace,
-                f.quota,
+                f.namespace or "(all)",
+                f"{f.quota} (shared)" if f.shared else f"{f.part_of} (part)" if f.part_of else f.quota,
                 f.kind + (f" x{f.count}" if f.count > 1 else ""),
                 f.cause if f.confirmed else f"{f.cause} (unconfirmed)",
                 format_time(f.since),

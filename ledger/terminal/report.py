@@ -123,11 +123,13 @@ def _mark(row: Any) -> str:
 
 def cells_of(row: object, columns: str) -> Cells:
     spelt = plain(row)
+    if spelt.get("quota") and spelt.get("namespace", "") is None:
+        spelt["namespace"] = words.ACROSS
     return {column.upper().replace("_", " "): spelt[column] for column in columns.split()}
 
 
 def _verdict(row: VerdictRow) -> Cells:
-    causes = " and ".join(words.OVER_BECAUSE[cause] for cause in row.causes)
+    causes = " and ".join(words.over_because(row, cause) for cause in row.causes)
     why = f"{', '.join(row.exceeded)}: {causes}" if row.exceeded else row.reason
     if row.verdict == LIFTED:
         why = f"{', '.join(row.lifted)}: passed while the limit was removed"
@@ -138,7 +140,7 @@ def _verdict(row: VerdictRow) -> Cells:
 
 def _quota(row: QuotaRow) -> Cells:
     changed = f" ({row.hard_min} to {row.hard_max})" if row.hard_min != row.hard_max else ""
-    over = over_cell(row, ((row.over_because(cause), words.OVER_BECAUSE[cause]) for cause in CAUSES))
+    over = over_cell(row, ((row.over_because(cause), words.over_because(row, cause)) for cause in CAUSES))
     lifted = f"{lasting(row.lifted_seconds)}, up to {row.lifted_peak}" if row.lifted_seconds else None
     return cells_of(row, "namespace quota resource") | {
         "HARD": f"{row.hard}{changed}",

@@ -12,6 +12,9 @@ from ledger.books.usage import Figure
 from ledger.explain.answers import Blocked, Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
 from ledger.explain.words.phrases import clock, on_behalf, who
+from ledger.quota.kinds import resource_named
+from ledger.quota.objects import NAMESPACES
+from ledger.quota.quotas import QUOTA_KINDS
 from ledger.terminal.output import in_plain_words
 from ledger.times import format_duration, format_time
 from ledger.wording import counted
@@ -70,7 +73,8 @@ def lines_of(facts: Explanation) -> list[str]:
     top = [*_wrap(in_plain_words(facts.answer), WIDTH), *(["", "WHAT TO DO"] if facts.advice else [])]
     for advice in facts.advice:
         top += wrapped(in_plain_words(advice), "- ")
-    moment = f"Namespace {facts.namespace} as of {format_time(facts.at)[:19]}Z; times are UTC."
+    place = f"Namespace {facts.namespace}" if facts.namespace else "All namespaces"
+    moment = f"{place} as of {format_time(facts.at)[:19]}Z; times are UTC."
     bottom = ["", *(line for text in (*facts.caveats, moment) for line in _wrap(text.replace("`", ""), WIDTH))]
     sections = [section for section in _sections(facts) if section.rows]
     tables = _fitted(sections, HEIGHT - sum(1 + (len(line) - 1) // WIDTH if line else 1 for line in top) - len(bottom))
@@ -101,7 +105,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
     """The first sentence about each, for as many as fit."""
     room = HEIGHT - 3
     for count, facts in enumerate(explanations):
-        name = f"{facts.cluster}: {facts.namespace}" if with_cluster else facts.namespace
+        name = f"{facts.cluster}: " * with_cluster + (facts.namespace or "(shared)")
         lines = [name, *_wrap(re.split(r"(?<=\.) ", in_plain_words(facts.answer))[0], WIDTH, "  ", "  ")]
         if (room := room - len(lines)) < 0 and count:
             yield "... and more: -o json has them all."
@@ -152,7 +156,7 @@ def _span(widths: list[int]) -> int:
 
 def _sections(facts: Explanation) -> Iterator[Section]:
     is_story = not facts.subject.startswith("namespace/")
-    has_holders = facts.subject.startswith(("namespace/", "quota/", "globalresourcequota/"))
+    has_holders = resource_named(facts.subject.partition("/")[0]) in (NAMESPACES, *QUOTA_KINDS) or not facts.namespace
     least = 4 if has_holders else 2
     blocked = [_blocked(facts, one) for one in facts.blocked]
     yield Section(("BLOCKED", "PODS", "QUOTA", "SINCE", "NEEDS"), list(enumerate(blocked)), least)

@@ -15,7 +15,7 @@ def show_usage(figures: Rows[Figure]) -> None:
         [
             f.cluster,
             f.namespace or "(all)",
-            f"{f.quota} (shared)" if f.shared else f.quota,
+            f"{f.quota} (shared)" if f.shared else f"{f.part_of} (part)" if f.part_of else f.quota,
             f.resource,
             f"{f.used}{'' if f.complete else ' ?'}",
             f.hard,

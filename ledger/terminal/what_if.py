@@ -22,8 +22,9 @@ _OUTCOMES = {
 
 def show_what_if(result: WhatIf) -> None:
     trial_of, requests = attrgetter("cluster", "namespace", "quota"), defaultdict(list)
+    shared = {row.quota for row in result.quotas if row.namespace is None}
     for request in result.requests:
-        requests[trial_of(request)].append(request)
+        requests[request.cluster, None if request.quota in shared else request.namespace, request.quota].append(request)
     for trial, figures in groupby(result.quotas, key=trial_of):
         _show_trial(list(figures), requests[trial], result.section)
     say(NOT_A_SIMULATION)
@@ -35,9 +36,14 @@ def _show_trial(figures: list[ProposalRow], requests: list[RequestRow], section:
     first, refused = figures[0], len({request.position for request in requests})
     verdict = worst(figure.verdict for figure in figures)
     short = [f"{figure.demand} of {figure.resource}" for figure in figures if figure.hard < figure.demand]
-    outcome = f"is too small: the namespace wanted {listed(short)}" if short and verdict != EXCEEDED else None
+    place = f"in namespace {first.namespace}" if first.namespace else "across its namespaces"
+    outcome = (
+        f"is too small: {'the namespace' if first.namespace else 'they'} wanted {listed(short)}"
+        if short and verdict != EXCEEDED
+        else None
+    )
     say(
-        f"Quota {first.quota} in namespace {first.namespace} {outcome or _OUTCOMES[verdict]}. "
+        f"Quota {first.quota} {place} {outcome or _OUTCOMES[verdict]}. "
         f"It would have refused {counted(refused, 'admitted request')}."
     )
     say(f"Cluster {first.cluster}, from {format_time(first.since)} until {format_time(first.until)}.")
@@ -48,7 +54,7 @@ def _show_trial(figures: list[ProposalRow], requests: list[RequestRow], section:
     if section != "quotas" and requests:
         shown = requests if section else requests[:_MOST_REQUESTS]
         say()
-        show_lines([_request_cells(request) for request in shown])
+        show_lines([{"NAMESPACE": None if first.namespace else one.namespace, **_request_cells(one)} for one in shown])
         if len(shown) < len(requests):
             say(f"  And {len(requests) - len(shown):,} more: add --section requests.")
     say()

@@ -7,8 +7,8 @@ from ledger.admission.webhook.reservations import Pending, Reservations, Reserve
 from ledger.admission.webhook.reviews import Write
 from ledger.books.counts import QuotaCount, Share
 from ledger.books.latest import PRESENT, LatestState
-from ledger.books.shared import NOT_ALL_NAMESPACES
-from ledger.coverage.completeness import FIRST_NAMESPACE
+from ledger.books.roster import NOT_ALL_NAMESPACES
+from ledger.coverage.completeness import FIRST_NAMESPACE, Shortfall
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import read_part
@@ -61,7 +61,9 @@ class Count:
         latest.load(self._store, [*members, FIRST_NAMESPACE])
         knows_all = any(latest.completeness(name).shows_all_namespaces(PRESENT) for name in (FIRST_NAMESPACE, *members))
         shares = {member: self._share(member, quota, write, wanted) for member in members}
-        total = QuotaCount(quota, shares, shortfall=None if knows_all else NOT_ALL_NAMESPACES).total
+        total = QuotaCount(
+            quota, shares, shortfall=None if knows_all else Shortfall(NOT_ALL_NAMESPACES, NAMESPACES)
+        ).total
         for name, shortfall in total.shortfalls.items():
             self.why[quota.name, name] = f"the count of quota {quota.name} is incomplete: {shortfall.reason}"
         return CountedQuota.counting(quota, total)
@@ -74,7 +76,7 @@ class Count:
         if own:
             used = add(used, self._already_counted(quota, own, write, wanted))
         known = self.latest.completeness(member)
-        of_labels = known.of_count(f"count/{NAMESPACES}", (), PRESENT)
+        of_labels = known.of_labels(PRESENT)
         shortfalls = {name: why for name in wanted if (why := known.of_count(name, quota.scopes, PRESENT) or of_labels)}
         return Share(used, shortfalls, {name: max(ZERO, used[name]) for name in shortfalls})
 

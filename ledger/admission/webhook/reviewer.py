@@ -16,8 +16,9 @@ from ledger.journal.observations import CLUSTER_WIDE
 from ledger.journal.rule_choice import rules_for
 from ledger.quota.holdings import Holding, holding
 from ledger.quota.objects import PODS
-from ledger.quota.quotas import SHARED_KINDS, GivenQuotas
+from ledger.quota.quotas import GivenQuotas
 from ledger.quota.rules import DEFAULT, Rules
+from ledger.quota.shared import SHARED_KINDS
 from ledger.store.reservations import lock_reservations
 from ledger.store.store import Store
 from ledger.times import format_duration, now
@@ -80,16 +81,16 @@ class Reviewer:
         """The answer, and what to reserve."""
         latest, request, namespace = count.latest, write.request, write.namespace
         new = holding(request.resource, request.new, count.at, count.rules)
-        labels, quotas, may_count = latest.labels.get(namespace), [], False
+        traits, quotas, may_count = latest.traits.get(namespace), [], False
         for quota, charge in shared_quotas(latest.governing(CLUSTER_WIDE, *SHARED_KINDS), self._given):
             if not quota.share(new) and request.resource != PODS:
                 continue
-            if labels is None:
+            if traits is None or (traits.annotations is None and quota.reads_annotations):
                 count.doubts.append(
                     f"namespace {namespace} is not on record, so quota {quota.name} may or may not apply"
                 )
                 may_count = True
-            elif quota.selects(labels) and count.stands(charge):
+            elif quota.selects(traits) and count.stands(charge):
                 quotas.append(count.total(quota, write, new))
 
         ranges = {}

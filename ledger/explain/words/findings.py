@@ -1,12 +1,11 @@
 """What Kubernetes got wrong, and why."""
 
-import shlex
 from collections.abc import Collection
 
-from ledger.books.findings import UNCONFIRMED, Finding, describe_cause, differences, why_it_fitted
+from ledger.books.findings import UNCONFIRMED, Finding, describe_cause, differences, what_is_counted, why_it_fitted
 from ledger.explain.answers import Explanation
 from ledger.explain.origins import is_outsider
-from ledger.explain.words.phrases import Point, clock, who
+from ledger.explain.words.phrases import Point, clock, command, who
 from ledger.judge import causes
 from ledger.quota.kinds import shown
 from ledger.wording import listed
@@ -32,24 +31,29 @@ def what_happened(facts: Explanation, finding: Finding) -> str:
         times = f" {finding.count} times from" if finding.count > 1 else " at"
         return f"Quota {finding.quota} refused {listed(subjects)}{times} {when}, though {why_it_fitted(finding.cause)}"
     if finding.kind == causes.OVER_ADMISSION:
-        return f"Quota {finding.quota} admitted {listed(subjects)} at {when}, though there was no room"
+        what = "requests in " * finding.shared + listed(subjects)
+        return f"Quota {finding.quota} admitted {what} at {when}, though there was no room"
     wrong = listed(differences(finding.amounts, finding.confirmed))
+    counted = what_is_counted(finding.quota, finding.namespace, shared=finding.shared or bool(finding.part_of))
     if not facts.confirmed:
         return (
-            f"In this snapshot Kubernetes' count of quota {finding.quota} differs from the ledger's ({wrong}); "
+            f"In this snapshot Kubernetes' count of {counted} differs from the ledger's ({wrong}); "
             "that is unconfirmed, as the two differ briefly all the time"
         )
     if not finding.confirmed:
         period = f"since {when}" if finding.until is None else f"from {when} to {clock(finding.until, facts.at)}"
-        return f"Kubernetes counted quota {finding.quota} otherwise than the ledger {period} ({wrong}); {UNCONFIRMED}"
+        return f"Kubernetes counted {counted} otherwise than the ledger {period} ({wrong}); {UNCONFIRMED}"
     if finding.until is None:
-        return f"Kubernetes has miscounted quota {finding.quota} since {when} ({wrong})"
-    return f"Kubernetes miscounted quota {finding.quota} from {when} to {clock(finding.until, facts.at)} ({wrong})"
+        return f"Kubernetes has miscounted {counted} since {when} ({wrong})"
+    return f"Kubernetes miscounted {counted} from {when} to {clock(finding.until, facts.at)} ({wrong})"
 
 
 def cause_of(facts: Explanation, finding: Finding, *, named: Collection[str] = ()) -> str:
     """With the objects that were miscounted, unless they are `named` already."""
-    miscounts, cause = _miscounts(facts, finding), describe_cause(finding.kind, finding.cause, finding.amounts)
+    miscounts, cause = (
+        _miscounts(facts, finding),
+        describe_cause(finding.kind, finding.cause, finding.amounts, shared=finding.shared),
+    )
     evidence = {position for miscount in miscounts for position in miscount.evidence}
     cited = [event for event in facts.events if event.position in evidence]
     if finding.cause == causes.UNKNOWN:
@@ -68,7 +72,8 @@ def cause_of(facts: Explanation, finding: Finding, *, named: Collection[str] = (
 
 def advice_for(facts: Explanation, finding: Finding) -> str:
     if not facts.confirmed:
-        return f"See whether the difference lasts: `ledger explain -n {shlex.quote(facts.namespace)} --live`"
+        where = ["-n", facts.namespace] if facts.namespace else []
+        return f"See whether the difference lasts: {command('ledger', 'explain', *where, '--live')}"
     if finding.kind == causes.LIMIT_RANGE_BREACH:
         pod = shown(finding.subjects[0])
         if finding.until is None:

@@ -19,7 +19,7 @@ class Point(NamedTuple):
 
 
 def kubectl(facts: Explanation, *words: str) -> str:
-    return command("kubectl", "-n", facts.namespace, *words)
+    return command("kubectl", "-n", facts.namespace or "", *words)
 
 
 def command(*words: str) -> str:
@@ -46,7 +46,9 @@ def of_limit(figure: Figure) -> str:
 
 
 def title(state: QuotaState) -> str:
-    return f"{'GlobalResourceQuota' if state.shared else 'quota'} {state.name}"
+    if parent := state.figure.part_of:
+        return f"this namespace's part of quota {parent}"
+    return f"{state.kind if state.shared else 'quota'} {state.name}"
 
 
 def capital(text: str) -> str:

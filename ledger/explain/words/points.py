@@ -6,7 +6,7 @@ from ledger.explain.refusals import is_unresolved
 from ledger.explain.words.blocked import about_blocked, last_refusal
 from ledger.explain.words.findings import about_finding, episode
 from ledger.explain.words.phrases import Point
-from ledger.explain.words.quotas import not_enforced, over_limit
+from ledger.explain.words.quotas import not_enforced, over_limit, who_shares
 from ledger.explain.words.refusals import about_refusal, lacks_room
 from ledger.judge import causes
 
@@ -33,6 +33,9 @@ def points(facts: Explanation) -> list[Point]:
     lasting = [about_finding(facts, finding) for finding in faults if finding.until is None]
 
     is_pressing = first and first.judgement and is_unresolved(first)
+    refusing = facts.blocked[0].quota if blocked else first.quota if first and first.judgement else None
+    sharers = who_shares(facts, refusing) if refusing not in {state.name for state in over} else []
+    blocked, refusal = (blocked + sharers, refusal) if blocked else (blocked, refusal + sharers)
     found = blocked + overfilled + (refusal + lasting if is_pressing else lasting + refusal) + lagging + lowered
     if first and first.finding and first.fits_now and not (first.standing or first.elsewhere) and len(found) == 1:
         found.append(Point("There is room for it now."))

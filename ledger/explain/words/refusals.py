@@ -93,7 +93,9 @@ def _by_limit_range(facts: Explanation, one: Refused) -> Point:
 
 
 def _for_lack_of_sizes(facts: Explanation, one: Refused) -> Point:
-    sentence = f"Quota {one.quota} refused {_what(facts, one)}: it {_words(one).partition(f'{one.quota}: ')[2]}."
+    sentence = (
+        f"Quota {one.quota} refused {_what(facts, one)}: it must specify {one.message.partition(': must specify ')[2]}."
+    )
     defaults = "give the namespace a LimitRange with defaults."
     if not one.injected:
         return Point(sentence, (f"Name these in every container of {one.subject}, or {defaults}",))
@@ -106,7 +108,9 @@ def _for_lack_of_sizes(facts: Explanation, one: Refused) -> Point:
 
 def _for_lack_of_status(facts: Explanation, one: Refused) -> Point:
     sentence = f"Quota {one.quota} refused {_what(facts, one)}, because Kubernetes had not counted that quota yet."
-    return Point(sentence, (f"Retry. If that lasts, the controller is stalled. {causes.STALLED}",))
+    is_shared = any(state.shared and state.name == one.quota for state in facts.quotas)
+    stalled = causes.SHARED_STALLED if is_shared else causes.STALLED
+    return Point(sentence, (f"Retry. If that lasts, the controller is stalled. {stalled}",))
 
 
 def _for_lack_of_quota(facts: Explanation, one: Refused) -> Point:
@@ -187,7 +191,7 @@ def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:
     if finding and finding.cause == causes.FREE_REQUEST:
         return f"though {why_it_fitted(finding.cause)} for {listed(list(one.requested))}: {cause_of(facts, finding)}"
     figure, refusal = one.figures[0], refusals.parse_refusal(one.message)
-    enforced = refusal.limited[figure.resource] if refusal else figure.hard
+    enforced = refusal.limited[figure.resource] if refusal and refusal.quota == one.quota else figure.hard
     asked = f"it asked for {figure.resource} {one.requested[figure.resource]}"
     if one.judgement == "too-large":
         return f"and rightly: {asked}, and the whole limit was {enforced}"

@@ -32,10 +32,11 @@ def make_room(facts: Explanation, state: QuotaState, more: Amounts, purpose: str
     short = shortages(state, more)
     lacking = {name: needed - figure.hard for name, (figure, needed) in short.items()} or {state.tightest: ZERO}
     limits = listed([f"{name} to {'at least ' * (not exact)}{needed}" for name, (_, needed) in short.items()], 6)
-    edit = command("kubectl", "edit", "globalresourcequota", state.name) if state.shared else None
-    raising = (
-        f"raise {limits or f'the limit on {state.tightest}'}: {edit or kubectl(facts, 'edit', 'quota', state.name)}"
-    )
+    raising = f"raise {limits or f'the limit on {state.tightest}'}{_where(facts, state)}"
+    if state.figure.part_of:
+        more = {name: amount for name, amount in lacking.items() if amount}
+        by = listed([f"{name} by {amount}" for name, amount in more.items()], 6)
+        raising = f"raise {by or f'the limit on {state.tightest}'}{_where(facts, state)}"
     useful = [(one, name) for one in state.leftovers for name in lacking if one.amounts.get(name)]
     if not useful:
         return Room("", (f"{purpose}, {raising}",))
@@ -49,6 +50,13 @@ def make_room(facts: Explanation, state: QuotaState, more: Amounts, purpose: str
     is_enough &= all(amount <= leftover.amounts.get(name, ZERO) for name, amount in lacking.items())
     opening = "Or" if freeing and is_enough else f"That alone is not enough. {purpose}," if freeing else f"{purpose},"
     return Room(_why_held(facts, state, figure, leftover), (*freeing, f"{opening} {raising}"))
+
+
+def _where(facts: Explanation, state: QuotaState) -> str:
+    if state.set_in is None:
+        return " in the file that it was given in."
+    words = ("edit", *state.set_in.split("/", 1))
+    return f": {command('kubectl', *words) if state.shared or state.figure.part_of else kubectl(facts, *words)}"
 
 
 def ask_for_less(state: QuotaState, subject: str, requested: Amounts) -> Iterator[str]:

@@ -9,14 +9,15 @@ import msgspec
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import REFUSAL, Observation
 from ledger.quota.objects import JOBS, PODS, REPLICA_SETS
-from ledger.quota.refusals import CONFLICT, parse_refusal
+from ledger.quota.refusals import CHARGED_KINDS, CONFLICT, parse_refusal
 from ledger.times import SECOND, parse_timestamp
 
-# Each controller puts words of its own before the API server's. Two of its refusals name no request.
+# Each controller puts words of its own before the API server's. Some refusals name no request.
 _REFUSAL = re.compile(
     r'(?<![^ ])(?:(?:admission webhook "[^"\s]+" denied the request: )?'
     r'(?P<resource>[a-z0-9.-]+)(?: "(?P<name>[^"\s]*)")? is forbidden: '
-    r"|insufficient quota to |Operation cannot be fulfilled on resourcequotas )"
+    r'|admission webhook "[^"\s]+" denied the request: |insufficient quota to '
+    rf"|Operation cannot be fulfilled on (?:{CHARGED_KINDS}) )"
 )
 _FAILED_CREATES = ("FailedCreate", "ReplicaSetCreateError", "FailedBinding", "FailedResourceClaimCreation")
 _MADE_BY = {"CronJob": JOBS, "Deployment": REPLICA_SETS}
@@ -71,6 +72,7 @@ def observe_refusal(raw: bytes) -> Observation | None:
     else:
         return None
     owner = {"kind": event.involvedObject.kind, "name": event.involvedObject.name, "controller": True}
+    is_forbidden = bool(found["resource"]) or message.startswith("admission webhook")
     return Observation(
         REFUSAL,
         at,
@@ -79,8 +81,8 @@ def observe_refusal(raw: bytes) -> Observation | None:
         resource=found["resource"] or _MADE_BY.get(event.involvedObject.kind, PODS),
         name=found["name"] or "",
         operation="create",
-        outcome="denied" if found["resource"] else "failed",
-        code=403 if found["resource"] else 409 if refusal.reason == CONFLICT else 500,
+        outcome="denied" if is_forbidden else "failed",
+        code=403 if is_forbidden else 409 if refusal.reason == CONFLICT else 500,
         metadata=to_text({"ownerReferences": [owner]}),
         detail=to_text({"message": message}),
     )

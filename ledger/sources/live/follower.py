@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from ledger.journal.observations import WATCHED, Observation, parse_version
-from ledger.quota.objects import GLOBAL_QUOTAS
+from ledger.quota.shared import SHARED_KINDS
 from ledger.sources.live.api import Api, ClusterError, Status
 from ledger.sources.live.kinds import FAILED_CREATES, Endpoint, Target, locate
 from ledger.sources.live.listing import ListMetadata, current_version, observe
@@ -168,7 +168,7 @@ class Follower(threading.Thread):
         """Discovery vouches that there are no objects of this kind."""
         if self._progress.version or now() - self._progress.until > SILENCE:
             self._progress = SeenUpTo()
-        if self.target.resource == GLOBAL_QUOTAS:  # Most clusters never will, and no figure waits for the answer.
+        if self.target.resource in SHARED_KINDS:  # Most clusters never will, and no figure waits for the answer.
             self._advance(SeenUpTo(refused=True))
             self.stopping.wait(_SLOW_RETRY_SECONDS)
         else:

@@ -11,7 +11,7 @@ from ledger.journal.allow_list import object_shape
 from ledger.journal.observations import Observation, read_part
 from ledger.quota import objects
 from ledger.quota.costs import counted_resource, is_extended_request
-from ledger.quota.kinds import CLUSTER_SCOPED
+from ledger.quota.kinds import CLUSTER_SCOPED, SEEN_FROM_INSIDE
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.sources.live.api import JSON, Api, ClusterError
 
@@ -55,7 +55,7 @@ def standard_targets(namespace: str | None) -> set[Target]:
 
 
 def counted_by(quota: Observation) -> frozenset[Target]:
-    """What counts toward a ResourceQuota, or toward a GlobalResourceQuota, which may reach any namespace."""
+    """What counts toward a ResourceQuota, or toward a shared quota, which may reach any namespace."""
     names = QUOTA_KINDS[quota.resource].limits_in(read_part(quota.spec)).get("hard")
     resources = {counted_resource(name) for name in names or ()}
     if objects.RESOURCE_CLAIMS in resources:
@@ -96,7 +96,9 @@ def locate(api: Api, target: Target) -> Endpoint | None:
         selector = {"fieldSelector": f"metadata.name={namespace}"}
     elif namespace:
         prefix += f"/namespaces/{quote(namespace, safe='')}"
-    metadata_only = resource != FAILED_CREATES and object_shape(resource).keys() == {"metadata"}
+    metadata_only = resource != FAILED_CREATES and object_shape(SEEN_FROM_INSIDE.get(resource, resource)).keys() == {
+        "metadata"
+    }
     return Endpoint(f"{prefix}/{plural}", selector, metadata_only)
 
 

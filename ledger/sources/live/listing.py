@@ -27,16 +27,20 @@ class _Page(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Listing:
-    """`at` is from before the first request, so that every change which it lacks is dated after it."""
+    """`at` is from before the first request, so that every change which it lacks is dated after it.
+
+    One that `is_partial` may lack objects that were there.
+    """
 
     target: Target
     at: int
     version: int
     items: list[Observation]
+    is_partial: bool = False
 
     def claims(self) -> list[Observation]:
         resource, namespace = self.target
-        if resource == FAILED_CREATES:
+        if resource == FAILED_CREATES or self.is_partial:
             return []
         claims = claims_of(self.items, [resource], [namespace] if namespace else [])
         everywhere = set() if namespace else namespaced(self.items, [resource])

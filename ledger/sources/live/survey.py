@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from ledger.errors import LedgerError, excerpt
-from ledger.quota.objects import PODS, QUOTAS
-from ledger.quota.quotas import QUOTA_KINDS
+from ledger.journal.observations import read_part
+from ledger.quota.kinds import SEEN_FROM_INSIDE
+from ledger.quota.objects import NAMESPACES, PODS, QUOTAS
+from ledger.quota.quotas import QUOTA_KINDS, Quota
+from ledger.quota.selectors import Traits
+from ledger.quota.shared import SHARED_KINDS
 from ledger.recording.batch import Batch
 from ledger.sources.live.api import Api, ClusterError
 from ledger.sources.live.kinds import (
@@ -80,6 +85,15 @@ class Survey:
             self, listings=[by_now(one) if one.target.resource == FAILED_CREATES else one for one in self.listings]
         )
 
+    def shows_a_shared_quota(self) -> bool:
+        """Over one of the namespaces that it listed."""
+        items = [item for listing in self.listings for item in listing.items]
+        namespaces = [Traits.of(read_part(item.metadata)) for item in items if item.resource == NAMESPACES]
+        quotas = (
+            Quota.of(item.resource, item.name, read_part(item.spec)) for item in items if item.resource in SHARED_KINDS
+        )
+        return any(quota.selects(traits) for quota in quotas for traits in namespaces)
+
     def warnings(self) -> Iterable[str]:
         for target, error in sorted(self.failures.items(), key=str):
             if error.code != 403:
@@ -91,11 +105,18 @@ class Survey:
 def survey(api: Api, namespace: str | None, *, counts_only: bool = False) -> Survey:
     """With `counts_only`, just the quotas and what they count. Raises ClusterError if the quotas can't be listed."""
     result = Survey()
-    wanted = {Target(QUOTAS, namespace)} if counts_only else standard_targets(namespace)
+    wanted = standard_targets(namespace)
+    if counts_only:
+        wanted = {one for one in wanted if one.resource in ((QUOTAS,) if namespace else (*QUOTA_KINDS, NAMESPACES))}
     quota_targets = {target for target in wanted if target.resource in QUOTA_KINDS}
     _list_all(api, quota_targets, result)
     if error := result.failures.get(Target(QUOTAS, namespace)):
         raise error
+    for inside, resource in SEEN_FROM_INSIDE.items() if namespace else ():
+        if (target := Target(resource, None)) in result.failures:
+            with suppress(ClusterError):
+                seen = list_target(api, own := Target(inside, namespace), locate(api, own), result.at)
+                result.listings.append(replace(seen, target=target, is_partial=True))
     quotas = (quota for listing in result.listings for quota in listing.items)
     result.counted = targets_for({target for quota in quotas for target in counted_by(quota)}, namespace)
     wanted |= result.counted | (set() if counts_only else {Target(FAILED_CREATES, namespace)})

@@ -1,0 +1,33 @@
+"""OpenShift's ClusterResourceQuota. Its admission is a ResourceQuota's, and refuses in the same words."""
+
+from collections.abc import Mapping
+
+from ledger.quota.objects import Object, dig
+from ledger.quota.quota_kinds import AMOUNTS, LABEL_SELECTOR, LABELS, QUOTA_SPEC, QUOTA_STATUS, QuotaKind
+from ledger.quota.selectors import NamespaceSelector
+
+
+def _selectors(spec: Object) -> list[NamespaceSelector]:
+    return [NamespaceSelector(dig(spec, "selector", "labels") or {}, dig(spec, "selector", "annotations") or {})]
+
+
+def _shares(status: Object) -> Mapping[str, Object]:
+    return {one.get("namespace") or "": dig(one, "status", "used") or {} for one in status.get("namespaces") or ()}
+
+
+KIND = QuotaKind(
+    "ClusterResourceQuota",
+    "quota.openshift.io/v1",
+    spec={"selector": {"labels": LABEL_SELECTOR, "annotations": LABELS}, "quota": QUOTA_SPEC},
+    status={"total": QUOTA_STATUS, "namespaces": [{"namespace": str, "status": {"used": AMOUNTS}}]},
+    limits_at=("quota",),
+    total_at=("total",),
+    selectors=_selectors,
+    shares=_shares,
+    short_names=("clusterquota",),
+    # The controller only ever adjusts the total. It sums it afresh only from nothing.
+    recount="kubectl patch clusterresourcequota $quota --subresource=status --type=merge "
+    """-p '{"status":{"namespaces":null,"total":{"used":null}}}'""",
+    charges_requests=True,
+    seen_from_inside="AppliedClusterResourceQuota",
+)

@@ -1,0 +1,29 @@
+"""The shares, memberships and findings of quotas that span namespaces."""
+
+import re
+
+import sqlalchemy as sa
+from alembic import context, op
+
+revision = "0004"
+down_revision = "0003"
+
+_HAS_SPEC = sa.text("spec <> ''")
+
+
+def upgrade() -> None:
+    connection, first = op.get_bind(), context.script.get_revision("0001").module
+    sqlite = connection.dialect.name == "sqlite"
+    op.add_column("stored_findings", sa.Column("shared", first._TEXT, nullable=False, server_default=""))
+    first._table("shared_marks", "#at", "state", clustered=False)
+    first._table("shares", "quota namespace", "figures state", clustered=False)
+    first._table("memberships", "namespace quota #since", "name #until #opened_by #closed_by limits predicate")
+    columns = ["cluster_id", "resource", "namespace", "closed_at"]
+    op.create_index("governing", "stored_charges", columns, sqlite_where=_HAS_SPEC, postgresql_where=_HAS_SPEC)
+
+    # Replacing a view keeps its grants, and the views that users have built on it.
+    for view in first.statements_in("0004_views.sql", sqlite):
+        replaced = re.sub(r"CREATE OR REPLACE VIEW (\w+)", r"DROP VIEW \1;\nCREATE VIEW \1", view) if sqlite else view
+        for statement in replaced.split(";\n"):
+            connection.execution_options(no_parameters=True).exec_driver_sql(statement)
+    connection.execution_options(no_parameters=False)
