@@ -20,7 +20,9 @@ YAML, JSON = (
 def read(tmp_path):
     def read_text(content):
         (tmp_path / "in.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(found.resource, found.name, found.object) for found in read_manifests([str(tmp_path / "in.yaml")])]
+        return [
+            (found.resource, found.name, found.object) for found in read_manifests([str(tmp_path / "in.yaml")], print)
+        ]
 
     return read_text
 
@@ -48,7 +50,7 @@ def test_a_folder_is_read_in_order_without_its_other_files(tmp_path):
     for path, name in (("b.json", "b"), ("a.YML", "a"), ("c/d.yaml", "d"), (".git/e.yaml", "e"), ("f.md", "f")):
         (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).write_text(json.dumps(pod(name)))
-    assert [found.name for found in read_manifests([str(tmp_path)])] == ["a", "b", "d"]
+    assert [found.name for found in read_manifests([str(tmp_path)], print)] == ["a", "b", "d"]
 
 
 def test_yaml_is_read_as_kubectl_reads_it(read):

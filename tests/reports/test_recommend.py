@@ -190,7 +190,7 @@ def test_the_yaml_has_only_changed_quotas_with_their_scopes_and_other_limits(sto
 def test_an_empty_result_says_why_and_a_bad_headroom_is_refused(ledger, story):
     story.open().limit(0, {"cpu": "2"}).record(100)
     assert "No quota needs a change" in succeed(story.db, "recommend", "-o", "yaml").stderr
-    assert "No ResourceQuota of namespace nope" in succeed(story.db, "recommend", "-n", "nope").stderr
+    assert "No quota of namespace nope" in succeed(story.db, "recommend", "-n", "nope").stderr
     for headroom in ("0.2", "-5%", "1e9%"):
         done = ledger("recommend", "--db", story.db, "--headroom", headroom)
         assert (done.exit_code, "is not a headroom" in done.stderr) == (2, True)

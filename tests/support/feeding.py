@@ -20,6 +20,8 @@ VIEWS = [
     "SELECT id, namespace, quota, kind, cause, since, until, count, amounts, confirmed FROM findings",
     "SELECT * FROM gaps",
     "SELECT * FROM usage",
+    "SELECT * FROM shared_usage",
+    "SELECT namespace, quota, resource, amount, at, object_name FROM shared_postings",
 ]
 
 

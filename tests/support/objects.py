@@ -40,6 +40,11 @@ def global_quota(hard, *selectors, name="shared", **spec):
     return manifest("GlobalResourceQuota", name, spec, "capsule.clastix.io/v1beta2")
 
 
+def cluster_quota(hard, labels=None, annotations=None, name="shared", **spec):
+    spec = {"selector": {"labels": labels, "annotations": annotations}, "quota": {"hard": hard} | spec}
+    return manifest("ClusterResourceQuota", name, spec, "quota.openshift.io/v1")
+
+
 def workload(kind="Deployment", name="web", cpu="1", grace=30, **spec):
     labels = {"app": name}
     pod_spec = pod(requests={"cpu": cpu}, terminationGracePeriodSeconds=grace)["spec"]
