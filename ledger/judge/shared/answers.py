@@ -35,6 +35,10 @@ class Answers:
         self._settle, self._publish, self._names = settle, publish, counts.shape.names
 
     @property
+    def are_open(self) -> bool:
+        return bool(self._state.refused or self._state.excess or self._state.stale_limits)
+
+    @property
     def due(self) -> int:
         state = self._state
         excess = state.excess.since + self._settle if state.excess and not state.excess_has_lasted else FOREVER

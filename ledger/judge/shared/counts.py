@@ -1,6 +1,6 @@
 """A shared quota's counts at one moment: ours and the reported one, for each namespace and in total."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import add, sub
 
 from ledger.fold.charges import Charge
@@ -29,7 +29,8 @@ class SharedCounts:
         self.total: Vector = self.shape.zero
         self.absent = self.reported = self.enforced = self.shape.counts({})
         self._unsure, self._sum_of_shares = self.shape.zero, self.shape.zero
-        self._shares: dict[str, Object] | None = None
+        self._shares: Mapping[str, Object] | None = None
+        self._listed: dict[str, Counts] = {}
 
     def move(self, namespace: str, delta: Vector) -> None:
         self.held[namespace] = tuple(map(add, self.held.get(namespace, self.shape.zero), delta))
@@ -52,18 +53,21 @@ class SharedCounts:
         status, old = read_part(text), self._shares or {}
         total, shares = self.kind.total_in(status), self.kind.shares(status)
         reported, enforced = (self.shape.counts(total.get(part) or {}) for part in ("used", "hard"))
-        new, zero = dict(shares or {}), self.shape.zero
+        new = shares or {}
         changed = [*(name for name, share in new.items() if old.get(name) != share), *(old.keys() - new.keys())]
         before = {name: self.theirs(name) for name in (TOTAL, *changed)}
         # What a share that is left out stands for depends on these.
         if (shares is None) != (self._shares is None) or _lacks(reported) != _lacks(self.reported):
             before |= {name: self.theirs(name) for name in (*self.members, *differing)}
-        for name in changed:
-            was, now = (self.shape.counts(one[name]) if name in one else zero for one in (old, new))
-            steps = ((more or 0) - (less or 0) for more, less in zip(now, was, strict=True))
-            self._sum_of_shares = tuple(map(add, self._sum_of_shares, steps))
-        self.reported, self.enforced, self._shares = reported, enforced, None if shares is None else new
+        were = [self._listed.pop(name) for name in changed if name in old]
+        are = {name: self.shape.counts(new[name]) for name in changed if name in new}
+        self._listed |= are
+        self._sum_of_shares = tuple(map(sub, self._added(self._sum_of_shares, *are.values()), self._added(*were)))
+        self.reported, self.enforced, self._shares = reported, enforced, shares
         return before
+
+    def _added(self, *counts: Counts) -> Vector:
+        return tuple([sum(filter(None, column)) for column in zip(self.shape.zero, *counts, strict=True)])
 
     @property
     def has_shares(self) -> bool:
@@ -81,16 +85,14 @@ class SharedCounts:
 
     def listed(self, namespace: str) -> Counts:
         """Its share, as far as the status has one."""
-        return self.shape.counts((self._shares or {}).get(namespace, {}))
+        return self._listed.get(namespace, self.absent)
 
     def theirs(self, namespace: str) -> Counts:
         """A share that a status with a total leaves out is zero."""
         if namespace == TOTAL:
             return self.reported
-        if self._shares is None:
-            return self.absent
-        if namespace in self._shares:
-            return self.listed(namespace)
+        if (listed := self._listed.get(namespace)) or self._shares is None:
+            return listed or self.absent
         return tuple([None if total is None else 0 for total in self.reported])
 
     def comparable(self, namespace: str, slot: int) -> bool:

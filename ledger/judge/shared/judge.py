@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
-from operator import gt, itemgetter
+from operator import add, gt, itemgetter
 from typing import NamedTuple
 
 from ledger.coverage.completeness import FIRST_NAMESPACE
@@ -11,7 +11,7 @@ from ledger.fold.charges import Charge
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.judge.accounts import Counts
 from ledger.judge.causes import ORPHANED_SHARE, TOTAL_DRIFT
-from ledger.judge.episodes import DraftFinding
+from ledger.judge.episodes import DraftFinding, Vector
 from ledger.judge.shared import shares
 from ledger.judge.shared.answers import Answers
 from ledger.judge.shared.attribution import Attribution
@@ -43,6 +43,8 @@ class SharedJudge:
         self._answers = Answers(self.counts, state, lookups, settle, self._end)
         self._names, self._time, self._due = self.counts.shape.names, BEGINNING, FOREVER
         self.ended: list[Concluded] = []
+        # Of each share that agreed until it moved: what was reported, and our count after each move.
+        self._unanswered: dict[str, tuple[Counts, list[tuple[int, Vector]]]] = {}
 
     def begin(self, at: int, events: Iterable[Event]) -> None:
         """Given how things stood at a moment, whether or not that was judged already."""
@@ -61,10 +63,13 @@ class SharedJudge:
     def run(self, events: Iterable[Event], until: int) -> None:
         """The events are in time order, and none is later than `until`."""
         for at, together in groupby(events, key=itemgetter(0)):
-            self._pass_time(at - 1)
-            self._time = at
-            self._take(list(together))
+            if self._due < at or self._answers.are_open:
+                self._pass_time(at - 1)
+            self._time, first, *others = at, *together
+            if others or not (isinstance(first, Moved) and self._put_off(first)):
+                self._take([first, *others])
         self._pass_time(until)
+        self._catch_up_with_all()
 
     def open_findings(self) -> Iterator[Concluded]:
         for namespace, share in self.state.shares.items():
@@ -85,7 +90,35 @@ class SharedJudge:
         miscounts = self.state.shares[namespace].miscounts if namespace in self.state.shares else ()
         return {name for one in miscounts if not one.finding.confirmed for name in one.finding.amounts}
 
+    def _put_off(self, moved: Moved) -> bool:
+        """The everyday case, taken without bookkeeping: the next status will say the same, and no limit is near."""
+        counts, name = self.counts, moved.namespace
+        if name in self.state.shares or self._answers.are_open or self._due <= moved.at or not counts.has_shares:
+            return False
+        if (
+            name not in counts.members
+            or not self._settle
+            or any(map(gt, map(add, counts.total, moved.delta), counts.shape.hard))
+        ):
+            return False
+        counts.move(name, moved.delta)
+        if name not in self._unanswered:
+            self._unanswered[name], self._due = (counts.theirs(name), []), min(self._due, moved.at + self._settle)
+        self._unanswered[name][1].append((moved.at, counts.held[name]))
+        return True
+
+    def _catch_up(self, namespace: str) -> None:
+        theirs, moves = self._unanswered.pop(namespace)
+        for at, ours in moves:
+            self._compare_counts(namespace, at, ours, theirs)
+
+    def _catch_up_with_all(self) -> None:
+        for namespace in list(self._unanswered):
+            self._catch_up(namespace)
+
     def _take(self, events: list[Event]) -> None:
+        if any(isinstance(event, Known | Standing) for event in events):
+            self._catch_up_with_all()
         counts, reported, moved_by = self.counts, dict[str, tuple[Counts, Reported]](), dict[str, int]()
         changed = {namespace for event in events for namespace in self._apply(event, reported, moved_by)}
         for namespace in changed if counts.has_shares else {TOTAL, *(changed & self.state.shares.keys())}:
@@ -103,8 +136,7 @@ class SharedJudge:
             elif isinstance(event, Listed):
                 for namespace in {event.namespace, *(self.state.shares.keys() - counts.members.keys())}:
                     self._seek_witness(namespace)
-        state = self.state
-        if self._due <= self._time or state.refused or state.excess or state.stale_limits:
+        if self._due <= self._time or self._answers.are_open:
             self._review()
 
     def _apply(
@@ -126,9 +158,26 @@ class SharedJudge:
         return [event.namespace]
 
     def _compare(self, namespace: str, report: tuple[Counts, Reported] | None = None, moved_by: int = 0) -> None:
-        counts, at = self.counts, self._time
-        ours, theirs, share = counts.ours(namespace), counts.theirs(namespace), self.state.shares.get(namespace)
-        if share is None and theirs in (ours, counts.absent):
+        ours, theirs = self.counts.ours(namespace), self.counts.theirs(namespace)
+        if namespace in self._unanswered:
+            if ours == theirs:
+                del self._unanswered[namespace]
+                return
+            self._catch_up(namespace)
+        self._compare_counts(namespace, self._time, ours, theirs, report, moved_by)
+
+    def _compare_counts(
+        self,
+        namespace: str,
+        at: int,
+        ours: Vector,
+        theirs: Counts,
+        report: tuple[Counts, Reported] | None = None,
+        moved_by: int = 0,
+    ) -> None:
+        counts, share = self.counts, self.state.shares.get(namespace)
+        if theirs in (ours, counts.absent) and not (share and share.miscounts):
+            self.state.shares.pop(namespace, None)
             return
         share = self.state.shares[namespace] = share or Share()
         for slot, name in enumerate(self._names):
@@ -156,12 +205,17 @@ class SharedJudge:
 
     def _review(self) -> None:
         if self._due <= self._time:
+            for namespace in [
+                name for name, own in self._unanswered.items() if own[1][0][0] + self._settle <= self._time
+            ]:
+                self._catch_up(namespace)
             for namespace, share in sorted(self.state.shares.items()):
                 if lasted := {name: lag for name, lag in share.lags.items() if lag.since + self._settle <= self._time}:
                     self._account_for(namespace, share, lasted)
                     self._compare(namespace)
             lags = (lag for share in self.state.shares.values() for lag in share.lags.values())
-            self._due = min((lag.since + self._settle for lag in lags), default=FOREVER)
+            starts = [*(lag.since for lag in lags), *(moves[0][0] for _, moves in self._unanswered.values())]
+            self._due = min(starts) + self._settle if starts else FOREVER
         self._answers.review(self._time)
 
     def _account_for(self, namespace: str, share: Share, lasted: dict[str, Lag]) -> None:

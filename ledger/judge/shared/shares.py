@@ -27,13 +27,14 @@ def note_counts(share: Share, name: str, at: int, ours: int, theirs: int | None)
 
     Both counts move all the time, and theirs trails. So they are apart only while no value of one reaches the other's.
     """
-    theirs = ours if theirs is None else theirs - explained(share, name)
+    theirs = ours if theirs is None else theirs - explained(share, name) if share.miscounts else theirs
     if theirs == ours:
         share.lags.pop(name, None)
         return None
     sign, lag = 1 if theirs > ours else -1, share.lags.get(name)
     if lag is None or lag.sign != sign:
         lag = share.lags[name] = Lag(sign, at, at, theirs * sign, ours * sign, at)
+        return lag
     lag.least, lag.most = min(lag.least, theirs * sign), max(lag.most, ours * sign)
     if lag.least <= lag.most:
         lag.since, lag.least, lag.most = at, theirs * sign, ours * sign

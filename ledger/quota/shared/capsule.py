@@ -25,7 +25,7 @@ def _selectors(spec: Object) -> list[NamespaceSelector]:
 
 def _shares(status: Object) -> Mapping[str, Object] | None:
     shares = status.get("namespaceUsage")
-    return None if shares is None else {name: dig(share, "used") or {} for name, share in shares.items()}
+    return None if shares is None else {name: dig(share, "used") or {} for name, share in shares.items() if name}
 
 
 def _as_meant(spec: Object) -> tuple[Object, str] | None:

@@ -12,7 +12,8 @@ def _selectors(spec: Object) -> list[NamespaceSelector]:
 
 
 def _shares(status: Object) -> Mapping[str, Object]:
-    return {one.get("namespace") or "": dig(one, "status", "used") or {} for one in status.get("namespaces") or ()}
+    listed = status.get("namespaces") or ()
+    return {name: (one.get("status") or {}).get("used") or {} for one in listed if (name := one.get("namespace"))}
 
 
 KIND = QuotaKind(

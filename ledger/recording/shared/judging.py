@@ -176,7 +176,9 @@ class _Judging:
         self, quota: Charge, state: OpenQuota, members: list[str], idle: dict[str, StoredShare]
     ) -> SharedJudge:
         start, end = max(quota.since, self._since), min(quota.until - 1, self._until)
-        events = sorted(self._events(quota, members, idle, state, start, end), key=_AT)
+        if not (reports := self._reports(quota, start, end)) and state.is_empty():
+            start = end  # With nothing to compare, only the last counts matter.
+        events = sorted([*reports, *self._events(quota, members, idle, state, start, end)], key=_AT)
         judge, taken = (
             SharedJudge(quota, state, StoredLookups(self._books), self._books.cluster.settle),
             bisect_right(events, start, key=_AT),
@@ -196,15 +198,19 @@ class _Judging:
         followed = (self._followed | self._mark.followed).get(quota.resource, FOREVER)
         # With no time to settle, a listing is compared at its own moment.
         yield from self._window.of_quota(quota, followed if self._books.cluster.settle else BEGINNING, start, end)
-        if (seen := self._wide.last_seen(quota.key, start)) is not None and seen >= quota.since:
-            yield from (Reported(start, *first[1:]) for first in self._wide.statuses(quota.key, seen, seen))
-        yield from (one for one in self._statuses.get(quota.key, ()) if start < one.at <= end)
         for name, row in idle.items():
             yield from as_it_stands(name, row, start)
         for name in members:
             yield from self._window.of_member(quota, shape_for(quota.quota), name, start, end)
         for name in {*members, *state.shares, *SHOWING_ALL}:
             yield from self._window.listings(name, start, end)
+
+    def _reports(self, quota: Charge, start: int, end: int) -> list[Reported]:
+        """From the one that stood at the start, unless all are empty."""
+        reports = [one for one in self._statuses.get(quota.key, ()) if start < one.at <= end]
+        if (seen := self._wide.last_seen(quota.key, start)) is not None and seen >= quota.since:
+            reports[:0] = (Reported(start, *first[1:]) for first in self._wide.statuses(quota.key, seen, seen))
+        return reports if any(one.status for one in reports) else []
 
     def _read_statuses(self, key: str) -> Iterator[Reported]:
         return map(Reported._make, self._wide.statuses(key, self._since + 1, self._until))

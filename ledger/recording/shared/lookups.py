@@ -6,7 +6,7 @@ from ledger.books.cluster import ClusterBooks
 from ledger.coverage.periods import period_around
 from ledger.fold.charges import Charge
 from ledger.journal.observations import Entry, read_part
-from ledger.quota.costs import counted_resources
+from ledger.quota.costs import counted_resources, is_tracked
 from ledger.quota.objects import Object
 from ledger.store.namespace import NamespaceStore
 from ledger.store.periods import read_charges
@@ -36,7 +36,7 @@ class StoredLookups:
     def is_witnessed(self, namespace: str, name: str, since: int, until: int) -> bool:
         anchors = NamespaceStore(self._store, namespace).anchors(since)
         listed = {kind for anchor in anchors if anchor.at <= until for kind in anchor.resources}
-        return all(
+        return is_tracked(name) and all(
             kind in listed or period_around(self._coverage.stretches(namespace, kind).watched, until)
             for kind in counted_resources(name)
         )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property
-from operator import itemgetter
+from operator import add
 from typing import Any
 
 from ledger.books.cluster import ClusterBooks
@@ -95,20 +95,30 @@ class Window:
         for _, resource, scopes, cost, expired, count in self._still.get(name, ()):
             if held := vector(resource, scopes, cost, bool(expired)):
                 yield Moved(start, name, tuple([amount * count for amount in held]), 0)
-        steps: dict[int, list[tuple[Vector, int]]] = defaultdict(list)
+        steps: dict[int, Moved] = {}
+
+        def note(one: Moved) -> None:
+            """Those of one moment are one move."""
+            if other := steps.get(one.at):
+                one = Moved(one.at, name, tuple(map(add, one.delta, other.delta)), max(one.position, other.position))
+            steps[one.at] = one
+
         for _, resource, scopes, cost, since, until, expires, position in self._moving.get(name, ()):
-            for first, last, expired in ((since, min(until, expires), False), (max(since, expires), until, True)):
-                if first < last and last > start and (held := vector(resource, scopes, cost, expired)):
-                    steps[max(first, start)].append((held, position if first == since >= start else 0))
-                    steps[last].append((negated(held), 0))
-        for at, together in steps.items():
-            delta = (
-                together[0][0]
-                if len(together) == 1
-                else tuple(map(sum, zip(*map(itemgetter(0), together), strict=True)))
+            lives = (
+                [(since, until, False)]
+                if until <= expires
+                else [(since, expires, False), (max(since, expires), until, True)]
             )
-            if any(delta):
-                yield Moved(at, name, delta, max(map(itemgetter(1), together)))
+            for first, last, expired in lives:
+                if first < last > start and (held := vector(resource, scopes, cost, expired)):
+                    note(
+                        Moved(first, name, held, position * (first == since))
+                        if first >= start
+                        else Moved(start, name, held, 0)
+                    )
+                    if last <= self.until:
+                        note(Moved(last, name, negated(held), 0))
+        yield from (one for one in steps.values() if any(one.delta))
 
     @cached_property
     def _vectors(self) -> Callable[[QuotaShape], Callable[..., Vector | None]]:
