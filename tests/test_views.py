@@ -12,6 +12,7 @@ from ledger.journal.database import Database
 from ledger.quota.quantity import UNIT, parse_quantity
 from ledger.times import format_time
 from tests.server.servers import created
+from tests.shared.tenant import Tenant
 from tests.support import ROOT
 from tests.support.hardships import as_lines
 from tests.support.objects import manifest, pod, quota, within
@@ -46,6 +47,9 @@ def both(tmp_path_factory, postgres_server):
     for piece in (lines[:300], lines[500:700], lines[690:720]):
         succeed(db, "import", "-", "--cluster", "gaps", "--join", "0", stdin=b"".join(piece))
     succeed(db, "retract", 3, "--cluster", "gaps", "--reason", "a test")
+    tenant = Tenant(resource="requests.cpu")
+    tenant.add(1, "a", "web", "250m")
+    succeed(db, "import", tenant.log(db.with_name("shared.log")), "--cluster", "shared")
     with fresh_database(postgres_server) as url:
         succeed(url, "import", "-", stdin=succeed(db, "export").stdout)
         yield {"sqlite": db, "postgresql": url}

@@ -5,6 +5,7 @@ import pytest
 from ledger.journal.observations import read_part
 from ledger.sources.live.events import observe_refusal
 from ledger.times import format_time
+from tests.shared.tenant import CAPSULE, refusal_of
 
 EXCEEDED = "is forbidden: exceeded quota: compute, requested: pods=1, used: pods=1, limited: pods=1"
 
@@ -29,6 +30,12 @@ def test_the_controllers_own_words_are_removed(prefix, resource):
     assert read_part(refusal.detail) == {"message": f'{resource} "db-0" {EXCEEDED}'}
     assert (refusal.namespace, refusal.resource, refusal.source_id) == ("team", resource, "e1/3")
     assert format_time(refusal.at) == "2026-01-31T03:12:00.999999Z"
+
+
+def test_capsules_refusal_names_no_request():
+    message = refusal_of(CAPSULE, "green", used=4, hard=4)
+    refusal = observe_refusal(event(f"Error creating: {message}"))
+    assert (read_part(refusal.detail)["message"], refusal.resource, refusal.outcome) == (message, "pods", "denied")
 
 
 def test_a_series_has_its_own_count_and_time():

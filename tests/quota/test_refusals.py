@@ -9,6 +9,24 @@ from ledger.quota.refusals import parse_refusal
 VERDICTS = Path(__file__).parents[1] / "recordings/verdicts/expected.json"
 FORBIDDEN = 'pods "web" is forbidden: '
 EXCEEDED = "exceeded quota: q, requested: cpu=2,memory=1Gi, used: cpu=1,memory=0, limited: cpu=2,memory=1M"
+BY_CAPSULE, GREEN = 'admission webhook "a.example" denied the request: ', 'GlobalResourceQuota "green"'
+PODS = "pods (requested=1, current=4, projected=5, hard=4, exceededBy=1)"
+
+
+def test_capsules_three_refusals():
+    cpu = "requests.cpu (requested=500m, current=1800m, projected=2300m, hard=2, exceededBy=300m)"
+    amounts = [parse_amounts({"pods": a, "requests.cpu": b}) for a, b in ((1, "500m"), (4, "1800m"), (4, 2))]
+    assert parse_refusal(f"{BY_CAPSULE}resource exceeds {GREEN}: {PODS}; {cpu}") == (
+        "exceeded-quota",
+        "green",
+        *amounts,
+    )
+    unsized = f"{BY_CAPSULE}resource cannot be evaluated against {GREEN}: must specify requests.cpu for: app"
+    unready = f"{BY_CAPSULE}{GREEN} is not ready: QuantityLedger capsule-system/global-1 does not exist"
+    assert [parse_refusal(one)[:2] for one in (unsized, unready)] == [
+        ("must-specify", "green"),
+        ("status-unknown", "green"),
+    ]
 
 
 def test_every_recorded_refusal_is_recognised():
@@ -51,8 +69,9 @@ def test_the_other_reasons(text, reason, quota):
         FORBIDDEN + EXCEEDED + " and an env value",
         FORBIDDEN + EXCEEDED.replace("1Gi", "much"),
         FORBIDDEN + "failed quota: q: must specify " + "x" * 20_000,
+        f"{BY_CAPSULE}resource exceeds {GREEN}: {PODS}; and an env value",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_any_other_error_is_no_refusal(message):
     assert parse_refusal(message) is None

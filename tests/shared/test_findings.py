@@ -263,3 +263,10 @@ def test_openshifts_refusal_leaves_the_namespaces_own_quota_charged(name):
         )
     tenant.refuse(10, "a", used=0, hard=0)
     assert [one[:3] for one in tenant.findings()] == [("a", "double-charge", "failed-write")]
+
+
+def test_what_the_ledger_does_not_count_is_never_blamed_on_the_controller():
+    tenant = Tenant(resource="openshift.io/imagestreams")
+    tenant.report(10, a=2)
+    tenant.snapshot(50)
+    assert ([one[2] for one in tenant.findings()], tenant.used(60)[None]) == (["unknown?"], "0?")

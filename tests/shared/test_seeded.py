@@ -3,16 +3,21 @@
 import json
 import os
 import random
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 from ledger import Ledger
 from ledger.journal.database import Database
+from ledger.recording.beside import Beside
+from ledger.recording.replay import replay
 from ledger.sources.audit import decode_event, observe_event
 from tests.archive.test_seeded import conclusions
 from tests.shared.tenant import ADMISSION, CAPSULE, OPENSHIFT, Tenant, time_of
 from tests.support.archives import query
+from tests.support.cli import run_ledger
 from tests.support.feeding import Input, record_calmly, record_wildly, views
 from tests.support.objects import manifest
 from tests.support.recordings import ask, succeed
@@ -125,6 +130,39 @@ def test_every_fault_is_found_once_and_the_counts_are_the_models_in_any_order(se
             posted = {row["namespace"]: row["used"] for row in books.sql(SUMMED.format(time_of(at)))}
             assert posted == {name: used for name, used in shares.items() if used}
     succeed(database_url, "verify")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_replay_catches_up_with_what_is_recorded_meanwhile(seed, tmp_path, monkeypatch):
+    inputs = Drawn(draw := random.Random(seed)).inputs()
+    late = inputs.pop(draw.randrange(len(inputs)))
+    with (
+        Database(str(tmp_path / "a.db"), create=True) as replayed,
+        Database(str(tmp_path / "b.db"), create=True) as calm,
+    ):
+        record_calmly(calm, [*inputs, late])
+        record_calmly(replayed, inputs)
+        switch = Beside.switch
+        monkeypatch.setattr(Beside, "switch", lambda *args: (record_calmly(replayed, [late]), switch(*args)))
+        replay(replayed)
+        assert views(replayed) == views(calm)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE shares SET figures = replace(figures, '\"pods\",', '\"pods\",1')",
+        "DELETE FROM memberships WHERE namespace = 'a'",
+        "DELETE FROM stored_findings",
+        "UPDATE shared_marks SET state = replace(state, 'total-drift', 'unknown')",
+    ],
+)
+def test_verify_finds_a_changed_row(change, tmp_path):
+    tenant = Tenant()
+    tenant.report(10, total=2)
+    with closing(sqlite3.connect(db := tenant.db(tmp_path))) as connection, connection:
+        assert connection.execute(change).rowcount
+    assert run_ledger("verify", "--db", db).exit_code == 1
 
 
 @pytest.mark.parametrize("seed", SEEDS)
