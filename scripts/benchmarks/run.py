@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import beside, churn, shapes, webhook, years
+from scripts.benchmarks import beside, churn, shapes, shared, webhook, years
 from scripts.benchmarks.timing import report
 
-_PARTS = ("churn", "arrays", "shapes", "years", "beside", "webhook")
+_PARTS = ("churn", "arrays", "shapes", "shared", "years", "beside", "webhook")
 
 
 @click.command()
@@ -25,6 +25,8 @@ def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
             churn.measure_arrays(Path(scratch))
         if "shapes" in (parts or _PARTS):
             shapes.measure(Path(scratch))
+        if "shared" in (parts or _PARTS):
+            shared.measure(Path(scratch))
         if "years" in (parts or _PARTS):
             years.measure(Path(scratch))
         if "beside" in (parts or _PARTS):

@@ -56,7 +56,7 @@ def history(namespaces: int, pods: int) -> Events:
             yield event(kinds["pods"], name, f"pod-{pod}", {"id": f"{name}-{pod}"}, spec={"containers": containers})
 
 
-def _write(path: Path, events: Any) -> Path:
+def write_events(path: Path, events: Any) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(event) + "\n" for event in events)
     return path
@@ -69,7 +69,7 @@ def _check(db: Path, namespaces: int, pods: int) -> None:
 
 
 def _whole(scratch: Path, namespaces: int, pods: int, order: Callable[[Events], Any] = iter) -> tuple[float, float]:
-    log, db = _write(scratch / "shape.log", order(history(namespaces, pods))), scratch / "shape.db"
+    log, db = write_events(scratch / "shape.log", order(history(namespaces, pods))), scratch / "shape.db"
     db.unlink(missing_ok=True)
     seconds = run(*LEDGER, "import", log, "--db", db).seconds
     _check(db, namespaces, pods)
@@ -81,8 +81,8 @@ def _late(scratch: Path, namespaces: int, pods: int) -> tuple[float, float]:
     events, db = list(history(namespaces, pods)), scratch / "shape.db"
     late = events.pop(2 * namespaces + 1)
     db.unlink(missing_ok=True)
-    whole = run(*LEDGER, "import", _write(scratch / "shape.log", events), "--db", db).seconds
-    seconds = run(*LEDGER, "import", _write(scratch / "late.log", [late]), "--db", db).seconds
+    whole = run(*LEDGER, "import", write_events(scratch / "shape.log", events), "--db", db).seconds
+    seconds = run(*LEDGER, "import", write_events(scratch / "late.log", [late]), "--db", db).seconds
     _check(db, namespaces, pods)
     return seconds, whole
 
