@@ -102,7 +102,10 @@ def test_postings_add_up_to_usage_at_every_checkpoint(db):
 def test_the_usage_view_is_the_usage_command(db):
     figures = ("used", "hard", "reported")
     command = {(r["cluster"], *key(r), r["complete"], *(number(r[f]) for f in figures)) for r in ask(db, "usage")}
-    view = {(r["cluster"], *key(r), r["complete"], *(r[f] for f in figures)) for r in query(db, "SELECT * FROM usage")}
+    view = {
+        (r["cluster"], *key(r), r["complete"], *(r[f] for f in figures))
+        for r in query(db, "SELECT * FROM usage UNION ALL SELECT * FROM shared_usage")
+    }
     assert view == command
     assert {row[4] for row in view} == {True, False}
     assert 2**63 - 1 in {row[6] for row in view}

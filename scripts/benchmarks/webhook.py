@@ -21,7 +21,7 @@ from starlette.routing import Route
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.quota.objects import GLOBAL_QUOTAS
+from ledger.quota.shared import capsule
 from ledger.recording.recorder import Recorder
 from ledger.server import listening
 from ledger.times import format_time, now
@@ -94,7 +94,7 @@ def _watch(db, admitted, ready):
     since, tenant = now(), {"tenant": "green"}
     fresh = [seen("namespaces", manifest("Namespace", name, labels=tenant)) for name in ("kube-system", *NAMESPACES)]
     hard = {"pods": "1M", "requests.cpu": "1M", "requests.memory": "1Pi"}
-    fresh.append(seen(GLOBAL_QUOTAS, global_quota(hard, {"matchLabels": tenant})))
+    fresh.append(seen(capsule.KIND.resource, global_quota(hard, {"matchLabels": tenant})))
     fresh += [seen("pods", _new_pod(number)) for number in range(PODS_AT_FIRST)]
     with Database(db, create=True) as database, Recorder(database, "default").batch("watch", "benchmark") as batch:
         while True:

@@ -13,7 +13,7 @@ from ledger.admission.webhook.reviews import Answer, read_review, write_in
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
-from ledger.quota.objects import GLOBAL_QUOTAS
+from ledger.quota.shared import capsule
 from ledger.recording.recorder import Recorder
 from ledger.store.namespace import NamespaceStore
 from ledger.store.reservations import lock_reservations
@@ -46,7 +46,7 @@ class Cluster:
             name: self.see("namespaces", manifest("Namespace", name, labels={"tenant": tenant}))
             for name, tenant in ({"kube-system": "none", "other": "red"} | dict.fromkeys(MEMBERS, "green")).items()
         }
-        self.see(GLOBAL_QUOTAS, global_quota({"requests.cpu": "3"}, GREEN))
+        self.see(capsule.KIND.resource, global_quota({"requests.cpu": "3"}, GREEN))
         self.wait(1)
 
     def see(self, resource, obj, operation="create"):
@@ -159,7 +159,7 @@ def test_a_stale_or_incomplete_count_refuses_nothing(cluster):
     assert cluster.ask(new_pod("a")) == Answer(None, ("its record of cluster default is over 5m behind",))
     cluster.since = cluster.clock
     cluster.wait(1)
-    cluster.see(GLOBAL_QUOTAS, global_quota({"requests.cpu": "3"}, GREEN, name="later"))
+    cluster.see(capsule.KIND.resource, global_quota({"requests.cpu": "3"}, GREEN, name="later"))
     answer = cluster.ask(new_pod("b"))
     assert answer.refusal is None and "the count of quota later is incomplete" in answer.doubts[-1]
 

@@ -273,5 +273,5 @@ def test_the_advised_recounts_end_the_miscounts_and_no_annotation_is_stored(worl
     world.record()
     assert [one["quota"] for one in ask(world.log, "findings", "--open") if one["quota"] in mended] == []
     for db in (world.log, world.watched):
-        succeed(db, "verify")
+        succeed(db, "verify", "--projections")
         assert CANARY not in succeed(db, "export").stdout

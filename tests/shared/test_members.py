@@ -51,7 +51,7 @@ def test_a_namespace_that_was_recorded_without_its_annotations_leaves_only_such_
         db = tenant.db(tmp_path)
     assert (members(db, "anns"), members(db, "red")[None]) == ({None: False}, True)
     assert members(tenant.db(tmp_path), "anns") == {None: True, "x": True}
-    succeed(db, "verify")
+    succeed(db, "verify", "--projections")
 
 
 @pytest.mark.parametrize(("selector", "count"), [({}, 0), ({"matchLabels": {}}, 4)])

@@ -31,4 +31,4 @@ def test_every_total_and_share_is_the_controllers_and_there_is_no_finding(databa
         shares
     )
     assert ask(database_url, "sql", "SELECT quota FROM usage UNION SELECT quota FROM postings") == []
-    succeed(database_url, "verify")
+    succeed(database_url, "verify", "--projections")

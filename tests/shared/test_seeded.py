@@ -129,7 +129,7 @@ def test_every_fault_is_found_once_and_the_counts_are_the_models_in_any_order(se
             }
             posted = {row["namespace"]: row["used"] for row in books.sql(SUMMED.format(time_of(at)))}
             assert posted == {name: used for name, used in shares.items() if used}
-    succeed(database_url, "verify")
+    succeed(database_url, "verify", "--projections")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -162,7 +162,7 @@ def test_verify_finds_a_changed_row(change, tmp_path):
     tenant.report(10, total=2)
     with closing(sqlite3.connect(db := tenant.db(tmp_path))) as connection, connection:
         assert connection.execute(change).rowcount
-    assert run_ledger("verify", "--db", db).exit_code == 1
+    assert run_ledger("verify", "--projections", "--db", db).exit_code == 1
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -178,7 +178,7 @@ def test_a_prune_at_any_time_changes_nothing_after_it(seed, tmp_path):
         succeed(pruned, "prune", "--archive", archive, "--before", time_of(cut))
         assert conclusions(pruned, moment(cut)) == conclusions(whole, moment(cut))
     assert "No usage and no finding changed" in succeed(pruned, "replay").stdout
-    succeed(pruned, "verify", "--archive", archive)
+    succeed(pruned, "verify", "--projections", "--archive", archive)
     succeed(pruned, "archive", archive, "--before", time_of(tenant.until))
     summed = SUMMED.format(time_of(tenant.until))
     assert query(archive, f"{summed} ORDER BY 1") == ask(whole, "sql", f"{summed} ORDER BY 1")
