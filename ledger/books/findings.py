@@ -19,6 +19,7 @@ from ledger.store.findings import find_findings
 from ledger.store.records import StoredFinding
 from ledger.store.shares import read_memberships
 from ledger.times import FOREVER, Moment
+from ledger.wording import listed
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
 
@@ -162,7 +163,9 @@ def _what_happened(
     if kind == causes.WRONGFUL_DENIAL:
         return f"Quota {quota} refused {who}{times}, though {why_it_fitted(row.cause)}"
     if kind == causes.OVER_ADMISSION:
-        return f"Quota {quota} admitted {'requests in ' * bool(row.shared)}{who}, though there was no room"
+        if row.shared:
+            who = "requests in " + listed([f"namespace {key.partition('/')[2]}" for key in subjects])
+        return f"Quota {quota} admitted {who}, though there was no room"
     if not row.confirmed:
         return f"Kubernetes counted {counted} otherwise than the ledger ({', '.join(differences(amounts, False))})"
     return f"Kubernetes counted {counted} wrongly ({', '.join(differences(amounts, True))})"

@@ -2,7 +2,7 @@
 
 from ledger.books.findings import Finding
 from ledger.results import Rows
-from ledger.terminal.output import say, show_freshness, show_table
+from ledger.terminal.output import quota_cell, say, show_freshness, show_table
 from ledger.times import format_duration, format_time
 
 
@@ -13,7 +13,7 @@ def show_finding_rows(findings: list[Finding], *, with_cluster: bool = False, in
             *(
                 f.id,
                 f.namespace or "(all)",
-                f"{f.quota} (shared)" if f.shared else f"{f.part_of} (part)" if f.part_of else f.quota,
+                quota_cell(f.quota, f.part_of, shared=f.shared),
                 f.kind + (f" x{f.count}" if f.count > 1 else ""),
                 f.cause if f.confirmed else f"{f.cause} (unconfirmed)",
                 format_time(f.since),

@@ -45,6 +45,10 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[Any]], indent: s
     click.echo("\n".join(indent + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
+def quota_cell(name: str | None, part_of: str | None, *, shared: bool) -> str | None:
+    return f"{name} (shared)" if shared else f"{part_of} (part)" if part_of else name
+
+
 def show_answer(rows: Stream[dict[str, Any]]) -> None:
     """To a query. Only its rows go to standard output."""
     values = [list(row.values()) for row in rows]

@@ -101,7 +101,7 @@ def _show_verdict(report: Report) -> None:
             say(f"  {caveat}")
     told = stories(report)
     for story in told[:_MOST_STORIES]:
-        say(f"- {story.title} ({story.place}): {story.text}")
+        say(f"- {story.title}, {story.place}: {story.text}")
     if len(told) > _MOST_STORIES:
         say(f"- And {len(told) - _MOST_STORIES:,} more.")
     if any(summary.unknown for summary in report.summary):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ledger.books.usage import Figure
 from ledger.results import Rows
-from ledger.terminal.output import in_plain_words, show_freshness, show_table
+from ledger.terminal.output import in_plain_words, quota_cell, show_freshness, show_table
 
 _BAR = 10
 
@@ -15,7 +15,7 @@ def show_usage(figures: Rows[Figure]) -> None:
         [
             f.cluster,
             f.namespace or "(all)",
-            f"{f.quota} (shared)" if f.shared else f"{f.part_of} (part)" if f.part_of else f.quota,
+            quota_cell(f.quota, f.part_of, shared=f.shared),
             f.resource,
             f"{f.used}{'' if f.complete else ' ?'}",
             f.hard,
