@@ -191,6 +191,9 @@ def _unknown_quotas(state: ClusterState, namespace: Namespace, request: Admissio
         return None
     if reason := namespace.why_incomplete(QUOTAS, ()) or min(namespace.stale_quotas.values(), default=None):
         return reason, f"namespaces,{QUOTAS},limitranges,pods"
+    for quota in state.shared_quotas():
+        if reason := state.why_stale(quota):
+            return f"{quota.kind.name} {quota.name} may select it, and {reason}", f"{NAMESPACES},{quota.resource}"
     if not all(map(namespace.knows_labels, state.shared_quotas())):
         return f"the present labels of namespace {namespace.name} are not on record", NAMESPACES
     return None

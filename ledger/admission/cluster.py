@@ -121,6 +121,10 @@ class ClusterState:
         )
         return sorted([*held, *self._given.values()], key=attrgetter("name"))
 
+    def why_stale(self, quota: Quota) -> str | None:
+        """Why a shared quota's spec may be other than the one on record."""
+        return None if quota.name in self._given else self.wide.stale_quotas.get(quota.name)
+
     def shared_counts(self, namespace: Namespace) -> Iterator[tuple[CountedQuota, CountedQuota]]:
         """The quotas that span namespaces and have this one as a member, each twice, as from `as_enforced`."""
         for quota in (quota for quota in self.shared_quotas() if self._has_member(quota, namespace)):
@@ -160,8 +164,9 @@ class ClusterState:
         elif resource == QUOTAS:
             obj = obj | {"status": old["status"] if obj["spec"] == old["spec"] else {}}
             namespace.stale_quotas.pop(key[1], None)
-        elif resource in SHARED_KINDS and obj["spec"] == old["spec"]:
-            obj = obj | {"status": old["status"]}
+        elif resource in SHARED_KINDS:
+            obj = obj | {"status": old["status"]} if obj["spec"] == old["spec"] else obj
+            namespace.stale_quotas.pop(key[1], None)
         if is_removed(resource, obj):
             namespace.remove(key)
         else:

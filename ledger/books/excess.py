@@ -6,7 +6,7 @@ from itertools import chain
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.history import History, NamespaceHistory
-from ledger.books.levels import Slice
+from ledger.books.levels import Slice, level_at
 from ledger.books.period import Period
 from ledger.books.shared_history import SharedQuotas
 from ledger.fold.charges import Charge
@@ -72,6 +72,8 @@ def _cause(history: History, name: str, before: Slice | None, one: Slice) -> str
     if one.level.at == one.since and any(map(history.has_joined, one.level.rises)):
         return JOINED
     if one.level.at == one.since and any(map(history.was_requested, one.level.rises)):
+        if one.excess <= history.just_brought_in(one.quota, name, one.since):
+            return JOINED
         return LOWERED if _was_not_yet_in_force(history, name, one.quota, one) else ADMITTED
     return UNEXPLAINED
 
@@ -81,5 +83,7 @@ def _was_not_yet_in_force(history: History, name: str, quota: Charge, one: Slice
     settled = quota.since + history.cluster.settle
     if one.since >= settled:
         return False
+    if quota.quota.shared and level_at(history.levels(name, quota.quota.scopes), quota.since).used > one.hard:
+        return True  # Its controller counts one member after another.
     then, later = (history.enforced(quota, name, at) for at in (one.since, settled))
     return later == one.hard and (then is None or one.level.used <= then)

@@ -144,6 +144,10 @@ class History(ABC):
         """Whether this increase came with its namespace."""
         return False
 
+    def just_brought_in(self, quota: Charge, name: str, at: int) -> int:
+        """By the namespaces that have just joined, and that the controller has yet to count."""
+        return 0
+
     def enforced(self, quota: Charge, name: str, at: int) -> int | None:
         """The limit in a quota's status, which is the one that admission goes by."""
         version = self.stored.versions([quota.key], at).get(quota.key)

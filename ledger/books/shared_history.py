@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.history import NEVER_SEEN, History, NamespaceHistory, oldest_first
-from ledger.books.levels import Delta
+from ledger.books.levels import Delta, level_at
 from ledger.books.period import Period
 from ledger.books.roster import Roster
 from ledger.books.shared import DISPUTED
@@ -17,7 +17,7 @@ from ledger.coverage.over_time import Doubts, Piece, either, everywhere, overlai
 from ledger.fold.charges import Charge, Terms
 from ledger.fold.memberships import Membership
 from ledger.journal.allow_list import to_text
-from ledger.journal.observations import CLUSTER_WIDE
+from ledger.journal.observations import CLUSTER_WIDE, read_part
 from ledger.quota.quotas import Quota
 from ledger.quota.scopes import Predicate
 from ledger.quota.shared import SHARED_KINDS
@@ -51,9 +51,13 @@ class SharedQuotas:
             if member is None or member in history.memberships:
                 yield history
 
+    def times_under_any(self, namespace: str) -> list[tuple[int, int]]:
+        """A quota whose selector is not on record may have selected it."""
+        unseen = ((one.since, one.until) for versions in self.versions for one in versions if not one.terms.spec)
+        return [*self._times_as_member.get(namespace, ()), *unseen]
+
     @cached_property
-    def times_under_any(self) -> dict[str, list[tuple[int, int]]]:
-        """By namespace."""
+    def _times_as_member(self) -> dict[str, list[tuple[int, int]]]:
         times = defaultdict[str, list[tuple[int, int]]](list)
         for versions in self.versions:
             for name, periods in self.roster.members([one for one in versions if one.terms.spec]).items():
@@ -116,6 +120,16 @@ class SharedHistory(History):
 
     def has_joined(self, rise: Delta) -> bool:
         return rise.charge.opened_at == BEGINNING
+
+    def just_brought_in(self, quota: Charge, name: str, at: int) -> int:
+        version = self.stored.versions([quota.key], at).get(quota.key)
+        counted = quota.quota.kind.shares(read_part(version.status if version else "")) or {}
+        return sum(
+            level_at(self.members[member].levels(name, quota.quota.scopes), one.since).used
+            for member, own in self.memberships.items()
+            for one in own
+            if at - self.cluster.settle < one.since <= at < one.until and counted.get(member, {}).get(name, "0") == "0"
+        )
 
     def of_count(self, name: str, required: Predicate = ()) -> Doubts:
         pieces = self._of_members(name, required)

@@ -28,6 +28,7 @@ from ledger.store.denials import DenialGroup, events_of
 
 _CONTAINERS = re.compile(r" for: ([a-z0-9,-]+)")
 _MOST_JUDGED = 8
+_GIVEN = "the quota is taken from a file here, and that is not the one that refused"
 _BEFORE_THE_RECORD = "it was before the record begins"
 
 
@@ -168,6 +169,8 @@ def _figures(recent: RecentHistory, moment: NamespaceAt, refusal: Refusal) -> li
     if not any(refusal.may_be_by(count.quota.hard) for count in counts):
         counts = [count for count in recent.shared_at(moment.at) if count.quota.name == refusal.quota] or counts
     figures = figures_of(recent.cluster, *counts)
+    if refusal.quota in recent.books.given:
+        figures = [replace(figure, complete=False, reason=_GIVEN) if figure.shared else figure for figure in figures]
     named = [figure for figure in figures if figure.resource in refusal.requested]
     asked = refusal.requested
     return sorted(

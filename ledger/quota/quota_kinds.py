@@ -44,6 +44,8 @@ class QuotaKind:
     recount: str = ""
     # Whether its admission goes by the status and adds each request to it, so that a failed one leaves a charge there.
     charges_requests: bool = False
+    # What to say of a refusal that fitted, if its admission counts more than its status shows.
+    reserves: str = ""
     # The label of the ResourceQuotas that it generates and adds up. The value is its own name.
     part_label: str = ""
     # A kind under which each member can list it, without rights outside its own namespace.

@@ -68,7 +68,7 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
         _add_namespace(report, history)
         if options.section in (None, "recommendations"):
             report.recommendations += recommend(history, whole, headroom)
-        covered = [*shared.times_under_any.get(namespace, ()), *((part.since, part.until) for part in history.parts)]
+        covered = [*shared.times_under_any(namespace), *((part.since, part.until) for part in history.parts)]
         report.no_quota += filter(None, [read_time_without_quota(history, covered)])
         report.uncovered += uncovered_rows(history, covered)
         generating.update(part.part_of[1] for part in history.parts if part.part_of)

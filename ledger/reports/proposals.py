@@ -76,6 +76,8 @@ def _manifest(quota: Charge, rows: list[RecommendationRow]) -> str:
             printable(f"# Set these in {quota.terms.owner}, which would overwrite {kind.name} {quota.name}:")
             + f"\n{reasons}"
         )
+    if not quota.opened_by and quota.quota.shared:
+        return printable(f"# Set these in your file for {quota.name}, which is not the cluster's:") + f"\n{reasons}"
     kind.limits_in(spec)["hard"] |= {row.resource: str(row.proposed) for row in rows}
     metadata = {"name": quota.name, "namespace": quota.namespace, "labels": labels}
     manifest = {

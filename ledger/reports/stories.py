@@ -26,6 +26,7 @@ _EXCESSES = {
 }
 _TOO_BRIEF = "It was too brief to be a finding"
 _NO_WITNESS = "The record holds too little of Kubernetes' own counting to make it a finding"
+_NOT_BORNE_OUT = "Its controller's own count, as far as it is on record, does not confirm that"
 
 
 class Story(NamedTuple):
@@ -68,7 +69,8 @@ def _excesses(report: Report) -> Iterator[Story]:
             if row.given:
                 why = ["It was given in a file, and nothing in the cluster enforces it"]
             elif row.over_admitted_seconds and key_of(row) not in let_in:
-                why.append(f"{_TOO_BRIEF if row.too_brief else _NO_WITNESS}, so `ledger findings` does not list it")
+                unproven = _NO_WITNESS if row.namespace else _NOT_BORNE_OUT
+                why.append(f"{_TOO_BRIEF if row.too_brief else unproven}, so `ledger findings` does not list it")
             text = (
                 f"{amount_of(row.resource, row.over_used)} against a limit of "
                 f"{about(row.resource, row.over_hard)}, over for {lasting(row.over_seconds)}. "

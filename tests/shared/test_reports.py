@@ -7,7 +7,8 @@ import yaml
 
 from tests.reports.story import pick, rows
 from tests.shared.tenant import CAPSULE, OPENSHIFT, PART, RED, Tenant, shared_quota, time_of
-from tests.support.objects import global_quota
+from tests.support.cli import run_ledger
+from tests.support.objects import global_quota, pod
 from tests.support.recordings import ask, succeed
 from tests.support.stories import changed
 
@@ -46,6 +47,50 @@ def test_a_namespace_that_joins_exceeds_it_until_it_leaves_and_before_the_period
     for since, seconds in ((0, 30), (20, 20)):
         (row,) = rows(db, "quotas", "--since", time_of(since))
         assert pick(row, "verdict peak over_seconds over_joined_seconds") == ("exceeded", "5", seconds, seconds)
+
+
+def test_what_came_in_before_a_newcomer_was_counted_is_not_put_down_to_admission(tmp_path):
+    tenant = filled(a=2, c=3)
+    tenant.label(20, "c", tenant="red")
+    tenant.add(20.2, "a", "late")
+    tenant.report(21, a=3, c=3)
+    assert verdicts(tenant.db(tmp_path)) == [(None, "red", "exceeded", ["joined"])]
+
+
+def test_a_quota_that_was_logged_without_its_body_may_select_any_namespace(tmp_path):
+    tenant = filled(CAPSULE, a=3, b=1)
+    for event in tenant.events:
+        if event["objectRef"]["resource"] == "globalresourcequotas":
+            del event["responseObject"]
+    db = tenant.db(tmp_path)
+    checked = run_ledger("check", "--db", db, "-n", "a", "-f", "-", stdin=json.dumps(pod("web")))
+    assert (checked.exit_code, "GlobalResourceQuota red may select it" in checked.stdout) == (2, True)
+    assert rows(db, "no-quota") == []
+
+
+def test_a_refusal_is_not_judged_by_a_file_and_a_file_is_not_proposed_to_the_cluster(tmp_path):
+    tenant = filled(a=3, b=1)
+    tenant.refuse(20, "a", used=4)
+    db, file = tenant.db(tmp_path), tmp_path / "red.json"
+    file.write_text(json.dumps(global_quota({"pods": "1"}, RED, name="red")))
+    (answer,) = ask(db, "explain", "-n", "a", "--global-quota", file)
+    assert [one["judgement"] for one in answer["refusals"]] == ["unknown"]
+    proposed = succeed(db, "recommend", "-o", "yaml", "--global-quota", file).stdout
+    assert ("# pods: 1 -> " in proposed, yaml.safe_load(proposed)) == (True, None)
+
+
+def test_a_file_with_no_selector_gets_a_warning(tmp_path):
+    (file := tmp_path / "all.json").write_text(
+        json.dumps(changed(shared_quota(OPENSHIFT, {"pods": 1}), "spec", selector={}))
+    )
+    assert "every namespace counts" in succeed(filled().db(tmp_path), "usage", "--global-quota", file).stderr
+
+
+def test_a_refusal_by_capsule_that_fitted_is_explained_by_its_reservations(tmp_path):
+    tenant = filled(CAPSULE, a=2, b=1)
+    tenant.refuse(90, "a", used=4)
+    (answer,) = ask(tenant.db(tmp_path), "explain", "-n", "a")
+    assert "for up to two minutes" in answer["answer"]
 
 
 def test_a_quota_that_is_deleted_while_its_tenant_overfills_it_is_lifted(tmp_path):

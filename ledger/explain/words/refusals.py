@@ -13,6 +13,7 @@ from ledger.explain.words.room import Room, ask_for_less, make_room, shortages
 from ledger.judge import causes
 from ledger.quota import refusals
 from ledger.quota.objects import CLAIMS, PODS
+from ledger.quota.shared import SHARED_KINDS
 from ledger.wording import counted, listed
 
 _SCOPE = re.compile(r"\{(\w+) (\w+) \[([a-z0-9. -]*)\]\}")
@@ -168,6 +169,8 @@ def _room_for(facts: Explanation, one: Refused) -> Room:
         return Room(f"It has room for it now, but {title(others[0])} has none.", elsewhere)
     if one.fits_now:
         retry = f"Retry {one.subject}" if is_own(one) else f"Let the controller of {one.subject} retry"
+        if one.judgement == "fitted" and (reserves := _reserves(facts, one)):
+            return Room(f"{reserves}.", (f"{retry}: quota {one.quota} has room for it once those have lapsed.",))
         return Room("", (f"{retry}: quota {one.quota} has room for it now.",))
     if state:
         room = make_room(facts, state, one.requested, purpose)
@@ -177,6 +180,11 @@ def _room_for(facts: Explanation, one: Refused) -> Room:
         why = "Kubernetes also counts requests in flight, and releases with a delay"
         return Room("", (f"Retry {one.subject} shortly: {why}.",))
     return Room("", ())
+
+
+def _reserves(facts: Explanation, one: Refused) -> str:
+    kinds = {state.kind for state in facts.quotas if state.name == one.quota}
+    return next((kind.reserves for kind in SHARED_KINDS.values() if kind.name in kinds), "")
 
 
 def _judged(facts: Explanation, one: Refused, finding: Finding | None) -> str:

@@ -53,6 +53,7 @@ KIND = QuotaKind(
     refused_amounts=r"(?P<name>\S+) \(requested=(?P<requested>\S+), current=(?P<used>\S+), projected=\S+, "
     r"hard=(?P<limited>\S+), exceededBy=\S+\)",
     recount="kubectl annotate --overwrite globalresourcequota $quota ledger/recount=$$(date +%s)",
+    reserves="Capsule also counts each request that it let in, even one that then failed, for up to two minutes",
     part_label="projectcapsule.dev/global-resource-quota",
     as_meant=_as_meant,
 )

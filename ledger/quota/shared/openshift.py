@@ -11,6 +11,12 @@ def _selectors(spec: Object) -> list[NamespaceSelector]:
     return [NamespaceSelector(dig(spec, "selector", "labels") or {}, dig(spec, "selector", "annotations") or {})]
 
 
+def _as_meant(spec: Object) -> tuple[Object, str] | None:
+    """OpenShift refuses such a quota, so this is most likely a slip."""
+    is_open = dig(spec, "selector", "labels") is None and not dig(spec, "selector", "annotations")
+    return (spec, "it has no selector.labels or selector.annotations, so every namespace counts") if is_open else None
+
+
 def _shares(status: Object) -> Mapping[str, Object]:
     listed = status.get("namespaces") or ()
     return {name: (one.get("status") or {}).get("used") or {} for one in listed if (name := one.get("namespace"))}
@@ -31,4 +37,5 @@ KIND = QuotaKind(
     """-p '{"status":{"namespaces":null,"total":{"used":null}}}'""",
     charges_requests=True,
     seen_from_inside="AppliedClusterResourceQuota",
+    as_meant=_as_meant,
 )
