@@ -27,6 +27,7 @@ RECOUNT_RACE = "recount-race"
 RESIZE = "resize"
 STALE_LIMIT = "stale-limit"
 TOTAL_DRIFT = "total-drift"
+MISCOUNTED_PART = "miscounted-part"
 UNRELEASED_DELETE = "unreleased-delete"
 
 
@@ -166,11 +167,18 @@ CAUSES = {
             detects=detectors.met_an_old_limit,
             clues=(RefusedRequest,),
         ),
-        # These three are of shared quotas alone, whose judge names them itself.
+        # These four are of shared quotas alone, whose judge names them itself.
         Cause(
             ORPHANED_SHARE,
             "a namespace was deleted or is no longer selected, and the controller kept its share",
             "kept counting a namespace that was no longer under the quota",
+        ),
+        Cause(
+            MISCOUNTED_PART,
+            "the total adds up a generated ResourceQuota in each member, and one of those is miscounted",
+            "had miscounted one of the tenant's namespaces",
+            "Follow the advice for that one's finding, which is listed by `ledger findings --quota $quota`",
+            recount_helps=False,
         ),
         Cause(
             TOTAL_DRIFT,

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.shared.tenant import ADMISSION, CAPSULE, OPENSHIFT, Tenant
+from tests.shared.tenant import ADMISSION, CAPSULE, OPENSHIFT, Tenant, shared_quota
 from tests.support.objects import pod, quota, within
 from tests.support.stories import changed, deleting
 
@@ -166,6 +166,30 @@ def test_a_namespace_that_joins_a_full_quota_is_no_fault_nor_is_what_came_before
     assert (tenant.findings(), tenant.used(20)[None]) == ([], "7")
 
 
+def test_nor_is_what_came_before_a_wider_selector_or_a_new_quota_was_counted():
+    tenant, _ = holding(a=2)
+    for name in "xyz":
+        tenant.add(5, "c", name)
+    selector = {"labels": {"matchExpressions": [{"key": "tenant", "operator": "NotIn", "values": ["blue"]}]}}
+    tenant.quota = tenant.put(20, changed(tenant.quota, "spec", selector=selector))
+    tenant.add(20.1, "a", "before-c-was-counted")
+    tenant.report(20.5, a=3, c=3)
+    tenant.delete(40, tenant.quota)
+    tenant.quota, tenant.shares = tenant.put(50, shared_quota(OPENSHIFT, {"pods": "4"})), {}
+    tenant.report(50.1, a=3)
+    tenant.add(50.2, "a", "before-b-was-counted")
+    tenant.report(50.3, a=4, b=1)
+    assert tenant.findings() == []
+
+
+def test_nor_is_the_first_request_of_a_namespace_that_has_only_just_joined():
+    tenant, _ = holding(a=3)
+    tenant.label(20, "c", tenant="red")
+    tenant.add(20.02, "c", "first")
+    tenant.report(21, c=1)
+    assert tenant.findings() == []
+
+
 def test_a_lowered_limit_is_no_fault_nor_is_what_came_before_it_was_enforced():
     tenant, _ = holding()
     tenant.edit(10, {"pods": "1"})
@@ -192,6 +216,27 @@ def test_a_lost_create_is_not_put_down_to_a_delete_that_was_released():
     tenant.delete(12, pods[0])
     tenant.report(12.5, a=2)
     assert [one[2] for one in tenant.findings()] == ["unknown?"]
+
+
+def test_a_resize_is_not_blamed_where_a_write_was_lost():
+    tenant, _ = holding(resource="requests.cpu", limit=99)
+    resized = tenant.put(10, within("a", pod("a0", {"cpu": "2"})), subresource="resize")
+    tenant.delete(10.5, resized, lost=True)
+    tenant.report(10.6, a=0)
+    tenant.put(12, changed(tenant.live["namespaces", "", "b"], "metadata", labels={}), lost=True)
+    tenant.report(12.1, b=None)
+    tenant.put(40, within("b", pod("b0", {"cpu": "2"})), subresource="resize")
+    assert [(one[0], one[2]) for one in tenant.findings()] == [("a", "unknown?"), ("b", "unknown?"), ("b", "resize?")]
+
+
+def test_a_lost_write_makes_a_busy_share_incomplete_from_when_the_counts_parted():
+    tenant, pods = holding(limit=99)
+    tenant.delete(10, pods[0], lost=True)
+    tenant.report(10.5, a=0)
+    for n in range(3):
+        tenant.add(11 + n, "a", f"web-{n}")
+        tenant.report(11.5 + n, a=1 + n)
+    assert tenant.used(10.8)["a"] == "1?"
 
 
 def test_a_lost_delete_is_no_over_admission():
@@ -239,14 +284,29 @@ def test_a_finding_ends_with_its_quota_and_outlasts_an_edit():
     assert tenant.findings() == [("a", "stale-charge", "unreleased-delete", 10, 60)]
 
 
-def test_a_miscount_of_a_generated_quota_is_found_once():
+def with_a_part(**how):
     tenant = Tenant(CAPSULE)
     tenant.part(0.6, "a", hard=4)
-    web = tenant.add(2, "a", "web")
-    tenant.part(2.1, "a", hard=4, used=1)
-    tenant.report(2.2, a=1)
-    tenant.delete(10, web)
-    assert tenant.findings() == [("a", "stale-charge", "unreleased-delete", 10, None)]
+    pods = [tenant.add(2, "a", f"web-{n}", **how) for n in range(4)]
+    tenant.part(2.1, "a", hard=4, used=4)
+    tenant.report(2.2, a=4)
+    return tenant, pods
+
+
+def test_a_miscount_of_a_generated_quota_is_found_once_and_its_harm_where_it_falls():
+    tenant, pods = with_a_part()
+    tenant.delete(10, pods[0])
+    tenant.refuse(40, "b", used=4)
+    assert tenant.findings() == [
+        ("a", "stale-charge", "unreleased-delete", 10, None),
+        ("b", "wrongful-denial", "miscounted-part", 40, None),
+    ]
+
+
+def test_a_lost_write_under_a_generated_quota_makes_the_total_incomplete_too():
+    tenant, _ = with_a_part(lost=True)
+    tenant.refuse(40, "b", used=4)
+    assert ([one[2] for one in tenant.findings()], tenant.used(30)[None]) == (["unknown?", "miscounted-part?"], "0?")
 
 
 @pytest.mark.parametrize("name", ["own", "red"])

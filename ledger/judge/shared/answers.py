@@ -18,7 +18,6 @@ from ledger.judge.episodes import DraftFinding
 from ledger.judge.shared.counts import SharedCounts
 from ledger.judge.shared.inputs import Denied, Lookups, Moved
 from ledger.judge.shared.marks import TOTAL, Miscount, OpenQuota, Refused
-from ledger.judge.shared.shares import ELSEWHERE
 from ledger.quota.objects import NAMESPACES
 from ledger.quota.quantity import Quantity
 from ledger.times import CLOCK_SKEW, FOREVER, SECOND
@@ -77,7 +76,7 @@ class Answers:
         over = {
             slot: limit
             for slot, more in enumerate(moved.delta)
-            if more > 0 and (limit := counts.limit(slot)) is not None and self._seen_total(slot) > limit
+            if more > 0 and (limit := counts.limit(slot)) is not None and self._seen_total(slot, moved.at) > limit
             if counts.is_sure(slot)
         }
         entry = self._lookups.entries(moved.namespace, [moved.position]).get(moved.position) if over else None
@@ -136,10 +135,10 @@ class Answers:
         )
         return self._is_proved(slot) and (counts.reported[slot] or 0) - miscounted > counts.shape.hard[slot]
 
-    def _seen_total(self, slot: int) -> int:
-        """Less what namespaces have just brought in by joining, which admission can't know of yet."""
+    def _seen_total(self, slot: int, at: int) -> int:
+        """Less what the controller has yet to count of new members, which admission can't know of."""
         lags = ((namespace, share.lags.get(self._names[slot])) for namespace, share in self._state.shares.items())
-        joined = (namespace for namespace, lag in lags if lag and lag.moved_by and lag.sign < 0)
+        joined = (namespace for namespace, lag in lags if lag and lag.sign < 0 and at < lag.new_until)
         counts = self._counts
         return counts.total[slot] - sum(counts.ours(one)[slot] - (counts.theirs(one)[slot] or 0) for one in joined)
 
@@ -151,7 +150,7 @@ class Answers:
             if figures["reported"] + figures["requested"] - sum(m.amounts[name] for m in known) > figures["hard"]:
                 return False
             largest = max(known, key=lambda one: one.amounts[name], default=largest)
-        if largest and largest.finding.cause != ELSEWHERE:
+        if largest:
             _count(largest.harms, refused, largest.finding.cause)
         return True
 
@@ -171,7 +170,7 @@ class Answers:
         for one in self._miscounts(self._names[slot]):
             missed[one.finding.cause] -= one.amounts[self._names[slot]]
         if missed.total() >= counts.total[slot] - over[slot]:
-            finding.cause = cause if (cause := missed.most_common(1)[0][0]) != ELSEWHERE else UNKNOWN
+            finding.cause = missed.most_common(1)[0][0]
         elif entry.subresource == "resize" and counts.kind.charges_requests:
             finding.cause = RESIZE
         elif rivals := self._rivals(moved, entry, over):

@@ -16,6 +16,8 @@ from ledger.times import BEGINNING, MINUTE, SECOND
 
 # The controllers recount more often than this, so whatever is older has been answered or never will be.
 _LOOK_BACK = 10 * MINUTE
+# How long a controller may take to add up what admission charged to a generated quota.
+_ADDING_UP = 10 * SECOND
 _SERVER_ERROR = 500
 
 
@@ -26,9 +28,11 @@ class Attribution:
         self._lookups, self._quota, self._shape, self._namespace = lookups, quota, shape, namespace
         self._since, self._at = max(since, at - _LOOK_BACK), at
 
-    def parts(self, name: str, lag: Lag) -> list[Part]:
+    def parts(self, name: str, lag: Lag, *, through_a_part: bool = False) -> list[Part]:
         """Oldest first. They may add up to more than the difference, or to less."""
-        failed = self._failed_writes(name, lag) if lag.sign > 0 and self._quota.quota.kind.charges_requests else ()
+        is_charged = through_a_part or self._quota.quota.kind.charges_requests
+        delay = _ADDING_UP if through_a_part else SECOND
+        failed = self._failed_writes(name, lag, delay) if lag.sign > 0 and is_charged else ()
         return sorted([*self.unreported(name, lag), *failed], key=lambda part: part[1:])
 
     def is_its_parts(self, name: str, reported: int) -> bool:
@@ -59,13 +63,13 @@ class Attribution:
             if cause != UNKNOWN and (lingers or at >= lag.answered):
                 yield Part(cause, at, amount, [position or charge.opened_by], [charge.key])
 
-    def _failed_writes(self, name: str, lag: Lag) -> Iterator[Part]:
-        """Each takes one rise that came while it was under way."""
+    def _failed_writes(self, name: str, lag: Lag, delay: int) -> Iterator[Part]:
+        """Each takes one rise that came while it was under way, or within a `delay` of its end."""
         rises = list(lag.rises)
-        for entry in self._lookups.failed_requests(self._namespace, self._since, self._at) if rises else ():
+        for entry in self._lookups.failed_requests(self._namespace, self._since - delay, self._at) if rises else ():
             is_certain = entry.type == WRITE and entry.operation != "delete" and entry.code < _SERVER_ERROR
             if is_certain and not entry.subresource and entry.resource in counted_resources(name):
-                during = [rise for rise in rises if entry.received - SECOND <= rise[0] <= entry.at + SECOND]
+                during = [rise for rise in rises if entry.received - SECOND <= rise[0] <= entry.at + delay]
                 if during and "message" not in entry.detail:
                     rises.remove(rise := min(during, key=lambda rise: abs(entry.at - rise[0])))
                     yield Part(FAILED_WRITE, rise[0], rise[1], [rise[2], entry.position], [entry.key])

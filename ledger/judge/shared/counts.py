@@ -77,6 +77,10 @@ class SharedCounts:
         """The total, and every namespace that either count has."""
         return {TOTAL, *self.members, *(self._shares or ())}
 
+    def joined(self, namespace: str) -> int:
+        """When it came under this version of the quota."""
+        return max(self.quota.since, self.members[namespace].joined if namespace in self.members else 0)
+
     def ours(self, namespace: str) -> Vector:
         """A total is held against the sum of its shares, since each of those is held against our count."""
         if namespace == TOTAL:

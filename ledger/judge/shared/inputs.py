@@ -30,6 +30,8 @@ class Standing(NamedTuple):
     sure: Flags
     terminating: bool = False
     position: int = 0
+    # When it was created or last relabelled, by which it may have joined.
+    joined: int = 0
 
 
 class Known(NamedTuple):

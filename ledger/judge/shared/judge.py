@@ -10,7 +10,7 @@ from ledger.coverage.completeness import FIRST_NAMESPACE
 from ledger.fold.charges import Charge
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.judge.accounts import Counts
-from ledger.judge.causes import ORPHANED_SHARE, TOTAL_DRIFT
+from ledger.judge.causes import MISCOUNTED_PART, ORPHANED_SHARE, TOTAL_DRIFT
 from ledger.judge.episodes import DraftFinding, Vector
 from ledger.judge.shared import shares
 from ledger.judge.shared.answers import Answers
@@ -98,6 +98,7 @@ class SharedJudge:
         if (
             name not in counts.members
             or not self._settle
+            or (moved.at < counts.joined(name) + self._settle and counts.listed(name) is counts.absent)
             or any(map(gt, map(add, counts.total, moved.delta), counts.shape.hard))
         ):
             return False
@@ -186,12 +187,21 @@ class SharedJudge:
                 self._settle_by_report(namespace, share, name)
             if namespace == TOTAL and counts.has_shares and other is not None:
                 own, other = 0, other - own  # One write has both, so neither trails.
+            earlier = share.lags.get(name)
             if lag := shares.note_counts(share, name, at, own, other):
                 lag.moved_by, self._due = moved_by or lag.moved_by, min(self._due, lag.since + self._settle)
+                if lag is not earlier and namespace != TOTAL and self._is_uncounted(namespace, slot, at, report):
+                    lag.new_until = counts.joined(namespace) + self._settle
                 if report and (step := (theirs[slot] or 0) - (report[0][slot] or 0)):
                     shares.note_report(lag, at, step, report[1].entry)
         if not (share.lags or share.miscounts):
             del self.state.shares[namespace]
+
+    def _is_uncounted(self, namespace: str, slot: int, at: int, report: tuple[Counts, Reported] | None) -> bool:
+        """Whether it has just joined, and the status had no share for it yet."""
+        joined = self.counts.joined(namespace)
+        had = report[0] if report else self.counts.listed(namespace)
+        return at == joined or (at < joined + self._settle and had[slot] is None)
 
     def _settle_by_report(self, namespace: str, share: Share, name: str) -> None:
         for one in share.miscounts:
@@ -230,6 +240,7 @@ class SharedJudge:
             if not (left := abs(shares.release(share, name, left, lag.since, partial(self._end_miscount, namespace)))):
                 continue
             figures = {"used": ours, "reported": theirs, "hard": counts.shape.hard[slot]}
+            sure = lag.by_hand or self._is_witnessed(namespace, name, lag.since)
             parts, is_member = list[Part](), namespace in counts.members
             if namespace == TOTAL:
                 parts = [Part(TOTAL_DRIFT, lag.since, left, [], [])] * counts.has_shares
@@ -247,10 +258,13 @@ class SharedJudge:
                     shares.suspect(share, name, lag, parts[0], figures)
                     continue
             elif counts.kind.part_label and attribution.is_its_parts(name, theirs):
-                parts = [Part(shares.ELSEWHERE, lag.since, left, [], [])]
+                part = Part(MISCOUNTED_PART, lag.since, left, [], [])
+                if sum(one.amount for one in attribution.parts(name, lag, through_a_part=True)) < left and not sure:
+                    shares.suspect(share, name, lag, part, figures)
+                    continue
+                parts = [part]
             else:
                 parts = attribution.parts(name, lag)
-            sure = lag.by_hand or self._is_witnessed(namespace, name, lag.since)
             shares.blame(share, name, lag, left, parts, figures, sure=sure)
 
     def _seek_witness(self, namespace: str) -> None:
@@ -278,6 +292,6 @@ class SharedJudge:
 
 
 def _findings_of(namespace: str, miscount: Miscount) -> list[tuple[str, DraftFinding]]:
-    return (
-        [] if miscount.finding.cause == shares.ELSEWHERE else [(namespace, miscount.finding), *miscount.harms.items()]
-    )
+    """A generated quota's miscount is found there. Only its harm, or the doubt that it casts, is the share's."""
+    is_repeated = miscount.finding.cause == MISCOUNTED_PART and miscount.finding.confirmed
+    return [*[(namespace, miscount.finding)] * (not is_repeated), *miscount.harms.items()]

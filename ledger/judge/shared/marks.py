@@ -35,7 +35,7 @@ class Lag(msgspec.Struct, omit_defaults=True):
     since: int
     least: int
     most: int
-    # When the controller last moved toward our count, which answered all that came before.
+    # When the controller last lowered its count or raised it toward ours, which answered all that came before.
     answered: int
     # Each time that the reported count went up since then: when, by how much, and the position.
     rises: list[tuple[int, int, int]] = []
@@ -44,6 +44,8 @@ class Lag(msgspec.Struct, omit_defaults=True):
     by_hand: bool = False
     # The entry by which the namespace joined or left meanwhile.
     moved_by: int = 0
+    # Until when the namespace counts as a new member, if it was one when the counts parted.
+    new_until: int = 0
     # In an opening balance, what the pruned past up to a moment accounts for.
     carried: tuple[int, list[Part]] | None = None
 

@@ -9,9 +9,6 @@ from ledger.judge.episodes import DraftFinding, kind_of
 from ledger.judge.shared.marks import Lag, Miscount, Part, Share
 from ledger.judge.witnesses import is_by_hand
 
-# Stands for a difference that is found elsewhere, so that it is accounted for here and never published.
-ELSEWHERE = "elsewhere"
-
 _MOST_RISES = 100
 
 # Takes a miscount, and when it ended.
@@ -44,7 +41,7 @@ def note_counts(share: Share, name: str, at: int, ours: int, theirs: int | None)
 def note_report(lag: Lag, at: int, step: int, entry: Entry) -> None:
     """A status moved the reported count by `step`."""
     lag.position, lag.by_hand = entry.position, is_by_hand(entry)
-    if step * lag.sign < 0 and entry.actor != ADMISSION:
+    if (step < 0 or lag.sign < 0) and entry.actor != ADMISSION:
         lag.answered, lag.rises = at, []
     elif step > 0:
         lag.rises = [*lag.rises[-_MOST_RISES:], (at, step, entry.position)]
@@ -71,15 +68,18 @@ def blame(
 ) -> None:
     """Put a difference, which is now `whole`, down to its parts. What has lasted beyond those has no known cause.
 
-    A `sure` one needs no witness for that.
+    Unless it is `sure`, that may be a write that the log lost, which casts doubt on the known causes too.
     """
-    left = whole
+    left, taken = whole, []
     for part in parts:
         if amount := min(part.amount, left):
             left -= amount
-            _add(share, name, lag, part._replace(amount=amount), figures, sure=True)
+            taken.append(part._replace(amount=amount))
     if (rest := min(lag.least - lag.most, whole) - (whole - left)) > 0:
-        _add(share, name, lag, Part(UNKNOWN, lag.since, rest, [], []), figures, sure=sure)
+        taken.append(Part(UNKNOWN, lag.since if sure else lag.began, rest, [], []))
+    is_disputed = rest > 0 or any(one.amounts.get(name) and not one.finding.confirmed for one in share.miscounts)
+    for part in taken:
+        _add(share, name, lag, part, figures, sure=sure or not is_disputed)
 
 
 def suspect(share: Share, name: str, lag: Lag, part: Part, figures: Mapping[str, int]) -> None:

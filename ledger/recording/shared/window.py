@@ -88,7 +88,8 @@ class Window:
         timelines += (list(evidence.pieces(sure(resource), start, end + 1)) for resource in shape.names)
         positions = {one.until: one.closed_by for one in periods} | {one.since: one.opened_by for one in periods}
         for at, (member, terminating, *flags) in _flags(timelines, start, end):
-            yield Standing(at, name, member, tuple(flags), terminating, positions.get(at, 0))
+            joined = max((life.since for life in lives if life.since <= at), default=0)
+            yield Standing(at, name, member, tuple(flags), terminating, positions.get(at, 0), joined)
 
     def _moves(self, shape: QuotaShape, name: str, start: int) -> Iterator[Moved]:
         vector = self._vectors(shape)
