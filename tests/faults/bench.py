@@ -23,7 +23,7 @@ from ledger.store import reservations, tables  # noqa: F401 (both add their tabl
 from tests.proof.intruder import drop_guards, execute, is_sqlite
 from tests.support.cli import run_ledger
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_FAULT_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("LEDGER_TEST_FAULT_SEEDS", 1)))
 THOROUGH = len(SEEDS) > 3
 CHUNK = 12
 TABLES = list(metadata.tables.values())

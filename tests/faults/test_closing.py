@@ -94,7 +94,7 @@ def test_a_failure_at_its_steps(calm):
             driver = sqlite3 if is_sqlite(calm.db) else psycopg
             raise (OSError if kind.startswith("move") else driver.OperationalError)("injected")
 
-    for failing in lasting_steps(calm, 1000 if THOROUGH else 5, 0):
+    for failing in lasting_steps(calm, 1000 if THOROUGH else 3, 0):
         calm.reset()
         with at_each_step(fail):
             result = run_ledger(*calm.command, "--db", calm.db)

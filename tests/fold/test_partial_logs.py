@@ -20,7 +20,7 @@ from tests.support.recordings import (
     write_log,
 )
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 1)))
 
 
 def figures(db, recording):

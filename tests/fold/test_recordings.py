@@ -1,6 +1,8 @@
 """Real logs give the quota controller's own settled figures, however they are fed in."""
 
+import os
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -54,8 +56,11 @@ def dealt_out(lines):
     return [lines[server::3] for server in range(3)]
 
 
-@pytest.mark.parametrize("cut", [shuffled, overlapping_newest_first, dealt_out])
-@pytest.mark.parametrize("recording", CHURNS + INCIDENTS)
+CUTS = list(product(CHURNS + INCIDENTS, [shuffled, overlapping_newest_first, dealt_out]))
+
+
+# Every other pair still has each cut on a churn and on an incident. A longer run takes all.
+@pytest.mark.parametrize(("recording", "cut"), CUTS if "LEDGER_TEST_SEEDS" in os.environ else CUTS[::2])
 def test_order_and_overlap_change_nothing(database_url, tmp_path, recording, cut):
     for number, piece in enumerate(cut(lines_of(recording))):
         succeed(database_url, "import", write_log(tmp_path / f"{number}.log", piece))

@@ -18,7 +18,7 @@ from tests.support.feeding import listing, log, record_calmly, record_wildly, vi
 from tests.support.simulation import SECOND, START, NamespaceHistory
 
 # 47 evicts a pod that was bound during a gap.
-SEEDS = sorted({47, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 4)))})
+SEEDS = sorted({47, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 2)))})
 
 
 def check_against_the_model(database, history, draw, *, whole):

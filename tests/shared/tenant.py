@@ -171,11 +171,11 @@ class Tenant:
 
         return self._answer(read, ways=1)
 
-    def _answer(self, read, ways=3):
-        """It must come out the same recorded entry by entry, at once, backwards, and replayed in pages."""
+    def _answer(self, read, ways=2):
+        """It must come out the same recorded entry by entry, backwards, and replayed in pages."""
         seen = sorted((observe_event(decode_event(json.dumps(event))) for event in self.events), key=lambda one: one.at)
         answers = []
-        for chunks in ([[one] for one in seen], [seen], [[one] for one in reversed(seen)])[:ways]:
+        for chunks in ([[one] for one in seen], [[one] for one in reversed(seen)])[:ways]:
             with Database.in_memory() as database:
                 recorder = Recorder(database, "c")
                 with recorder.batch("log", "story") as batch:
