@@ -1,4 +1,4 @@
-"""Read-only requests to an API server. The `kubernetes` client supplies configuration, credentials and transport."""
+"""Requests to an API server that change nothing. The `kubernetes` client supplies credentials and transport."""
 
 import os
 import threading
@@ -101,6 +101,11 @@ class Api:
         with self._request(path, query, {"Accept": accept, "Accept-Encoding": "gzip"}, _READ_SECONDS) as response:
             return response.data
 
+    def review(self, path: str, question: Mapping[str, Any], seconds: float) -> bytes:
+        """The answer to a TokenReview or the like, which is posted but not stored."""
+        with self._request(path, {}, {"Content-Type": JSON}, seconds, msgspec.json.encode(question)) as response:
+            return response.data
+
     @contextmanager
     def stream(self, path: str, query: Mapping[str, Any], accept: str, silence: float) -> Iterator[Iterator[bytes]]:
         """The lines of an answer as they arrive. It fails once nothing has come for `silence` seconds."""
@@ -109,22 +114,23 @@ class Api:
 
     @contextmanager
     def _request(
-        self, path: str, query: Mapping[str, Any], headers: dict[str, str], silence: float
+        self, path: str, query: Mapping[str, Any], headers: dict[str, str], silence: float, body: bytes | None = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         with self._lock:
             pool, credentials = self._pool, self._settings.auth_settings().values()
         headers |= {"User-Agent": "quota-ledger"} | {part["key"]: part["value"].strip() for part in credentials}
         try:
             response = pool.request(
-                "GET",
+                "GET" if body is None else "POST",
                 f"{self.server}{path}?{urlencode(query)}".rstrip("?"),
+                body=body,
                 headers=headers,
                 preload_content=False,
                 retries=False,
                 timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=silence),
             )
             try:
-                if response.status != 200:
+                if response.status not in (200, 201):
                     raise self._refusal(path, response, pool)
                 yield response
             finally:
