@@ -13,6 +13,10 @@ class NoLedger(LedgerError):
     """There is none where it was looked for."""
 
 
+class NotOnRecord(LedgerError):
+    """The ledger has no such cluster, namespace, object or finding."""
+
+
 def excerpt(value: object) -> str:
     """A user's value, quoted and short enough for a one-line message."""
     text = str(value)

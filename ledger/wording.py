@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+# In place of the namespace, for a quota that spans several.
+ACROSS = "(shared)"
+
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -18,7 +18,8 @@ def needing_attention(books: ClusterBooks, at: int | None) -> list[str]:
     """
     until = books.cluster.present if at is None else at
     since, full = min(until, books.cluster.present) - LOOK_BACK, set(_full(books, at))
-    signs = {name: (*found, name in full) for name, found in read_signs(books.store, since, until).items()}
+    found = read_signs(books.store, since, until).items()
+    signs = {name: (*own, name in full) for name, own in found if books.shows(name)}
     return sorted((name for name in sorted(signs) if any(signs[name])), key=signs.__getitem__, reverse=True)
 
 

@@ -19,7 +19,7 @@ def blind_spots(books: ClusterBooks, namespace: str | None = None) -> Iterator[s
             f"{len(incomplete)} of the {len(figures)} figures of cluster {cluster.name} are incomplete, and so prove "
             f"no miscount. To complete them: {remedy_for(cluster, incomplete)}"
         )
-    if gaps := count_gaps(books.store, namespace):
+    if gaps := count_gaps(books.store, books.only if namespace is None else [namespace]):
         yield (
             f"cluster {cluster.name} has {counted(gaps, 'gap')}, in which nothing was compared: "
             "see `ledger sql 'SELECT * FROM gaps'`"

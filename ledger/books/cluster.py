@@ -16,7 +16,7 @@ from ledger.store.chain import bookkeeping
 from ledger.store.namespaces import read_figures, read_namespaces
 from ledger.store.openings import ClusterBalance, Opening
 from ledger.store.records import StoredFigure, figures_from
-from ledger.store.shares import read_totals
+from ledger.store.shares import quotas_over, read_totals
 from ledger.store.store import Store
 from ledger.times import MINUTE
 
@@ -28,7 +28,11 @@ class ClusterBooks:
 
     Where there is no database to import into, `remedy` says how else to complete a figure. `rules` are the caller's
     own, for costing what was never recorded.
+
+    For a reader who may see `only` some namespaces, answers tell of no other. A shared quota still counts them all.
     """
+
+    only: frozenset[str] | None = None
 
     def __init__(
         self, store: Store, given: GivenQuotas | None = None, remedy: str | None = None, rules: Rules | None = None
@@ -53,6 +57,9 @@ class ClusterBooks:
         books = cls(store)
         books.coverage, books._opened_by = coverage, opening
         return books
+
+    def shows(self, namespace: str) -> bool:
+        return self.only is None or namespace in self.only
 
     @cached_property
     def batches(self) -> list[BatchRecord]:
@@ -91,14 +98,15 @@ class ClusterBooks:
 
     def namespaces(self, holding: str | None = None) -> list[str]:
         """Every one that an entry names, or those in which an object with this key was seen or refused."""
-        return read_namespaces(self.store, holding)
+        return list(filter(self.shows, read_namespaces(self.store, holding)))
 
     def figures_now(self, namespace: str | None = None) -> Iterator[tuple[str, StoredFigure]]:
         """Each ResourceQuota's figures at the horizon, as the judge left them, so that no charge has to be read."""
         for name, text in read_figures(self.store, namespace).items():
-            yield from ((name, figure) for figure in figures_from(text))
+            yield from ((name, figure) for figure in figures_from(text)) if self.shows(name) else ()
 
     def totals_now(self) -> dict[str, list[StoredFigure]]:
         """The same of each recorded shared quota's total, by its key, unless a given one replaces it."""
-        totals = read_totals(self.store).items()
-        return {key: figures_from(one.figures) for key, one in totals if key.partition("/")[2] not in self.given}
+        totals = {key: one for key, one in read_totals(self.store).items() if key.partition("/")[2] not in self.given}
+        shown = totals.keys() if self.only is None else quotas_over(self.store, self.only)
+        return {key: figures_from(one.figures) for key, one in totals.items() if key in shown}

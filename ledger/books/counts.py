@@ -1,10 +1,11 @@
 """A quota's count: what each of its members holds, and the one total of that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ledger.books.roster import IN_ANOTHER
 from ledger.coverage.completeness import Shortfall
 from ledger.fold.charges import Charge
 from ledger.quota.quantity import ZERO, Amounts, add
@@ -29,7 +30,8 @@ class QuotaCount:
     """`shares` are by member. A `shortfall` says why the quota may be otherwise, or may have other members.
 
     `disputes` are over single names of the total. `charge` is the quota's own, unless it was given in a file, and
-    `enforced` are the limits in its status, where admission goes by those and they are on record.
+    `enforced` are the limits in its status, where admission goes by those and they are on record. The `hidden` shares
+    are those of members that the reader may not see.
     """
 
     quota: Quota
@@ -39,6 +41,7 @@ class QuotaCount:
     disputes: Mapping[str, Shortfall] = field(default_factory=dict)
     charge: Charge | None = None
     enforced: Amounts | None = None
+    hidden: Sequence[Share] = ()
 
     @property
     def namespace(self) -> str | None:
@@ -49,6 +52,9 @@ class QuotaCount:
     def total(self) -> Share:
         used = dict.fromkeys(self.quota.hard, ZERO)
         shortfalls, doubted = (dict.fromkeys(used, self.shortfall), dict(used)) if self.shortfall else ({}, {})
+        for share in self.hidden:
+            used = add(used, share.used)
+            shortfalls |= {name: why._replace(reason=IN_ANOTHER) for name, why in share.shortfalls.items()}
         for member, share in self.shares.items():
             used, doubted = add(used, share.used), add(doubted, share.doubted)
             place = f"in namespace {member} " if self.quota.shared else ""

@@ -1,6 +1,7 @@
 """Findings, as they are shown."""
 
 import shlex
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from string import Template
@@ -10,9 +11,11 @@ import msgspec
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.usage import read_usage, remedy_for
+from ledger.journal.allow_list import to_text
 from ledger.journal.observations import CLUSTER_WIDE, read_part
 from ledger.judge import causes
 from ledger.quota.costs import counted_resource
+from ledger.quota.objects import NAMESPACES
 from ledger.quota.shared import SHARED_KINDS
 from ledger.store.charges import read_parent
 from ledger.store.findings import find_findings
@@ -22,6 +25,7 @@ from ledger.times import FOREVER, Moment
 from ledger.wording import listed
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
+ANOTHER = f"{NAMESPACES}/(another)"
 
 
 @dataclass(frozen=True)
@@ -70,26 +74,54 @@ def read_findings(
 ) -> list[Finding]:
     """Oldest first. `since` and `until` keep the findings that lasted into that period, both ends included."""
     equal = {"namespace": namespace, "id": id, "kind": kind, "cause": cause}
+    rows = shown_findings(books, FOREVER if only_open else since, until, **equal)
+    return list(described(books, rows, quota))
+
+
+def shown_findings(
+    books: ClusterBooks, since: int | None, until: int | None, **equal: str | None
+) -> list[StoredFinding]:
+    """Those that the reader may see, as they are stored."""
+    rows = find_findings(books.store, since, until, **equal)
+    return rows if books.only is None else list(_shown(books, books.only, rows))
+
+
+def described(books: ClusterBooks, rows: list[StoredFinding], quota: str | None = None) -> Iterator[Finding]:
     parent_of = cache(partial(read_parent, books.store))
-    rows = find_findings(books.store, FOREVER if only_open else since, until, **equal)
     parents = ((row, None if row.shared else parent_of(row.namespace, row.quota)) for row in rows)
-    return [_finding(books, row, parent) for row, parent in parents if quota in (None, row.quota, parent or row.quota)]
+    return (_finding(books, row, parent) for row, parent in parents if quota in (None, row.quota, parent or row.quota))
 
 
 def findings_around(books: ClusterBooks, namespace: str, **filters: Any) -> list[Finding]:
     """A namespace's own, and those on the totals of the shared quotas that it was then a member of."""
-    totals = read_findings(books, CLUSTER_WIDE, **filters)
-    periods = read_memberships(books.store, [namespace], ()) if totals else {}
-    times = [(key.partition("/")[2], one) for (key, _), own in periods.items() for one in own]
-    mine = (
-        finding
-        for finding in totals
-        if any(
-            name == finding.quota and one.since <= (finding.until or FOREVER) and finding.since < one.until
-            for name, one in times
-        )
-    )
+    totals, was_a_member = read_findings(books, CLUSTER_WIDE, **filters), _membership_test(books, [namespace])
+    mine = (one for one in totals if was_a_member(one.quota, one.since, one.until or FOREVER))
     return sorted([*read_findings(books, namespace, **filters), *mine], key=lambda finding: finding.since)
+
+
+def _shown(books: ClusterBooks, only: frozenset[str], rows: list[StoredFinding]) -> Iterator[StoredFinding]:
+    """Of a finding on a shared quota's total, a member is told only its own part."""
+    was_a_member = _membership_test(books, only)
+    for row in rows:
+        if row.namespace in only:
+            yield row
+        elif row.namespace == CLUSTER_WIDE and was_a_member(row.quota, row.since, row.until):
+            cited = books.store.entries_at(msgspec.json.decode(row.evidence)).values()
+            evidence = [entry.position for entry in cited if entry.namespace in (CLUSTER_WIDE, *only)]
+            own = {f"{NAMESPACES}/{name}" for name in only}
+            subjects = dict.fromkeys(key if key in own else ANOTHER for key in msgspec.json.decode(row.subjects))
+            requests = len(evidence) if row.kind == causes.OVER_ADMISSION else row.requests
+            yield row._replace(evidence=to_text(evidence), subjects=to_text([*subjects]), requests=requests)
+
+
+def _membership_test(books: ClusterBooks, names: Collection[str]) -> Callable[[str | None, int, int], bool]:
+    """Whether any of these namespaces was under the shared quota of some name in a period."""
+    periods = cache(partial(read_memberships, books.store, names, ()))
+    return lambda quota, since, until: any(
+        key.partition("/")[2] == quota and one.since <= until and since < one.until
+        for (key, _), own in periods().items()
+        for one in own
+    )
 
 
 def _finding(books: ClusterBooks, row: StoredFinding, parent: str | None) -> Finding:

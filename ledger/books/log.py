@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -44,12 +45,15 @@ def read_log(
     With `scope_changes`, only the entries that the fold now concludes to have moved an object.
     """
     store, cluster = books.store, books.cluster
-    if not scope_changes and all(value is None for value in filters.values()):
+    if books.only is None and not scope_changes and all(value is None for value in filters.values()):
         after = max(0 if newest is None else cluster.position - newest, cluster.pruned_position)
         yield from (_listed(cluster.name, entry) for entry in store.reader.stream(store.connection, after=after))
         return
-    positions = find_positions(store.connection, cluster, **filters)
-    moves = _scope_changes(store, filters.get("namespace")) if scope_changes else {}
+    asked = filters.pop("namespace", None)
+    names = [asked] if books.only is None else [name for name in books.only if asked in (None, name)]
+    found = (find_positions(store.connection, cluster, namespace=name, **filters) for name in names)
+    positions = sorted(chain.from_iterable(found))
+    moves = _scope_changes(store, asked) if scope_changes else {}
     positions = [position for position in positions if position in moves] if scope_changes else positions
     for some in in_slices(positions if newest is None else positions[max(len(positions) - newest, 0) :]):
         for entry in store.entries_at(some).values():

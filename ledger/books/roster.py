@@ -11,9 +11,11 @@ from ledger.coverage.periods import left_by
 from ledger.fold.charges import Charge
 from ledger.fold.memberships import Membership, memberships, unseen_life
 from ledger.quota.objects import NAMESPACES
+from ledger.store.namespaces import read_namespaces
 from ledger.store.periods import read_anchors, read_doubts, read_extents, read_lives
 
 NOT_ALL_NAMESPACES = "no listing of all namespaces is on record without a gap"
+IN_ANOTHER = "the record of another namespace is incomplete"
 
 
 class Roster:
@@ -28,7 +30,7 @@ class Roster:
         """Each namespace's own charges. One that held something while it was never seen whole has a stand-in."""
         store, since, until = self._books.store, self._since, self._until
         lives = read_lives(store, self._only, since, until - 1)
-        names = self._books.namespaces() if self._only is None else self._only
+        names = read_namespaces(store) if self._only is None else self._only
         holes = {name: left_by(((one.since, one.until) for one in lives.get(name, ())), since, until) for name in names}
         for name, extent in read_extents(store, [name for name in holes if holes[name]], since, until - 1).items():
             for start, end in (hole for hole in holes[name] if hole[0] < extent[1] and extent[0] < hole[1]):
@@ -56,7 +58,7 @@ class Roster:
         books, found = self._books, []
         doubts = read_doubts(books.store, self._only, self._since, NAMESPACES)
         for name, lives in self.lives.items():
-            reason = f"the present labels of namespace {name} are not on record"
+            reason = f"the present labels of namespace {name} are not on record" if books.shows(name) else IN_ANOTHER
             evidence = Evidence(
                 books.coverage, name, self._anchors.get(name, []), doubts.get(name, ()), self._since, self._until
             )
@@ -69,10 +71,9 @@ class Roster:
 
     def _unannotated(self) -> Iterator[Piece]:
         for name, lives in self.lives.items():
+            reason = f"the annotations of namespace {name} were not kept when it was recorded"
             for life in (life for life in lives if life.traits and life.traits.annotations is None):
-                yield Piece(
-                    life.since, life.until, f"the annotations of namespace {name} were not kept when it was recorded"
-                )
+                yield Piece(life.since, life.until, reason if self._books.shows(name) else IN_ANOTHER)
 
     def _unlisted(self) -> Iterator[Piece]:
         """A listing of namespaces shows them all, and so does a log that goes back to the cluster's first one."""

@@ -43,7 +43,8 @@ class ClusterAt:
             if (quota.resource, quota.name) not in self._counts:
                 self._counts[quota.resource, quota.name] = self._count(quota, charge)
         counts = (self._counts[quota.resource, quota.name] for quota, _ in quotas)
-        return [count for count in counts if member is None or member in count.shares]
+        shown = (count for count in counts if count.shares or self.books.only is None)
+        return [count for count in shown if member is None or member in count.shares]
 
     @cached_property
     def traits(self) -> dict[str, Traits | None]:
@@ -92,12 +93,13 @@ class ClusterAt:
             shares[name] = Share(
                 own.used, disputes.pop(name, {}) | dict(own.shortfalls), {}, _amounts(reported.get(name))
             )
+        hidden = [shares.pop(name) for name in sorted(members) if not self.books.shows(name)]
         if charge is None:
-            return QuotaCount(quota, shares, shortfall=shortfall)
+            return QuotaCount(quota, shares, shortfall=shortfall, hidden=hidden)
         shortfall = shortfall or self._wide.completeness.of_quota(charge, self.at)
         outside = {name: why for own in disputes.values() for name, why in own.items()}
         return QuotaCount(
-            quota, shares, self._wide.reported(charge), shortfall, outside, charge, self._wide.enforced(charge)
+            quota, shares, self._wide.reported(charge), shortfall, outside, charge, self._wide.enforced(charge), hidden
         )
 
 

@@ -11,7 +11,7 @@ from ledger.books.cluster import ClusterBooks
 from ledger.books.history import NEVER_SEEN, History, NamespaceHistory, oldest_first
 from ledger.books.levels import Delta, level_at
 from ledger.books.period import Period
-from ledger.books.roster import Roster
+from ledger.books.roster import IN_ANOTHER, Roster
 from ledger.books.shared import DISPUTED
 from ledger.coverage.over_time import Doubts, Piece, either, everywhere, overlaid, watched
 from ledger.fold.charges import Charge, Terms
@@ -48,7 +48,8 @@ class SharedQuotas:
         """Of all, or of those that had this member."""
         for versions in self.versions:
             history = SharedHistory(self, versions)
-            if member is None or member in history.memberships:
+            shown = self.books.only is None or any(map(self.books.shows, history.memberships))
+            if shown and (member is None or member in history.memberships):
                 yield history
 
     def times_under_any(self, namespace: str) -> list[tuple[int, int]]:
@@ -150,10 +151,13 @@ class SharedHistory(History):
         since, until, _ = self.period
         pieces = [*self._roster.pieces(any(one.quota.reads_annotations for one in self.governing))]
         for member, history in self.members.items():
-            own = history.of_count(name, required)
+            own, is_shown = history.of_count(name, required), self.books.shows(member)
             for one in self.memberships[member]:
                 doubted = (piece for piece in own(max(one.since, since), min(one.until, until)) if piece.doubt)
-                pieces += (piece._replace(doubt=f"in namespace {member} {piece.doubt}") for piece in doubted)
+                pieces += (
+                    piece._replace(doubt=f"in namespace {member} {piece.doubt}" if is_shown else IN_ANOTHER)
+                    for piece in doubted
+                )
         for _, names, start, end in (
             () if self.is_given else find_disputes(self.books.store, self._latest, since, until)
         ):

@@ -31,7 +31,7 @@ class Statistics(NamedTuple):
 
 def read_statistics(books: ClusterBooks) -> Statistics:
     given = figures_of(books.cluster, *ClusterAt(books).shared_counts(named=books.given)) if books.given else []
-    shared = [("", one) for one in chain(*books.totals_now().values(), map(_in_numbers, given))]
+    shared = [("", one) for one in chain(*books.totals_now().values(), map(in_numbers, given))]
     lasting = find_findings(books.store, FOREVER, None)
     confirmed, unconfirmed = (
         Counter[tuple[str, ...]]((f.namespace, f.quota, f.kind, f.cause) for f in lasting if f.confirmed == sure)
@@ -49,7 +49,7 @@ def read_statistics(books: ClusterBooks) -> Statistics:
     return Statistics(books.cluster.name, books.cluster.horizon, figures, confirmed, unconfirmed, refusals, loosened)
 
 
-def _in_numbers(figure: Figure) -> StoredFigure:
+def in_numbers(figure: Figure) -> StoredFigure:
     used, hard = figure.used.to_decimal(), figure.hard.to_decimal()
     reported = None if figure.reported is None else figure.reported.to_decimal()
     return StoredFigure(figure.quota, figure.resource, used, hard, reported, figure.complete)

@@ -16,6 +16,7 @@ COMMANDS = {
     "import": "Record audit logs, snapshots, exports and archives.",
     "watch": "Record a live cluster.",
     "serve": "Run the audit sink, the admission webhook and the metrics.",
+    "web": "Serve read-only pages and a JSON API.",
     "usage": "Show each quota's count, now or at any moment.",
     "findings": "Show where Kubernetes miscounted.",
     "explain": "Say why requests are refused, and who holds a quota.",

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
-from ledger.errors import LedgerError, excerpt
+from ledger.errors import LedgerError, NotOnRecord, excerpt
 from ledger.journal.chain import GENESIS
 from ledger.journal.database import Database
 from ledger.journal.schema import PROJECTION_VERSION, PRUNING_COLUMNS, clusters, replays, select_columns
@@ -64,7 +64,7 @@ def find_clusters(connection: Connection, name: str | None = None) -> list[Clust
     found = [cluster for cluster in known if name in (None, cluster.name)]
     if name is not None and not found:
         names = ", ".join(cluster.name for cluster in known) or "none"
-        raise LedgerError(f"the ledger has no cluster {excerpt(name)} (it has: {names})")
+        raise NotOnRecord(f"the ledger has no cluster {excerpt(name)} (it has: {names})")
     return found
 
 

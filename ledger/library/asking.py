@@ -11,7 +11,7 @@ from ledger.books.given_rows import rows_for_given
 from ledger.books.log import LogEntry, read_log
 from ledger.books.recent import cut_short
 from ledger.books.usage import Figure, read_shared_usage, read_usage
-from ledger.errors import LedgerError, excerpt
+from ledger.errors import NotOnRecord, excerpt
 from ledger.journal.observations import OPERATIONS, OUTCOMES
 from ledger.journal.prunings import how_to_ask
 from ledger.journal.queries import run_query
@@ -141,7 +141,7 @@ class Asking(Connected):
                 rows += islice(explanations(books, namespace, subject, at, confirmed), limit or None)
                 rows.warn(*blind_spots(books) if is_overview else (), *cut_short(books, at))
         if not rows and not is_overview:
-            raise LedgerError("; ".join([_not_found(subject, namespace, at, self._look), *elsewhere]))
+            raise NotOnRecord("; ".join([not_found(subject, namespace, at, self._look), *elsewhere]))
         if not rows:
             rows.notes.append(
                 "No namespace needs attention: no recent refusal or finding is on record, "
@@ -176,7 +176,9 @@ class Asking(Connected):
             with self._reading(stream, cluster, period=(filters["since"], filters["until"])) as clusters:
                 for books in clusters:
                     yield from read_log(books, scope_changes=scope_changes, newest=newest, **filters)
-            if not stream.count:
+            if not stream.count and self._only is not None:
+                stream.notes.append("No entry matches.")
+            elif not stream.count:
                 total = sum(books.cluster.position - books.cluster.pruned_position for books in clusters)
                 stream.notes.append(f"None of the ledger's {total:,} entries matches.")
 
@@ -201,7 +203,7 @@ class Asking(Connected):
         return Stream(read)
 
 
-def _not_found(subject: str | None, namespace: str | None, at: int | None, look: LiveLook | SnapshotLook | None) -> str:
+def not_found(subject: str | None, namespace: str | None, at: int | None, look: LiveLook | SnapshotLook | None) -> str:
     if look:
         what = f"namespace {excerpt(namespace or '')}" if subject is None else excerpt(subject)
         where = f" in namespace {excerpt(namespace)}" if subject and namespace else ""

@@ -23,6 +23,8 @@ _QUIET_SECONDS = 2
 
 
 class Connected:
+    _only: frozenset[str] | None = None
+
     @checked
     def __init__(
         self,
@@ -116,7 +118,10 @@ class Connected:
                 if period and period[0] is None and (pruning := read_pruning(connection, one)):
                     result.notes.append(f"This leaves out what is no longer here: {pruning.describe(one.name)}.")
             remedy = look.remedy if look else None
-            yield [ClusterBooks.through(connection, one, given, remedy, self._rules) for one in clusters]
+            every = [ClusterBooks.through(connection, one, given, remedy, self._rules) for one in clusters]
+            for books in every:
+                books.only = self._only
+            yield every
 
     def _now_and_then(self, describe: Callable[..., str]) -> Callable[..., None]:
         """A callback for work that may turn out to be long."""

@@ -20,6 +20,7 @@ from ledger.times import BEGINNING, FOREVER
 
 MOST_CHARTS = 24
 COLUMNS = 320
+POINTS = 64
 # Shares of its limit that a peak must reach, and of its peak that a mean must stay below, to be worth a chart.
 _NEARLY_FULL, _FLAT = Fraction(4, 5), Fraction(19, 20)
 
@@ -31,7 +32,10 @@ Line = list[tuple[int, int] | None]
 
 @dataclass(frozen=True)
 class Chart:
-    """`gaps` and `findings` hold the first and last column of each band."""
+    """`gaps`, `findings` and `unconfirmed` hold the first and last column of each band, and `refusals` columns.
+
+    `peaks` cut the period into `POINTS` equal parts. Each is when that part's count was highest, and that count.
+    """
 
     row: QuotaRow
     unlimited_peak: Quantity
@@ -41,6 +45,9 @@ class Chart:
     reported: Line
     gaps: list[tuple[int, int]]
     findings: list[tuple[int, int]]
+    unconfirmed: list[tuple[int, int]]
+    refusals: list[int]
+    peaks: list[tuple[int, int] | None]
 
 
 class _Need(NamedTuple):
@@ -78,7 +85,7 @@ class Gallery:
             if need.was_passed or (not number and (need.findings or need.fullness)):
                 self.worth_a_look += 1
                 if len(self._best) < MOST_CHARTS or need > self._best[-1][0]:
-                    self._best.append((need, _chart(history, figure, findings)))
+                    self._best.append((need, chart_of(history, figure, findings)))
                     self._best = sorted(self._best, key=itemgetter(0), reverse=True)[:MOST_CHARTS]
 
 
@@ -122,12 +129,12 @@ def _corners(runs: Iterable[Run], period: Period) -> Iterator[tuple[int, int] | 
     for since, until, value in runs:
         if end not in (None, since):
             yield None
-        yield _column(since, period), value
-        yield _column(until, period), value
+        yield column_of(since, period), value
+        yield column_of(until, period), value
         end = until
 
 
-def _column(at: int, period: Period) -> int:
+def column_of(at: int, period: Period) -> int:
     return min(max((at - period.since) * COLUMNS // (period.until - period.since), 0), COLUMNS)
 
 
@@ -135,8 +142,8 @@ def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[i
     """However short, a stretch gets a column."""
     bands: list[tuple[int, int]] = []
     for since, until in sorted(stretches):
-        first = min(_column(since, period), COLUMNS - 1)
-        last = max(_column(until, period), first + 1)
+        first = min(column_of(since, period), COLUMNS - 1)
+        last = max(column_of(until, period), first + 1)
         if bands and first <= bands[-1][1]:
             first, last = bands[-1][0], max(last, bands.pop()[1])
         bands.append((first, last))
@@ -154,16 +161,42 @@ def _used(figure: MeasuredFigure) -> Iterator[Run]:
     return iter(sorted(runs))
 
 
-def _chart(history: History, figure: MeasuredFigure, findings: list[Finding]) -> Chart:
-    period, versions = history.period, history.quotas.get(figure.row.quota, [])
-    findings = [finding for finding in findings if figure.row.resource in finding.amounts]
+def _peaks(runs: Iterable[Run], period: Period) -> list[tuple[int, int] | None]:
+    peaks: list[tuple[int, int] | None] = [None] * POINTS
+    start, length = period.since, period.until - period.since
+    for since, until, value in runs:
+        for part in range((since - start) * POINTS // length, (until - 1 - start) * POINTS // length + 1):
+            if (peak := peaks[part]) is None or peak[1] < value:
+                peaks[part] = max(since, start - (-part * length // POINTS)), value
+    return peaks
+
+
+def chart_of(
+    history: History,
+    figure: MeasuredFigure,
+    findings: list[Finding],
+    refusals: Iterable[int] = (),
+    *,
+    with_reported: bool = True,
+) -> Chart:
+    """`findings` are the quota's, and `refusals` are times. What Kubernetes reported is dear to read."""
+    period, name, used = history.period, figure.row.resource, list(_used(figure))
+    versions = history.quotas.get(figure.row.quota, []) if with_reported else []
+
+    def bands(*, confirmed: bool) -> list[tuple[int, int]]:
+        own = (one for one in findings if name in one.amounts and one.confirmed == confirmed)
+        return _bands(((one.since, min(one.until or FOREVER, period.measured_until)) for one in own), period)
+
     return Chart(
         figure.row,
         Quantity(max((one.level.used for one in figure.unlimited), default=0), figure.row.hard.notation),
         period,
-        thinned(_used(figure), period),
+        thinned(used, period),
         thinned(((one.since, one.until, one.hard) for one in figure.slices), period),
-        thinned((run for version in versions for run in history.reported(version, figure.row.resource)), period),
+        thinned((run for version in versions for run in history.reported(version, name)), period),
         _bands(((since, until) for since, until, doubt in figure.evidence if doubt), period),
-        _bands(((one.since, min(one.until or FOREVER, period.measured_until)) for one in findings), period),
+        bands(confirmed=True),
+        bands(confirmed=False),
+        sorted({column_of(at, period) for at in refusals}),
+        _peaks(used, period),
     )

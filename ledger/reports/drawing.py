@@ -1,45 +1,75 @@
-"""A chart as static SVG, which the page's style sheet colours by the order of its series."""
+"""A chart's shapes and labels, for the template `chart.html`. No name from a cluster goes into them."""
 
+from collections.abc import Iterator
 from itertools import count
-from typing import Any, NamedTuple
-
-import pygal
-from markupsafe import Markup
-from pygal.etree import etree
+from typing import NamedTuple
 
 from ledger.quota.quantity import MILLI, UNIT
-from ledger.reports.charts import COLUMNS, Chart, Line
+from ledger.reports.charts import COLUMNS, Chart, Line, column_of
 from ledger.reports.numbers import rounded, unit_of
 from ledger.times import DAY, MINUTE, SECOND, to_datetime
 
+HEIGHT = 1000
 # A limit this far above the count would press the count flat.
 _FAR_ABOVE = 10
+_TICK = 70
 
 
 class Drawing(NamedTuple):
-    svg: Markup
+    """`paths` are SVG path data by class, from the back to the front. The labels are evenly spaced."""
+
+    paths: dict[str, str]
+    amounts: list[str]
+    times: list[str]
     limit_is_above: bool
+    box: str = f"0 0 {COLUMNS} {HEIGHT}"
 
 
-def draw(chart: Chart) -> Drawing:
-    """No name from a cluster goes into the picture."""
+def draw(chart: Chart, moment: int | None = None) -> Drawing:
+    """A `moment` is marked if it lies in the period."""
     name = chart.row.resource
     counts, limits = _values(chart.used) + _values(chart.reported), _values(chart.hard)
-    highest = max(counts) or max(limits, default=0) or UNIT
+    highest = max(counts, default=0) or max(limits, default=0) or UNIT
     highest = max([highest, *(limit for limit in limits if limit <= highest * _FAR_ABOVE)])
     step = _step(highest, name)
     top = -(-highest // step) * step
-    plot = pygal.XY(
-        width=520, height=170, margin=8, margin_right=28, show_legend=False, show_dots=False, js=[], css=[],
-        range=(0, 1), xrange=(0, COLUMNS), allow_interruptions=True, truncate_label=-1,
-    )  # fmt: skip
-    plot.y_labels = [{"value": at / top, "label": rounded(name, at)} for at in range(0, top + 1, step)]
-    plot.x_labels = [{"value": at, "label": _time_label(chart, at)} for at in range(0, COLUMNS + 1, COLUMNS // 4)]
-    for bands in (chart.gaps, chart.findings):
-        plot.add("", [point for a, b in bands for point in ((a, 0), (a, 1), (b, 1), (b, 0), (None, None))])
-    for line in (chart.reported, chart.hard, chart.used):
-        plot.add("", [(point[0], point[1] / top) if point and point[1] <= top else (None, None) for point in line])
-    return Drawing(_static(plot.render_tree()), max(limits, default=0) > top)
+    guides = range(top, -1, -step)
+    bands = {"gap": chart.gaps, "unconfirmed": chart.unconfirmed, "finding": chart.findings}
+    lines = {"reported": chart.reported, "hard": chart.hard, "used": chart.used}
+    paths = {
+        "guide": "".join(f"M0 {_height(at, top)}H{COLUMNS}" for at in guides),
+        **{kind: "".join(f"M{a} 0H{b}V{HEIGHT}H{a}Z" for a, b in own) for kind, own in bands.items()},
+        "area": "".join(f"M{run[0][0]} {HEIGHT}L{_through(run)}V{HEIGHT}Z" for run in _unbroken(chart.used, top)),
+        **{kind: "".join(f"M{_through(run)}" for run in _unbroken(line, top)) for kind, line in lines.items()},
+        "refusal": "".join(f"M{column} {HEIGHT}v-{_TICK}" for column in chart.refusals),
+    }
+    if moment is not None and chart.period.since <= moment < chart.period.until:
+        paths["moment"] = f"M{column_of(moment, chart.period)} 0V{HEIGHT}"
+    return Drawing(
+        {kind: path for kind, path in paths.items() if path},
+        [rounded(name, at) for at in guides],
+        [_time_label(chart, column) for column in range(0, COLUMNS + 1, COLUMNS // 4)],
+        max(limits, default=0) > top,
+    )
+
+
+def _height(value: int, top: int) -> int:
+    return HEIGHT - value * HEIGHT // top
+
+
+def _unbroken(line: Line, top: int) -> Iterator[list[tuple[int, int]]]:
+    """A line also breaks where it leaves the chart."""
+    run = []
+    for point in [*line, None]:
+        if point and point[1] <= top:
+            run.append((point[0], _height(point[1], top)))
+        elif run:
+            yield run
+            run = []
+
+
+def _through(points: list[tuple[int, int]]) -> str:
+    return " ".join(f"{x} {y}" for x, y in points)
 
 
 def _values(line: Line) -> list[int]:
@@ -64,17 +94,3 @@ def _time_label(chart: Chart, column: int) -> str:
     if length < DAY:
         return f"{moment:%H:%M:%S}" if length < 60 * MINUTE else f"{moment:%H:%M}"
     return f"{moment:%m-%d %H:%M}" if length < 8 * DAY else moment.date().isoformat()
-
-
-def _static(root: Any) -> Markup:
-    """Less pygal's script, random id, tooltips and the comment that holds today's date."""
-    for parent in list(root.iter()):
-        for child in list(parent):
-            unwanted = not isinstance(child.tag, str) or child.tag in ("defs", "title", "desc", "rect")
-            if unwanted or "overlay" in child.get("class", ""):
-                parent.remove(child)
-    root.attrib.pop("id", None)
-    root.attrib.pop("xmlns", None)
-    root.set("role", "img")
-    root.set("aria-label", "Used, limit and reported over time")
-    return Markup(etree.tostring(root, encoding="unicode"))

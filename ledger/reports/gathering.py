@@ -85,7 +85,8 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
             report.recommendations += recommend(together, whole, headroom)
     report.chargeback += chargeback.rows()
     changes = read_changes(NamespaceHistory(books, CLUSTER_WIDE, period))
-    report.changes += (row for row in changes if options.namespace is None or row.name in names)
+    if books.only is None:  # A selector may name other namespaces.
+        report.changes += (row for row in changes if options.namespace is None or row.name in names)
     report.changes.sort(key=attrgetter("at", "position"))
     report.summary.append(_summary(report, books.cluster, period, unlisted, sorted(generating - names)))
     return chargeback

@@ -1,6 +1,6 @@
 """Each recorded quota over a period: its figures and its verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from operator import attrgetter
@@ -32,15 +32,19 @@ class MeasuredFigure:
 
 
 def measure_figures(
-    history: History, quota: str, changes: list[LimitChange], findings: list[Finding]
+    history: History,
+    quota: str,
+    changes: list[LimitChange],
+    findings: list[Finding],
+    only: Collection[str] | None = None,
 ) -> list[MeasuredFigure]:
-    """`changes` and `findings` are the quota's own."""
+    """Of all its resources, or `only` some. `changes` and `findings` are the quota's own."""
     lifts = [change for change in changes if change.lifts]
     limits = {lift.loosening.resource: parse_quantity(lift.loosening.hard) for lift in lifts if lift.unguarded}
     limits |= {name: hard for version in history.quotas.get(quota, ()) for name, hard in version.quota.hard.items()}
     is_a_finding = any(finding.kind == OVER_ADMISSION for finding in findings)
     figures = []
-    for name, hard in sorted(limits.items()):
+    for name, hard in sorted(item for item in limits.items() if only is None or item[0] in only):
         own = [lift for lift in lifts if lift.loosening.resource == name]
         slices, unguarded = list(history.slices_under(quota, name)), [one for lift in own for one in lift.unguarded]
         evidence = list(_evidence(history, quota, name, unguarded))

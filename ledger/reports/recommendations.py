@@ -45,7 +45,8 @@ def standing_quotas(history: History) -> list[Charge]:
 
 
 def recommend(history: History, cluster: ClusterNeeds, headroom: Fraction) -> Iterator[RecommendationRow]:
-    if not (quotas := standing_quotas(history)):
+    """Nothing for a shared quota whose other members the reader may not see, since it would tell what they wanted."""
+    if not (quotas := standing_quotas(history)) or not history.books.shows(history.namespace):
         return
     needs = needs_of(history, cluster, [one.quota for one in quotas])
     for quota in quotas:

@@ -18,21 +18,31 @@ from ledger.wording import counted
 
 
 def batch_rows(books: ClusterBooks, period: Period, namespace: str | None) -> Iterator[CoverageRow]:
-    """The batches that touch the period, and every retraction, since any of them can have changed its figures."""
+    """The batches that touch the period, and every retraction, since any of them can have changed its figures.
+
+    A batch's origin, size and reason for retraction tell of all namespaces, so they are only for a reader of all.
+    """
+    is_told = books.only is None
     for batch in books.batches:
         spans = [span for span in batch.vouches.spans if namespace is None or span.namespace in (None, namespace)]
         since, until = min((s.since for s in spans), default=None), max((s.until for s in spans), default=None)
         row = CoverageRow(
-            books.cluster.name, "batch", batch.batch, batch.source, batch.origin, since=since, until=until
+            books.cluster.name,
+            "batch",
+            batch.batch,
+            batch.source,
+            batch.origin if is_told else None,
+            since=since,
+            until=until,
         )
         if not batch.vouches.spans or any(span.since < period.until and span.until >= period.since for span in spans):
             detail = f"{counted(batch.entries, 'new entry', 'new entries')}, {batch.repeated:,} repeated"
             detail += "; retracted" if batch.retracted_at else ""
             position = None if batch.retracted_at else batch.position
-            yield replace(row, by=batch.by, at=batch.recorded, detail=detail, position=position)
+            yield replace(row, by=batch.by, at=batch.recorded, detail=detail * is_told, position=position)
         if batch.retracted_at:
             row = replace(row, kind="retraction", by=batch.retracted_by, at=batch.retracted_at)
-            yield replace(row, detail=batch.reason, position=batch.position)
+            yield replace(row, detail=batch.reason * is_told, position=batch.position)
 
 
 def bears_on(retraction: CoverageRow, books: ClusterBooks, period: Period) -> bool:

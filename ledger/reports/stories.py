@@ -129,8 +129,10 @@ def _retractions(report: Report) -> Iterator[Story]:
     for row in report.withdrawn:
         covering = f" from {moment(row.since)} to {moment(row.until)}" if row.since and row.until else ""
         place = f"{f'{row.cluster} / ' * (len(report.summary) > 1)}batch {row.batch}"
-        text = f'{row.by} retracted the evidence{covering}, so no figure counts it. The reason given: "{row.detail}".'
-        yield Story(LIFTED, "Retracted", place, text)
+        reason = f' The reason given: "{row.detail}".' * bool(row.detail)
+        yield Story(
+            LIFTED, "Retracted", place, f"{row.by} retracted the evidence{covering}, so no figure counts it.{reason}"
+        )
 
 
 def _doubts(report: Report) -> Iterator[Story]:

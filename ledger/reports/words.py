@@ -14,7 +14,7 @@ from ledger.reports.measures import EXCEEDED, HELD, LIFTED, UNKNOWN, worst
 from ledger.reports.numbers import about, lasting, percent, unit_of
 from ledger.reports.report import Report
 from ledger.reports.rows import FindingRow, LimitChangeRow, QuotaRow, UncoveredRow, VerdictRow
-from ledger.wording import counted, listed
+from ledger.wording import ACROSS, counted, listed
 
 VERDICTS = {HELD: "held", EXCEEDED: "exceeded", LIFTED: "lifted", UNKNOWN: "can't tell"}
 _OVER_BECAUSE = {
@@ -30,8 +30,6 @@ CHANGES = {
     NARROWED: "scope narrowed",
     RECREATED: "namespace made again without it",
 }
-# In place of the namespace, for a quota that spans several.
-ACROSS = "(shared)"
 REMEDY = (
     "To close a gap, import the log that covers it. A snapshot completes the figures from its own time on, "
     "and backwards through a log that runs up to it."

@@ -27,8 +27,7 @@ class Access:
             if "origin" in request.headers:  # Any page that a browser on this machine shows could send it.
                 raise HTTPException(403, "a web page may not post here")
             return
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        offered = sha256(token.strip().encode()).digest() if scheme.lower() == "bearer" else b""
+        offered = sha256(token.encode()).digest() if (token := bearer_token(request)) else b""
         granted = {name for name, digest in self._digests if hmac.compare_digest(digest, offered)}
         granted |= {name} if (name := request.scope["state"].get(CERTIFIED_NAME)) else set()
         if not granted:
@@ -36,6 +35,12 @@ class Access:
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
         if cluster not in granted:
             raise HTTPException(403, "this token or certificate is for another cluster")
+
+
+def bearer_token(request: Request) -> str:
+    """Or "" if it has none."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def read_tokens(path: str) -> list[tuple[str, str]]:

@@ -1,10 +1,9 @@
-"""The HTTP routes. A refusal is a Kubernetes Status, whose message the API server copies into its own log."""
+"""The HTTP routes."""
 
 import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -19,6 +18,7 @@ from ledger.library.backend import SANDBOX, Backend, read_post, read_review, res
 from ledger.server.access import Access
 from ledger.server.metrics import Metrics
 from ledger.server.sink import Sink
+from ledger.server.status import failure
 from ledger.server.webhook import Webhook
 from ledger.times import SECOND, parse_duration
 from ledger.wording import printable
@@ -168,6 +168,4 @@ async def _refuse(request: Request, error: Exception) -> Response:
         "refused a request",
         extra={"path": request.url.path[:300], "client": client, "code": code, "error": error.detail},
     )
-    reason = HTTPStatus(code).phrase.replace(" ", "")
-    status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": reason, "code": code}
-    return JSONResponse(status | {"message": error.detail}, code, error.headers)
+    return failure(code, error.detail, error.headers)

@@ -1,6 +1,6 @@
 """The batches of a cluster as its chunk and retraction entries describe them, and the time that they vouch for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -152,8 +152,9 @@ def save_gaps(store: Store, gaps: list[Gap], stored: list[Gap]) -> None:
     store.insert(table, ("number", *Gap._fields), ((number, *gap) for number, gap in enumerate(gaps[same:], same)))
 
 
-def count_gaps(store: Store, namespace: str | None) -> int:
-    """Those that have ended since the books began, and that touch the namespace."""
+def count_gaps(store: Store, namespaces: Collection[str] | None) -> int:
+    """Those that have ended since the books began, and that touch these namespaces, or any."""
     table = tables.gaps
-    query = select(func.count()).where(own(table), table.c.until < FOREVER, table.c.until > store.cluster.pruned_before)
-    return int(store.run(query if namespace is None else query.where(table.c.namespace.in_(["", namespace]))).scalar())
+    ended = (table.c.until < FOREVER, table.c.until > store.cluster.pruned_before)
+    counts = store.run(select(table.c.namespace, func.count()).where(own(table), *ended).group_by(table.c.namespace))
+    return sum(count for name, count in counts if namespaces is None or not name or name in namespaces)

@@ -6,6 +6,7 @@ from ledger.explain.answers import Explanation
 from ledger.results import Rows
 from ledger.terminal import screen
 from ledger.terminal.output import say, show_freshness
+from ledger.wording import ACROSS
 
 # More than fit on the screen, so that it can say that there are more.
 MOST_IN_OVERVIEW = screen.HEIGHT // 2
@@ -13,7 +14,7 @@ MOST_IN_OVERVIEW = screen.HEIGHT // 2
 
 def show_explanations(found: Rows[Explanation]) -> None:
     for index, one in enumerate(found):
-        heading = [f"== {one.cluster}: {one.namespace or '(shared)'} =="] * (len(found) > 1)
+        heading = [f"== {one.cluster}: {one.namespace or ACROSS} =="] * (len(found) > 1)
         for line in [""] * bool(index) + heading + screen.lines_of(one):
             say(line)
         show_freshness({one.cluster: one.horizon})

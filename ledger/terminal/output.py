@@ -59,14 +59,16 @@ def show_answer(rows: Stream[dict[str, Any]]) -> None:
 def show_freshness(horizons: Mapping[str, int | None], tell: Callable[[str], None] = say) -> None:
     """Every table ends with how old its knowledge is."""
     for cluster, horizon in horizons.items():
-        whose = f" of cluster {cluster}" * (len(horizons) > 1)
-        if horizon is None:
-            tell(f"No source vouches for the data{whose} yet.")
-            continue
-        day, age = f"{to_datetime(horizon):%Y-%m-%d} " * (horizon // DAY != now() // DAY), now() - horizon
-        unit = next((unit for unit, length in _UNITS.items() if age >= length), "second")
-        ago = f"{counted(age // _UNITS[unit], unit)} ago" if age >= 0 else "ahead of this machine's clock"
-        tell(f"Data{whose} up to {day}{to_datetime(horizon):%H:%M:%S} UTC, {ago}.")
+        tell(freshness(horizon, f" of cluster {cluster}" * (len(horizons) > 1)))
+
+
+def freshness(horizon: int | None, whose: str = "") -> str:
+    if horizon is None:
+        return f"No source vouches for the data{whose} yet."
+    day, age = f"{to_datetime(horizon):%Y-%m-%d} " * (horizon // DAY != now() // DAY), now() - horizon
+    unit = next((unit for unit, length in _UNITS.items() if age >= length), "second")
+    ago = f"{counted(age // _UNITS[unit], unit)} ago" if age >= 0 else "ahead of this machine's clock"
+    return f"Data{whose} up to {day}{to_datetime(horizon):%H:%M:%S} UTC, {ago}."
 
 
 def in_plain_words(text: str) -> str:

@@ -27,6 +27,7 @@ from ledger.reports.stories import stories
 from ledger.results import plain
 from ledger.terminal.output import note, say, show_freshness, show_table
 from ledger.times import format_time
+from ledger.wording import ACROSS
 
 Cells = dict[str, Any]
 
@@ -124,7 +125,7 @@ def _mark(row: Any) -> str:
 def cells_of(row: object, columns: str) -> Cells:
     spelt = plain(row)
     if spelt.get("quota") and spelt.get("namespace", "") is None:
-        spelt["namespace"] = words.ACROSS
+        spelt["namespace"] = ACROSS
     return {column.upper().replace("_", " "): spelt[column] for column in columns.split()}
 
 

@@ -11,47 +11,30 @@ from ledger.books.findings import Finding
 from ledger.books.usage import Figure
 from ledger.explain.answers import Blocked, Event, Explanation, Holder, QuotaState, Refused
 from ledger.explain.quotas import TRACED_HOLDERS, fullness, is_over
-from ledger.explain.words.phrases import clock, on_behalf, who
+from ledger.explain.words.cells import (
+    asked_by,
+    by_urgency,
+    counted_as,
+    done_by,
+    last_changed_by,
+    text_and_commands,
+    verdict_on,
+)
+from ledger.explain.words.phrases import clock
 from ledger.quota.kinds import resource_named
 from ledger.quota.objects import NAMESPACES
 from ledger.quota.quotas import QUOTA_KINDS
 from ledger.terminal.output import in_plain_words
 from ledger.times import format_duration, format_time
-from ledger.wording import counted
+from ledger.wording import ACROSS
 
 WIDTH = 100
 # The line that says how old the data is follows.
 HEIGHT = 39
 
-_COMMAND = re.compile(r"`([^`]+)`[.]? ?")
 _AND = re.compile(r" && (?=(?:[^']*'[^']*')*[^']*$)")  # Outside quotes.
 _REST = " -o json has all the rows."
 _MOST_OF_OBJECT = 4
-_JUDGEMENTS = {
-    "full": "really full",
-    "too-large": "larger than the limit",
-    "wrongful": "wrongly: there was room",
-    "fitted": "fitted, by the ledger's count",
-    "unknown": "can't tell: the count then is incomplete",
-}
-# What holds now says more than that the count at the time is unknown.
-_STANDINGS = {
-    "blocked": "still blocked",
-    "waiting": "has room now",
-    "rolling": "rolling out",
-    "satisfied": "lacks nothing now",
-    "stopped": "stopped",
-    "failed": "failed",
-    "gone": "gone",
-}
-_REASONS = {
-    "limit-range": "outside a LimitRange",
-    "must-specify": "lacks a request or a limit",
-    "status-unknown": "the quota was not counted yet",
-    "no-matching-quota": "its scope has no quota",
-    "quota-conflict": "409: its writes collided",
-    "other": "not by a quota",
-}
 
 
 class Section(NamedTuple):
@@ -105,7 +88,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
     """The first sentence about each, for as many as fit."""
     room = HEIGHT - 3
     for count, facts in enumerate(explanations):
-        name = f"{facts.cluster}: " * with_cluster + (facts.namespace or "(shared)")
+        name = f"{facts.cluster}: " * with_cluster + (facts.namespace or ACROSS)
         lines = [name, *_wrap(re.split(r"(?<=\.) ", in_plain_words(facts.answer))[0], WIDTH, "  ", "  ")]
         if (room := room - len(lines)) < 0 and count:
             yield "... and more: -o json has them all."
@@ -116,7 +99,7 @@ def overview(explanations: Sequence[Explanation], *, with_cluster: bool) -> Iter
 def wrapped(text: str, bullet: str = "") -> list[str]:
     """A command gets a line of its own, and is broken only where a shell reads on, so that it can be pasted."""
     indent, lines = " " * len(bullet), []
-    for index, part in enumerate(_COMMAND.split(text)):
+    for index, part in enumerate(text_and_commands(text)):
         if index % 2:
             for line in (f"{indent}    {step}" for step in _AND.split(part)):
                 start, flag, body = line.partition(" -p '{")
@@ -167,7 +150,7 @@ def _sections(facts: Explanation) -> Iterator[Section]:
     figures = [
         (rank > 0, order, _figure(state, figure))
         for order, state in enumerate(facts.quotas)
-        for rank, figure in enumerate(_by_urgency(state))
+        for rank, figure in enumerate(by_urgency(state))
     ]
     rows = [(order, cells) for _, order, cells in sorted(figures, key=lambda row: row[0])]
     rows = rows if has_holders else rows[:_MOST_OF_OBJECT]
@@ -209,12 +192,6 @@ def _rank(event: Event, facts: Explanation) -> int:
     return 0 if event.kind in ("limit", "workload") or event.subject == facts.subject or named else 1
 
 
-def _by_urgency(state: QuotaState) -> list[Figure]:
-    return sorted(
-        state.figures, key=lambda f: (f.resource != state.tightest, f.reported in (None, f.used), -fullness(f))
-    )
-
-
 def _blocked(facts: Explanation, one: Blocked) -> list[str]:
     needs = ", ".join(f"{name} {amount}" for name, amount in one.needs.items())
     since = clock(one.since, facts.at) if one.since else ""
@@ -222,18 +199,8 @@ def _blocked(facts: Explanation, one: Blocked) -> list[str]:
 
 
 def _refusal(facts: Explanation, one: Refused) -> list[str]:
-    verdict = _JUDGEMENTS[one.judgement] if one.judgement else _REASONS[one.reason]
-    if one.already_existed and not one.finding:
-        verdict = "it already existed"
-    elif one.judgement == "unknown" and one.standing:
-        verdict = _STANDINGS[one.standing]
-    elif one.judgement == "unknown" and one.fits_now is False:
-        verdict = "no room for it now"
-    elif one.judgement in ("full", "too-large") and one.standing in ("satisfied", "gone"):
-        verdict = f"no room then; {_STANDINGS[one.standing]}"
     subject = one.subject + f" x{one.count}" * (one.count > 1)
-    actor = one.origin.actor if one.origin else one.actor
-    return [subject, clock(one.at, facts.at), one.quota or "", verdict, who(actor) if actor else ""]
+    return [subject, clock(one.at, facts.at), one.quota or "", verdict_on(one), asked_by(one)]
 
 
 def _figure(state: QuotaState, figure: Figure) -> list[str]:
@@ -250,12 +217,8 @@ def _figure(state: QuotaState, figure: Figure) -> list[str]:
 
 
 def _holder(facts: Explanation, holder: Holder, resource: str) -> list[str]:
-    origin, pods = holder.origin, "" if holder.subject.startswith("pod/") else str(holder.objects or "")
-    by = ""
-    if origin:
-        through = f", through {origin.through[-1]}" if len(origin.through) > 1 else ""
-        by = f"{who(origin.actor)} at {clock(origin.at, facts.at)}{through}"
-    return [holder.subject, pods, str(holder.amounts[resource]), by]
+    pods = "" if holder.subject.startswith("pod/") else str(holder.objects or "")
+    return [holder.subject, pods, str(holder.amounts[resource]), last_changed_by(facts, holder)]
 
 
 def _finding(facts: Explanation, finding: Finding) -> list[str]:
@@ -266,17 +229,5 @@ def _finding(facts: Explanation, finding: Finding) -> list[str]:
 
 def _event(facts: Explanation, event: Event, *, with_postings: bool) -> list[str]:
     action = event.action + f" x{event.count}" * (event.count > 1)
-    own = event.origin and event.origin.through[-1] in (facts.subject, event.subject.rpartition(" ")[2])
-    by = who(event.origin.actor) if event.origin and own else on_behalf(event.actor, event.origin)
-    return [clock(event.at, facts.at), event.subject, action, by, _postings(facts, event) if with_postings else ""]
-
-
-def _postings(facts: Explanation, event: Event) -> str:
-    """Those to the quotas that matter most, and how many others there are."""
-    order = {(state.name, state.tightest): rank for rank, state in enumerate(facts.quotas)}
-    postings = sorted(event.postings, key=lambda posting: order.get(posting[:2], len(order)))
-    several = len({posting.quota for one in facts.events for posting in one.postings}) > 1
-    texts = [
-        f"{f'{quota}: ' * several}{resource} {'+' * (amount.nanos > 0)}{amount}" for quota, resource, amount in postings
-    ]
-    return ", ".join(texts) if len(texts) <= 2 else f"{texts[0]} and {counted(len(texts) - 1, 'other')}"
+    by = done_by(facts, event)
+    return [clock(event.at, facts.at), event.subject, action, by, counted_as(facts, event) if with_postings else ""]

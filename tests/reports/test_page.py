@@ -86,7 +86,7 @@ def test_changes_come_first_and_the_chart_goes_on_while_the_quota_is_gone(visit,
     story.delete(40, "big").limit(60, {"cpu": "3"}).open(0, "flat").limit(0, {"cpu": "1"}).start(0, "a").record(100)
     tab = visit(story.db)
     assert boxes(tab, "#changes")[0]["bottom"] < boxes(tab, "#charts")[0]["top"] < boxes(tab, "#creations")[0]["top"]
-    (used,), hard = boxes(tab, ".serie-4 path"), boxes(tab, ".serie-3 path")[0]
+    (used,), hard = boxes(tab, "svg .used"), boxes(tab, "svg .hard")[0]
     assert used["bottom"] - used["top"] == pytest.approx(4 * (used["bottom"] - hard["top"]), abs=1)
 
 
@@ -95,7 +95,9 @@ def test_a_chart_shows_a_peak_of_one_microsecond_a_finding_and_a_gap(visit, stor
     story.start(50, "flash", "8").delete("50.000001", "flash")
     story.status(100, {"cpu": "4"}, {"cpu": "2"}).status(200, {"cpu": "4"}, {"cpu": "0"}).record(500).record(1000)
     tab = visit(story.db)
-    gap, finding, reported, hard, used = (boxes(tab, f".serie-{number} path")[0] for number in range(5))
+    gap, finding, reported, hard, used = (
+        boxes(tab, f"svg .{kind}")[0] for kind in ("gap", "finding", "reported", "hard", "used")
+    )
     assert used["height"] == pytest.approx(2 * (used["bottom"] - hard["top"]), abs=1)
     assert used["height"] == pytest.approx(4 * reported["height"], abs=1)
     for band, start, length in ((gap, 0.5, 0.5), (finding, 0.1, 0.1)):

@@ -1,0 +1,1 @@
+"""`ledger web`: read-only pages and a JSON API over the library."""
