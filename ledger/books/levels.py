@@ -68,14 +68,16 @@ def levels_of(charges: Iterable[Charge], name: str, required: Predicate) -> list
 
 
 def deltas_of(charges: Iterable[Charge], name: str, required: Predicate) -> list[Delta]:
+    is_in_scope = cache(lambda resource, scopes: matches(required, resource, read_scopes(scopes)))
+
     @cache
     def amount_of(resource: str, scopes: str, cost: str) -> int:
-        return read_cost(cost).get(name, ZERO).nanos if matches(required, resource, read_scopes(scopes)) else 0
+        return read_cost(cost).get(name, ZERO).nanos if is_in_scope(resource, scopes) else 0
 
     deltas = []
     for charge in charges:
-        amount, until = amount_of(charge.resource, charge.terms.scopes, charge.terms.cost), held_until(charge, name)
-        if amount and until > charge.since:
+        amount = amount_of(charge.resource, charge.terms.scopes, charge.terms.cost)
+        if amount and (until := held_until(charge, name)) > charge.since:
             deltas.append(Delta(charge.since, amount, charge.opened_by, charge))
             deltas.append(Delta(until, -amount, charge.closed_by if until == charge.until else 0, charge))
     return deltas
@@ -88,14 +90,22 @@ def level_at(levels: list[Level], at: int) -> Level:
 def _levels(deltas: list[Delta]) -> Iterator[Level]:
     used = 0
     yield Level(BEGINNING, used, 0, ())
-    for at, together in groupby(deltas, key=attrgetter("at")):
-        by_object: dict[tuple[str, ...], Delta] = {}
-        for delta in together:
-            key = delta.charge.namespace, delta.charge.resource, delta.charge.name, delta.charge.uid
-            if other := by_object.get(key):
-                delta = (delta if delta.amount > 0 else other)._replace(amount=delta.amount + other.amount)
-            by_object[key] = delta
-        if moves := sorted((delta for delta in by_object.values() if delta.amount), key=attrgetter("position")):
+    for at, (first, *others) in groupby(deltas, key=attrgetter("at")):
+        if not others:  # As at most instants.
+            used += first.amount
+            yield Level(at, used, first.position, (first,) if first.amount > 0 else ())
+        elif moves := _net([first, *others]):
             used += sum(delta.amount for delta in moves)
             rises = tuple(delta for delta in moves if delta.amount > 0)
             yield Level(at, used, (rises or moves)[-1].position, rises)
+
+
+def _net(together: list[Delta]) -> list[Delta]:
+    """One for each object whose amount changed."""
+    by_object: dict[tuple[str, ...], Delta] = {}
+    for delta in together:
+        key = delta.charge.namespace, delta.charge.resource, delta.charge.name, delta.charge.uid
+        if other := by_object.get(key):
+            delta = (delta if delta.amount > 0 else other)._replace(amount=delta.amount + other.amount)
+        by_object[key] = delta
+    return sorted((delta for delta in by_object.values() if delta.amount), key=attrgetter("position"))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 
 from ledger.books.cluster import ClusterBooks
@@ -12,7 +13,6 @@ from ledger.books.period import Period, period_of
 from ledger.books.shared_history import SharedQuotas
 from ledger.errors import LedgerError
 from ledger.explain.answers import Explanation
-from ledger.explain.words.cells import by_urgency
 from ledger.quota.kinds import resource_named
 from ledger.quota.objects import NAMESPACES
 from ledger.quota.quotas import QUOTA_KINDS
@@ -28,8 +28,7 @@ from ledger.times import DAY, MINUTE
 
 USUAL_PERIOD = 7 * DAY
 LONGEST_PERIOD = 100 * DAY
-# For each quota, but on its own page.
-_MOST_CHARTS = 2
+_WELL_USED = Fraction(1, 4)
 _MOST_ON_ITS_OWN = 24
 
 
@@ -89,11 +88,10 @@ def read_timeline(books: ClusterBooks, facts: Explanation, period: Period) -> Ti
 class _Reader:
     def __init__(self, books: ClusterBooks, facts: Explanation, period: Period) -> None:
         kind, _, name = facts.subject.partition("/")
-        self._states = {state.name: state for state in facts.quotas}
+        self._facts, self._is_finding = facts, kind == "finding"
         self.is_namespace = resource_named(kind) == NAMESPACES
         self.quota = name if resource_named(kind) in QUOTA_KINDS else None
-        self._with_reported = bool(self.quota) or kind == "finding"
-        self._named = {self.quota, *self._states, *(one.quota for one in facts.findings)}
+        self._named = {self.quota, *(one.name for one in facts.quotas), *(one.quota for one in facts.findings)}
         self.own = NamespaceHistory(books, facts.namespace or "", period)
         around = findings_around if facts.namespace else read_findings
         self.findings = around(books, facts.namespace or "", since=period.since, until=period.until - 1)
@@ -104,16 +102,25 @@ class _Reader:
     def charts(self, history: History, quota: str) -> Iterator[Chart]:
         findings = [one for one in self.findings if quota in (one.quota, one.part_of)]
         changes = [one for one in read_limit_changes(history) if one.loosening.quota == quota]
-        state = self._states.get(quota)
-        names = [one.resource for one in by_urgency(state)] if state else []
-        names += sorted({name for version in history.quotas[quota] for name in version.quota.hard} - {*names})
-        miscounted = {name for one in findings for name in one.amounts}
-        names.sort(key=lambda name: ((quota, name) not in self._refusals, name not in miscounted))
-        names = names[: _MOST_ON_ITS_OWN if self.quota else _MOST_CHARTS]
+        names = self._worth_a_chart(history, quota)
         figures = measure_figures(history, quota, changes, [one for one in findings if one.confirmed], names)
         for figure in sorted(figures, key=lambda one: names.index(one.row.resource)):
             refusals = [*self._refusals.get((quota, figure.row.resource), ()), *self._refusals.get((quota, ""), ())]
-            yield chart_of(history, figure, findings, refusals, with_reported=self._with_reported)
+            yield chart_of(history, figure, findings, refusals, with_reported=bool(self.quota) or self._is_finding)
+
+    def _worth_a_chart(self, history: History, quota: str) -> list[str]:
+        """The most pressing first. But for the quota's own page, a second must have refused or been well used."""
+        version = history.quotas[quota][-1].quota
+        told = {name for one in self._facts.findings if self._is_finding for name in one.amounts}
+
+        def pressure(name: str) -> tuple[bool, bool, Fraction]:
+            peak = max(level.used for level in history.levels(name, version.scopes))
+            return name in told, (quota, name) in self._refusals, Fraction(peak, version.hard[name].nanos or 1)
+
+        names = sorted(sorted(version.hard), key=pressure, reverse=True)
+        if self.quota:
+            return names[:_MOST_ON_ITS_OWN]
+        return names[:1] + [name for name in names[1:2] if pressure(name) >= (False, False, _WELL_USED)]
 
     @cached_property
     def _refusals(self) -> dict[tuple[str, str], list[int]]:

@@ -87,7 +87,8 @@ def edits(recent: RecentHistory, subject: str, until: int) -> Iterator[tuple[Ent
     # An event is dated when its answer has been sent, so a controller's reaction can be dated before its cause.
     writes = recent.writes(subject, min(until + SECOND, recent.at))
     for index, entry in enumerate(writes):
-        if entry.type in (LISTED, LISTING) or (entry.received or entry.at) > until:
+        # The scheduler only places a pod that someone else asked for.
+        if entry.type in (LISTED, LISTING) or entry.subresource == "binding" or (entry.received or entry.at) > until:
             continue
         if index + 1 < len(writes) and _only_adds_the_body(entry, writes[index + 1]):
             continue

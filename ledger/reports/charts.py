@@ -113,25 +113,21 @@ def _fullness(figure: MeasuredFigure) -> Fraction:
 
 def thinned(runs: Iterable[Run], period: Period) -> Line:
     """A line of steps that keeps the first, lowest, highest and last value of each column."""
-    line: Line = []
-    for column, together in groupby(_corners(runs, period), key=lambda corner: corner[0] if corner else None):
-        if column is None:
-            line.append(None)
-            continue
-        values = [corner[1] for corner in together if corner]
-        kept = groupby((values[0], min(values), max(values), values[-1]))
-        line += [(column, value) for value, _ in kept]
-    return line
-
-
-def _corners(runs: Iterable[Run], period: Period) -> Iterator[tuple[int, int] | None]:
-    end = None
+    # Each column's values in order, with None where the line breaks.
+    columns: list[tuple[int, list[int]] | None] = []
+    end, last, values = None, -1, list[int]()
     for since, until, value in runs:
-        if end not in (None, since):
-            yield None
-        yield column_of(since, period), value
-        yield column_of(until, period), value
-        end = until
+        if since != end:
+            columns += [None] * (end is not None)
+            columns.append((last := column_of(since, period), values := []))
+        values.append(value)
+        if (column := column_of(end := until, period)) != last:
+            columns.append((last := column, values := [value]))
+    return [point for one in columns for point in (_extremes(*one) if one else [None])]
+
+
+def _extremes(column: int, values: list[int]) -> Line:
+    return [(column, value) for value, _ in groupby((values[0], min(values), max(values), values[-1]))]
 
 
 def column_of(at: int, period: Period) -> int:
@@ -153,12 +149,20 @@ def _bands(stretches: Iterable[tuple[int, int]], period: Period) -> list[tuple[i
 def _used(figure: MeasuredFigure) -> Iterator[Run]:
     """While a limit had lost some of its scope, the count is that of the scope which it had."""
     unlimited, reach = sorted(figure.unlimited, key=lambda one: (one.since, -one.level.used)), BEGINNING
-    taken = united((one.since, one.until) for one in unlimited)
-    runs = [(*run, one.level.used) for one in figure.slices for run in left_by(taken, one.since, one.until)]
+    runs = [(one.since, one.until, one.level.used) for one in figure.slices]
+    if taken := united((one.since, one.until) for one in unlimited):
+        runs = [(*run, used) for since, until, used in runs for run in left_by(taken, since, until)]
     for one in unlimited:
         if one.until > reach:
             runs.append((max(one.since, reach), reach := one.until, one.level.used))
     return iter(sorted(runs))
+
+
+def _limits(history: History, row: QuotaRow) -> Iterator[Run]:
+    for version in history.quotas.get(row.quota, ()):
+        since, until = max(version.since, history.period.since), min(version.until, history.period.measured_until)
+        if since < until and row.resource in version.quota.hard:
+            yield since, until, version.quota.hard[row.resource].nanos
 
 
 def _peaks(runs: Iterable[Run], period: Period) -> list[tuple[int, int] | None]:
@@ -192,7 +196,7 @@ def chart_of(
         Quantity(max((one.level.used for one in figure.unlimited), default=0), figure.row.hard.notation),
         period,
         thinned(used, period),
-        thinned(((one.since, one.until, one.hard) for one in figure.slices), period),
+        thinned(_limits(history, figure.row), period),
         thinned((run for version in versions for run in history.reported(version, name)), period),
         _bands(((since, until) for since, until, doubt in figure.evidence if doubt), period),
         bands(confirmed=True),

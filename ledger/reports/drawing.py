@@ -39,9 +39,8 @@ def draw(chart: Chart, moment: int | None = None) -> Drawing:
     paths = {
         "guide": "".join(f"M0 {_height(at, top)}H{COLUMNS}" for at in guides),
         **{kind: "".join(f"M{a} 0H{b}V{HEIGHT}H{a}Z" for a, b in own) for kind, own in bands.items()},
-        "area": "".join(f"M{run[0][0]} {HEIGHT}L{_through(run)}V{HEIGHT}Z" for run in _unbroken(chart.used, top)),
         **{kind: "".join(f"M{_through(run)}" for run in _unbroken(line, top)) for kind, line in lines.items()},
-        "refusal": "".join(f"M{column} {HEIGHT}v-{_TICK}" for column in chart.refusals),
+        "refusal": "".join(f"M{column} -20v-{_TICK}" for column in chart.refusals),
     }
     if moment is not None and chart.period.since <= moment < chart.period.until:
         paths["moment"] = f"M{column_of(moment, chart.period)} 0V{HEIGHT}"

@@ -1,9 +1,10 @@
 """What was wanted for a time, and the most that a namespace wanted at once."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
+from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from ledger.books.history import History
@@ -41,27 +42,28 @@ def peak_of(
 ) -> Peak:
     """`held_by` has the charges of each holder."""
     since, _, until = history.period
-    # Each step is a time, whose amount it sets, and that amount. What is held goes by "".
-    steps = [(level.at, "", level.used) for level in history.levels(name, quota.scopes)]
     by_holder, subjects = defaultdict(list), {}
     for number, want in enumerate(wants):
         if more := want.more(quota).get(name, ZERO).nanos:
             by_holder[key := want.holder or str(number)].append((want, more))
             subjects[key] = want.subject
+    # From each moment on, what some holders lack. Between two such moments, only what is held changes.
+    steps: dict[int, dict[str, int]] = {since: {}}
     for key, own in by_holder.items():
-        steps += ((at, key, lack) for at, lack in _lacks(own, levels_of(held_by.get(key, ()), name, quota.scopes)))
-    amounts, total, peak = dict[str, int](), 0, Peak(-1, since, {})
-    for at, together in groupby(sorted(steps, key=itemgetter(0)), key=lambda step: max(step[0], since)):
-        for _, key, amount in together:
-            total += amount - amounts.pop(key, 0)
-            if amount:
-                amounts[key] = amount
+        for at, lack in _lacks(own, levels_of(held_by.get(key, ()), name, quota.scopes)):
+            if at < until or at <= since:
+                steps.setdefault(max(at, since), {})[key] = lack
+    levels, lacks, peak, held = history.levels(name, quota.scopes), dict[str, int](), Peak(-1, since, {}), 0
+    for start, end in pairwise([*sorted(steps), max(until, since + 1)]):
+        lacks = {key: lack for key, lack in (lacks | steps[start]).items() if lack}
+        first, last = (bisect_right(levels, at, key=attrgetter("at")) for at in (start, end - 1))
+        highest = max(levels[first - 1 : last], key=attrgetter("used"))
         # Of equal peaks, the one at which most was held: a controller first makes all that fits.
-        if (total, amounts.get("", 0)) > (peak.nanos, peak.lacked.get("", 0)) and (at < until or at == since):
-            peak = Peak(total, at, dict(amounts))
+        if (total := highest.used + sum(lacks.values()), highest.used) > (peak.nanos, held):
+            peak, held = Peak(total, max(highest.at, start), lacks), highest.used
     lacked: dict[str, int] = defaultdict(int)
-    for key in filter(None, peak.lacked):
-        lacked[subjects[key]] += peak.lacked[key]
+    for key, lack in peak.lacked.items():
+        lacked[subjects[key]] += lack
     return peak._replace(lacked=dict(lacked))
 
 

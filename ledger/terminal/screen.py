@@ -17,6 +17,8 @@ from ledger.explain.words.cells import (
     counted_as,
     done_by,
     last_changed_by,
+    rank_of,
+    steps_of,
     text_and_commands,
     verdict_on,
 )
@@ -32,7 +34,6 @@ WIDTH = 100
 # The line that says how old the data is follows.
 HEIGHT = 39
 
-_AND = re.compile(r" && (?=(?:[^']*'[^']*')*[^']*$)")  # Outside quotes.
 _REST = " -o json has all the rows."
 _MOST_OF_OBJECT = 4
 
@@ -101,7 +102,7 @@ def wrapped(text: str, bullet: str = "") -> list[str]:
     indent, lines = " " * len(bullet), []
     for index, part in enumerate(text_and_commands(text)):
         if index % 2:
-            for line in (f"{indent}    {step}" for step in _AND.split(part)):
+            for line in (f"{indent}    {step}" for step in steps_of(part)):
                 start, flag, body = line.partition(" -p '{")
                 is_long = len(line) > WIDTH and flag and "'" not in start
                 lines += [f"{start} \\", f"{indent}       {flag}{body}"] if is_long else [line]
@@ -178,18 +179,10 @@ def _sections(facts: Explanation) -> Iterator[Section]:
     )
     yield Section(headings, [(finding.since, _finding(facts, finding)) for finding in findings], least)
 
-    events = sorted(enumerate(facts.events), key=lambda pair: (_rank(pair[1], facts), -pair[0]))
+    events = sorted(enumerate(facts.events), key=lambda pair: (rank_of(pair[1], facts), -pair[0]))
     rows = [(index, _event(facts, event, with_postings=is_story)) for index, event in events]
     headings = ("TIME", "STORY" if is_story else "CHANGED LATELY", "WHAT", "BY", "COUNTED AS")
     yield Section(headings, rows, least if has_holders else HEIGHT, titled=1, may_hang=True)
-
-
-def _rank(event: Event, facts: Explanation) -> int:
-    """What is kept when not all fits: changes of limits and workloads before the pods that follow from them."""
-    if event.kind == "limit" and event.action == "created" and event.subject != facts.subject:
-        return 2
-    named = any(event.position in finding.evidence for finding in facts.findings)
-    return 0 if event.kind in ("limit", "workload") or event.subject == facts.subject or named else 1
 
 
 def _blocked(facts: Explanation, one: Blocked) -> list[str]:

@@ -9,6 +9,7 @@ from ledger.explain.words.phrases import clock, on_behalf, who
 from ledger.wording import counted
 
 _COMMAND = re.compile(r"`([^`]+)`[.]? ?")
+_AND = re.compile(r" && (?=(?:[^']*'[^']*')*[^']*$)")  # Outside quotes.
 _JUDGEMENTS = {
     "full": "really full",
     "too-large": "larger than the limit",
@@ -41,6 +42,10 @@ def text_and_commands(text: str) -> list[str]:
     return _COMMAND.split(text)
 
 
+def steps_of(command: str) -> list[str]:
+    return _AND.split(command)
+
+
 def by_urgency(state: QuotaState) -> list[Figure]:
     return sorted(
         state.figures, key=lambda f: (f.resource != state.tightest, f.reported in (None, f.used), -fullness(f))
@@ -58,6 +63,20 @@ def verdict_on(one: Refused) -> str:
     elif one.judgement in ("full", "too-large") and one.standing in ("satisfied", "gone"):
         verdict = f"no room then; {_STANDINGS[one.standing]}"
     return verdict
+
+
+def rank_of(event: Event, facts: Explanation) -> int:
+    """What is kept when not all fits: changes of limits and workloads before the pods that follow from them."""
+    if event.kind == "limit" and event.action == "created" and event.subject != facts.subject:
+        return 2
+    named = any(event.position in finding.evidence for finding in facts.findings)
+    return 0 if event.kind in ("limit", "workload") or event.subject == facts.subject or named else 1
+
+
+def chief_events(facts: Explanation, most: int) -> list[Event]:
+    """Newest first."""
+    kept = sorted(enumerate(facts.events), key=lambda pair: (rank_of(pair[1], facts), -pair[0]))[:most]
+    return [event for _, event in sorted(kept, key=lambda pair: -pair[0])]
 
 
 def asked_by(one: Refused) -> str:
