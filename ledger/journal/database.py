@@ -138,6 +138,8 @@ class Database:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             if cause == "file is not a database":
                 raise LedgerError(f"{self.name} is not a ledger: it is no SQLite database") from None
+            if "query_wait_timeout" in cause:
+                cause += " (PgBouncer had no connection to spare: raise its pool_size)"
             raise DatabaseError(f"database {self.name}: {' '.join(cause.split())}") from error
 
     def sole_writer(self) -> AbstractContextManager[Any]:
@@ -244,6 +246,19 @@ def _sqlite_engine(url: URL) -> Engine:
 def _postgresql_engine(url: URL) -> Engine:
     options = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
     try:
-        return create_engine(url, connect_args=options | {"client_encoding": "utf8"}, pool_pre_ping=True)
+        engine = create_engine(url, connect_args=options | {"client_encoding": "utf8"}, pool_pre_ping=True)
     except ImportError:
         raise LedgerError("PostgreSQL needs its driver: install quota-ledger with the extra [postgresql]") from None
+
+    @event.listens_for(engine, "connect", insert=True)
+    def notice_a_pooler(connection: Any, _: object) -> None:
+        """PgBouncer may give each transaction another session, which lacks the statements that we prepared.
+
+        A pooler greets its client with a made-up process id. Nothing else here outlasts a transaction: keep it so.
+        """
+        (process,) = connection.execute("SELECT pg_backend_pid()").fetchone()
+        connection.rollback()
+        if process != connection.info.backend_pid:
+            connection.prepare_threshold = None
+
+    return engine

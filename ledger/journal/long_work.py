@@ -4,10 +4,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Integer, Table, func, literal, select, tuple_
+from sqlalchemy.exc import SQLAlchemyError
 
+from ledger.errors import DatabaseError
 from ledger.journal.clusters import Cluster
 from ledger.journal.cursors import has_live_source
 from ledger.journal.database import POLL_SECONDS, USE_INDEXES, Database
@@ -16,6 +19,8 @@ from ledger.journal.schema import metadata
 _LOCK_CLASS = literal(int.from_bytes(b"long"), Integer)
 _ROWS_AT_ONCE, _PAGES_AT_ONCE = 20_000, 4000
 _WORTH_ANALYSING = 20_000
+# On PostgreSQL, the connection whose open transaction holds the lock of this thread's long work.
+_lock_holder = ContextVar[Connection | None]("lock_holder", default=None)
 
 
 class Busy(Exception):
@@ -43,6 +48,7 @@ def alone(database: Database, cluster: Cluster, *, wait: bool = True) -> Iterato
                 raise Busy
             database.tell(f"Waiting for another replay, recount, archive or prune of cluster {cluster.name} to end.")
             _take_lock(database, connection, cluster, held, wait=True)
+        held.callback(_lock_holder.reset, _lock_holder.set(None if database.is_sqlite else connection))
         yield connection
 
 
@@ -66,8 +72,21 @@ def briefly(database: Database) -> Iterator[Connection]:
     with database.writing() as connection:
         started, is_contested = time.monotonic(), has_live_source(connection)
         yield connection
+        _check_lock(database)
     if database.path:
         time.sleep(2 * POLL_SECONDS + (time.monotonic() - started) * is_contested)
+
+
+def _check_lock(database: Database) -> None:
+    """A pooler or the server may end a transaction that looks idle. Other long work could then begin beside this."""
+    try:
+        if holder := _lock_holder.get():
+            holder.exec_driver_sql("SELECT 1")
+    except SQLAlchemyError:
+        raise DatabaseError(
+            f"database {database.name}: this work lost its lock when a connection was closed: "
+            "lift any timeout on idle transactions, and run it again"
+        ) from None
 
 
 def delete_in_slices(
