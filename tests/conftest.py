@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support.authority import Authority
 from tests.support.cli import run_ledger, start_ledger
 from tests.support.control_plane import ControlPlane
 from tests.support.postgres import PrivatePostgres, fresh_database, shared_server
@@ -65,7 +66,13 @@ def private_postgres():
 
 
 @pytest.fixture(scope="session")
-def control_plane():
+def authority(tmp_path_factory):
+    """The shared control plane accepts its certificates."""
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def control_plane(authority):
     """Shared, so keep to namespaces of your own (`new_namespace`), and stop none of its programs."""
-    with ControlPlane() as plane:
+    with ControlPlane(api_flags=authority.api_flags()) as plane:
         yield plane

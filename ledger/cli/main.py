@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ledger.cli.completion import answer_kubectl, offer_files
 from ledger.errors import LedgerError
 from ledger.processes import collect_rarely
 from ledger.wording import printable
@@ -48,7 +49,7 @@ class _Commands(click.Group):
             return None
         module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         command: click.Command = importlib.import_module(f"ledger.cli.{module}").command
-        return command
+        return offer_files(command) if ctx.resilient_parsing else command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -79,3 +80,8 @@ def main() -> None:
     Example:
       ledger import audit.log && ledger findings
     """
+
+
+def complete_for_kubectl() -> None:
+    """The program `kubectl_complete-ledger`, which kubectl runs to complete `kubectl ledger ...`."""
+    answer_kubectl(main, sys.argv[1:])

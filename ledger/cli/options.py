@@ -10,15 +10,24 @@ from ledger.quota.rules import Rules, load_rules
 from ledger.terminal.output import note
 from ledger.times import parse_duration, parse_time
 
+_ALL_NAMESPACES = "ledger.all_namespaces"
+
 
 def _parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
-    return lambda _context, _parameter, text: None if text is None else parse(text)
+    """Completing a command line parses nothing, since that could import a module of rules."""
+    return lambda context, _parameter, text: None if text is None or context.resilient_parsing else parse(text)
 
 
 def time(*names: str, help: str) -> Callable[[Any], Any]:
     return click.option(
         *names, metavar="TIME", callback=_parsed(parse_time), help=f"{help} RFC 3339, a date or an age."
     )
+
+
+def timeout(*names: str, help: str) -> Callable[[Any], Any]:
+    """As in kubectl, a bare number is seconds."""
+    parse = _parsed(lambda text: parse_duration(f"{text}s" if text.isdecimal() else text))
+    return click.option(*names, metavar="DURATION", callback=parse, help=help)
 
 
 def before(help: str) -> Callable[[Any], Any]:
@@ -29,6 +38,36 @@ def before(help: str) -> Callable[[Any], Any]:
 def duration(*names: str, help: str, default: str | None = None) -> Callable[[Any], Any]:
     parse = _parsed(parse_duration)
     return click.option(*names, metavar="DURATION", default=default, show_default=True, callback=parse, help=help)
+
+
+def namespaces(help: str) -> Callable[[Any], Any]:
+    """-n and -A. As in kubectl, -A wins, so the command gets only `namespace`."""
+
+    def remember(context: click.Context, _parameter: click.Parameter, is_given: bool) -> None:
+        context.meta[_ALL_NAMESPACES] = is_given
+
+    one = click.option(
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        callback=lambda context, _parameter, name: None if context.meta[_ALL_NAMESPACES] else name,
+        help=help,
+    )
+    every = click.option(
+        "-A",
+        "--all-namespaces",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=remember,
+        help="Every namespace, even with -n.",
+    )
+    return lambda command: one(every(command))
+
+
+def wants_all_namespaces() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get(_ALL_NAMESPACES))
 
 
 def output(*extra_formats: str) -> Callable[[Any], Any]:
@@ -46,7 +85,7 @@ db = click.option(
     help="A SQLite file or a postgresql:// URL.",
 )
 cluster = click.option("--cluster", metavar="NAME", help="The cluster's name in the ledger.")
-namespace = click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.")
+namespace = namespaces("Only this namespace.")
 rules = click.option(
     "--rules",
     envvar="LEDGER_RULES",

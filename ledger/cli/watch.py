@@ -19,8 +19,7 @@ from ledger.times import format_time
 @options.db
 @options.cluster
 @options.namespace
-@looks.kubeconfig
-@looks.context
+@looks.kubectls_flags
 @click.option("--once", is_flag=True, help="Record one listing and end, as for cron.")
 @options.rules
 def command(db: str, once: bool, rules: Rules | None, **asked: Any) -> None:
@@ -30,6 +29,7 @@ def command(db: str, once: bool, rules: Rules | None, **asked: Any) -> None:
     Example:
       ledger watch --context production --db postgresql://ledger@db.example.com/ledger
     """
+    asked["all_namespaces"] = options.wants_all_namespaces()
     with options.open_ledger(db, rules, create=True) as books:
         if not once:
             with structured_logs():

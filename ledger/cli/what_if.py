@@ -12,7 +12,7 @@ from ledger.terminal.what_if import show_what_if
 
 @click.command()
 @manifests.files
-@click.option("-n", "--namespace", metavar="NAME", help="For quotas that name none; by default each namespace in turn.")
+@options.namespaces("For quotas that name none; by default each namespace in turn.")
 @options.since
 @options.until
 @click.option(

@@ -98,6 +98,8 @@ class Asking(Connected):
                     else findings_around(books, only_open=only_open, **filters)
                 )
                 rows.warn(*blind_spots(books, namespace))
+        if isinstance(self._look, LiveLook):
+            rows[:] = map(self._look.aim_finding, rows)
         if not rows:
             filtered = only_open or any(value is not None for value in filters.values())
             none = "No findings: no lasting difference between the two counts is on record."
@@ -140,6 +142,8 @@ class Asking(Connected):
             for books in clusters:
                 rows += islice(explanations(books, namespace, subject, at, confirmed), limit or None)
                 rows.warn(*blind_spots(books) if is_overview else (), *cut_short(books, at))
+        if isinstance(self._look, LiveLook):
+            rows[:] = map(self._look.aim_explanation, rows)
         if not rows and not is_overview:
             raise NotOnRecord("; ".join([not_found(subject, namespace, at, self._look), *elsewhere]))
         if not rows:

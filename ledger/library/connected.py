@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
@@ -12,8 +12,8 @@ from ledger.journal.clusters import SANDBOX, Cluster, find_clusters, only_cluste
 from ledger.journal.database import Database
 from ledger.journal.prunings import read_pruning, refuse_pruned
 from ledger.journal.rule_choice import version_problem
-from ledger.library.arguments import Duration, File, checked, duration, path_of
-from ledger.library.looks import LiveLook, SnapshotLook, Tell
+from ledger.library.arguments import Duration, File, checked, duration
+from ledger.library.looks import LiveLook, SnapshotLook, Tell, access_of
 from ledger.quota.quotas import GivenQuotas
 from ledger.quota.rules import Rules
 from ledger.results import Result
@@ -47,13 +47,19 @@ class Connected:
         *,
         kubeconfig: File | None = None,
         context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] = (),
+        as_uid: str | None = None,
+        request_timeout: Duration = None,
+        all_namespaces: bool = False,
         settle: Duration = None,
         rules: Rules | None = None,
         progress: Tell | None = None,
     ) -> Self:
         """With no database: each question lists the cluster as it is now."""
         books = cls(rules=rules, progress=progress, lazy=True)
-        books._look = LiveLook(path_of(kubeconfig), context, duration(settle), rules)
+        access = access_of(kubeconfig, context, as_user, as_groups, as_uid, request_timeout)
+        books._look = LiveLook(access, all_namespaces, duration(settle), rules)
         return books
 
     @classmethod

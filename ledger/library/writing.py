@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
 from ledger.journal.schema import REVISION
-from ledger.library.arguments import Duration, File, Time, checked, duration, files, moment, path_of
+from ledger.library.arguments import Duration, File, Time, checked, duration, files, moment
 from ledger.library.connected import Connected
-from ledger.library.looks import Tell
+from ledger.library.looks import Tell, access_of, connect
 from ledger.quota.rules import Rules
 from ledger.results import Rows, keys_of
 from ledger.times import format_time
@@ -71,13 +71,18 @@ class Writing(Connected):
         namespace: str | None = None,
         kubeconfig: File | None = None,
         context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] = (),
+        as_uid: str | None = None,
+        request_timeout: Duration = None,
+        all_namespaces: bool = False,
         started: Callable[[Callable[[], None]], None] = lambda _stop: None,
     ) -> None:
         """Record a live cluster. `started` is given the function that ends this, for any thread or signal handler."""
         from ledger.sources.live.watching import keep_watching
 
-        api = _api(kubeconfig, context)
-        keep_watching(api, namespace, partial(self._recorder, cluster, api), started)
+        api = connect(access_of(kubeconfig, context, as_user, as_groups, as_uid, request_timeout))
+        keep_watching(api, namespace, all_namespaces, partial(self._recorder, cluster, api), started)
 
     @checked
     def watch_once(
@@ -87,12 +92,17 @@ class Writing(Connected):
         namespace: str | None = None,
         kubeconfig: File | None = None,
         context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] = (),
+        as_uid: str | None = None,
+        request_timeout: Duration = None,
+        all_namespaces: bool = False,
     ) -> "Rows[Listed]":
         """Record one listing of a live cluster."""
         from ledger.sources.live.watching import list_once
 
-        api = _api(kubeconfig, context)
-        return list_once(api, namespace, partial(self._recorder, cluster, api))
+        api = connect(access_of(kubeconfig, context, as_user, as_groups, as_uid, request_timeout))
+        return list_once(api, namespace, all_namespaces, partial(self._recorder, cluster, api))
 
     def _recorder(self, cluster: str | None, api: "Api") -> "Recorder":
         from ledger.recording.recorder import Recorder
@@ -151,9 +161,3 @@ class Writing(Connected):
                 finished(result)
         rows.notes.append(f"{database.name} is at schema {REVISION}.")
         return rows
-
-
-def _api(kubeconfig: File | None, context: str | None) -> "Api":
-    from ledger.sources.live.api import Api
-
-    return Api(path_of(kubeconfig), context)

@@ -1,29 +1,26 @@
-"""Requests to an API server that change nothing. The `kubernetes` client supplies credentials and transport."""
+"""Requests to an API server that change nothing."""
 
-import os
-import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
-from kubernetes import config
-from kubernetes.client import Configuration, rest
 
 from ledger.errors import LedgerError
+from ledger.sources.live.client.kubeconfig import Context, Kubeconfig
+from ledger.sources.live.client.logins import Login, Logins, impersonation_headers
+from ledger.sources.live.client.transport import Transport
+from ledger.times import SECOND
 
 JSON = "application/json"
 
 _CONNECT_SECONDS = 10
 _READ_SECONDS = 65  # The API server gives up on a list after a minute.
-_CONNECTIONS = 128  # Kept for reuse. Each watch holds one.
 _TRIES = 4
 _LONGEST_RETRY_AFTER = 30
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class ClusterError(LedgerError):
@@ -34,57 +31,43 @@ class ClusterError(LedgerError):
         self.code, self.retry_after = code, retry_after
 
 
+class LoginError(ClusterError):
+    """There are no credentials to send, or they may not act as the user that was asked for."""
+
+
 class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
 
 
 class Api:
-    """One context of a kubeconfig, or else the service account of the pod that this runs in. Threads may share it."""
+    """One context of a kubeconfig, or else the service account of the pod that this runs in. Threads may share it.
 
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        self._lock = threading.Lock()
-        self._context = context
-        # The client reads KUBECONFIG only when it is imported.
-        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        found = any(Path(path).expanduser().exists() for path in self._kubeconfig.split(os.pathsep) if path)
-        self._in_pod = not (found or kubeconfig or context) and "KUBERNETES_SERVICE_HOST" in os.environ
-        if not found and not self._in_pod:
-            raise LedgerError(f"there is no kubeconfig at {self._kubeconfig}: name one with --kubeconfig")
-        self.cluster: str | None = None
-        self.namespace = "default"
-        self._load()
+    The arguments are the parts of an `Access`.
+    """
 
-    def _load(self) -> None:
-        settings = Configuration()
-        try:
-            if self._in_pod:
-                config.load_incluster_config(settings)
-                self.namespace = _POD_NAMESPACE.read_text().strip()
-            else:
-                self._load_kubeconfig(settings)
-        except config.ConfigException as error:
-            raise ClusterError(f"cannot use {self._credentials}: {' '.join(str(error).split())}") from None
-        except Exception as error:  # The client checks little, and a parser's message could quote a token.
-            raise ClusterError(f"{self._credentials} is not a valid kubeconfig ({type(error).__name__})") from None
-        settings.connection_pool_maxsize = _CONNECTIONS
-        self.server = str(urllib3.util.parse_url(settings.host)._replace(auth=None))
-        self._settings, self._pool = settings, rest.RESTClientObject(settings).pool_manager
+    def __init__(
+        self,
+        kubeconfig: str | None = None,
+        context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] = (),
+        as_uid: str | None = None,
+        request_timeout: int | None = None,
+    ) -> None:
+        self._kubeconfig, self._context = kubeconfig, Kubeconfig(kubeconfig).choose(context)
+        self._transport, self._logins = Transport(self._context), Logins(self._context, self._reload)
+        self._timeout = request_timeout / SECOND if request_timeout else None
+        self.cluster, self.namespace = self._context.cluster, self._context.namespace
+        self.server = self._transport.address
+        asked = {"as_user": as_user, "as_groups": tuple(as_groups), "as_uid": as_uid}
+        user = msgspec.structs.replace(self._context.user, **{name: value for name, value in asked.items() if value})
+        self._headers = [("User-Agent", "quota-ledger"), *impersonation_headers(user)]
 
-    def _load_kubeconfig(self, settings: Configuration) -> None:
-        files = config.kube_config.KubeConfigMerger(self._kubeconfig)
-        loader = config.kube_config.KubeConfigLoader(
-            files.config, self._context, config_base_path=None, config_persister=files.save_changes
-        )
-        loader.load_and_set(settings)
-        chosen = loader.current_context
-        # Pinned, or `kubectl config use-context` would move a running watch to another cluster.
-        self._context = chosen["name"]
-        self.cluster, self.namespace = chosen["context"]["cluster"], chosen["context"].get("namespace") or "default"
-
-    @property
-    def _credentials(self) -> str:
-        return "the pod's service account" if self._in_pod else self._kubeconfig
+    def _reload(self) -> Context:
+        """By name, or `kubectl config use-context` would give a running watch another cluster's credentials."""
+        context = Kubeconfig(self._kubeconfig).choose(self._context.name)
+        return context if context.server.server == self._context.server.server else self._context
 
     def get(self, path: str, query: Mapping[str, Any] | None = None, accept: str = JSON) -> bytes:
         """The body of an answer. Waits and tries again a few times where the server asks for that."""
@@ -98,8 +81,15 @@ class Api:
         return self._get(path, query or {}, accept)
 
     def _get(self, path: str, query: Mapping[str, Any], accept: str) -> bytes:
-        with self._request(path, query, {"Accept": accept, "Accept-Encoding": "gzip"}, _READ_SECONDS) as response:
-            return response.data
+        headers = {"Accept": accept} | ({} if self._context.server.disable_compression else {"Accept-Encoding": "gzip"})
+        self._log_in()  # A person may take longer over this than a request may last.
+        started, parts = time.monotonic(), []
+        with self._request(path, query, headers, self._timeout or _READ_SECONDS) as response:
+            for part in response.stream():
+                parts.append(part)
+                if self._timeout and time.monotonic() - started > self._timeout:
+                    raise TimeoutError("timed out")
+        return b"".join(parts)
 
     def review(self, path: str, question: Mapping[str, Any], seconds: float) -> bytes:
         """The answer to a TokenReview or the like, which is posted but not stored."""
@@ -116,40 +106,52 @@ class Api:
     def _request(
         self, path: str, query: Mapping[str, Any], headers: dict[str, str], silence: float, body: bytes | None = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        with self._lock:
-            pool, credentials = self._pool, self._settings.auth_settings().values()
-        headers |= {"User-Agent": "quota-ledger"} | {part["key"]: part["value"].strip() for part in credentials}
+        login, pool = self._log_in()
+        fields = urllib3.HTTPHeaderDict([*self._headers, *headers.items()])
+        if login.authorization:
+            fields["Authorization"] = login.authorization
         try:
-            response = pool.request(
+            response = pool.urlopen(
                 "GET" if body is None else "POST",
                 f"{self.server}{path}?{urlencode(query)}".rstrip("?"),
                 body=body,
-                headers=headers,
+                headers=fields,
                 preload_content=False,
                 retries=False,
-                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=silence),
+                redirect=False,
+                timeout=urllib3.Timeout(connect=self._timeout or _CONNECT_SECONDS, read=silence),
             )
             try:
                 if response.status not in (200, 201):
-                    raise self._refusal(path, response, pool)
+                    raise self._refusal(path, response, login)
                 yield response
             finally:
                 # A body that was read to its end has already given its connection back for reuse.
                 response.close()
                 response.release_conn()
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ClusterError(f"no answer from the API server at {self.server}: {_root_cause(error)}") from None
+            route = self._transport.route
+            raise ClusterError(f"no answer from the API server at {route}: {_root_cause(error)}") from None
 
-    def _refusal(self, path: str, response: urllib3.BaseHTTPResponse, pool: object) -> ClusterError:
+    def _log_in(self) -> tuple[Login, urllib3.PoolManager]:
+        try:
+            login = self._logins.current() if self._transport.may_carry_credentials else Login()
+            return login, self._transport.pool(login.certificate)
+        except LedgerError as error:
+            raise LoginError(str(error)) from None
+
+    def _refusal(self, path: str, response: urllib3.BaseHTTPResponse, login: Login) -> ClusterError:
         if response.status == 401:
-            with self._lock:
-                if pool is self._pool:
-                    self._load()
-            return ClusterError(f"the API server at {self.server} did not accept the login of {self._credentials}", 401)
+            self._logins.refuse(login)
+            source = self._context.source
+            return ClusterError(f"the API server at {self.server} did not accept the login of {source}", 401)
         try:
             reason = msgspec.json.decode(response.data, type=Status).message
         except msgspec.DecodeError:
             reason = ""
+        # As a 403, this would be taken for a lack of rights to one kind.
+        if response.status == 403 and "cannot impersonate" in reason:
+            return LoginError(f"these credentials may not act as another user: {reason[:300]}")
         wait = response.headers.get("Retry-After", "1" if response.status == 429 else "")
         return ClusterError(
             f"the API server answered {response.status} to {path}: {reason[:300] or response.reason}",
@@ -159,6 +161,6 @@ class Api:
 
 
 def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
+    while cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        error = cause
     return getattr(error, "strerror", None) or str(error)

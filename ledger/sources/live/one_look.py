@@ -45,11 +45,12 @@ def look_at_cluster(
     warn: Note,
     *,
     confirm: bool,
+    all_namespaces: bool = False,
     settle: int | None = None,
     rules: Rules | None = None,
 ) -> Iterator[Database]:
     """Each difference between the two counts is a finding. With `confirm`, only if it outlasts the settling time."""
-    scope = choose_scope(api, namespace, warn)
+    scope = choose_scope(api, namespace, warn, all_namespaces=all_namespaces)
     settle = DEFAULT_SETTLE if settle is None else settle
     first = survey(api, scope)
     # A pipeline may have rights in one namespace alone, so the look is widened only where a total needs that.

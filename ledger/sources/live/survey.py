@@ -33,23 +33,32 @@ Note = Callable[[str], None]
 _PARALLEL_LISTS = 6
 
 
-def choose_scope(api: Api, namespace: str | None, note: Note) -> str | None:
-    """The namespace to read: the one asked for, else all of them (None), else the context's."""
+def choose_scope(api: Api, namespace: str | None, note: Note, *, all_namespaces: bool = False) -> str | None:
+    """The namespace to read: the one asked for, else all of them (None), else the context's.
+
+    With `all_namespaces`, the context's is not enough.
+    """
     if namespace is not None and not NAMESPACE_NAME.fullmatch(namespace):
         raise LedgerError(f"{excerpt(namespace)} is not the name of a namespace")
-    if may_list_quotas(api, namespace):
+    if not (refusal := _refusal_of_quotas(api, namespace)):
         return namespace
-    if namespace is None and may_list_quotas(api, api.namespace):
+    if namespace is None and not all_namespaces and may_list_quotas(api, api.namespace):
         note(f"these credentials may not list all namespaces, so only namespace {api.namespace} is read")
         return api.namespace
-    if namespace is None:
-        raise LedgerError(
-            f"these credentials may not list resourcequotas everywhere, or in {api.namespace}: name yours with -n"
-        )
-    raise LedgerError(f"these credentials may not list resourcequotas in namespace {namespace}")
+    if '"system:anonymous"' in str(refusal):
+        raise LedgerError(f"the API server at {api.server} got no credentials that it knows: check the context's user")
+    if namespace is not None:
+        raise LedgerError(f"these credentials may not list resourcequotas in namespace {namespace}")
+    where = "in all namespaces" if all_namespaces else f"everywhere, or in {api.namespace}"
+    instead = " in place of -A" * all_namespaces
+    raise LedgerError(f"these credentials may not list resourcequotas {where}: name yours with -n{instead}")
 
 
 def may_list_quotas(api: Api, namespace: str | None) -> bool:
+    return not _refusal_of_quotas(api, namespace)
+
+
+def _refusal_of_quotas(api: Api, namespace: str | None) -> ClusterError | None:
     endpoint = locate(api, Target(QUOTAS, namespace))
     assert endpoint is not None
     try:
@@ -57,8 +66,8 @@ def may_list_quotas(api: Api, namespace: str | None) -> bool:
     except ClusterError as error:
         if error.code != 403:
             raise
-        return False
-    return True
+        return error
+    return None
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ledger.recording.recorder import Recorder
 from ledger.results import Rows
-from ledger.sources.live.api import Api, ClusterError
+from ledger.sources.live.api import Api, ClusterError, LoginError
 from ledger.sources.live.survey import choose_scope, survey
 from ledger.sources.live.watcher import Watcher
 from ledger.times import Moment
@@ -28,10 +28,11 @@ class Listed(NamedTuple):
     failed: bool
 
 
-def list_once(api: Api, namespace: str | None, start: Callable[[], Recorder]) -> Rows[Listed]:
+def list_once(api: Api, namespace: str | None, all_namespaces: bool, start: Callable[[], Recorder]) -> Rows[Listed]:
     """The recorder is started only once the cluster has answered."""
     rows = Rows[Listed](Listed._fields)
-    seen, recorder = survey(api, choose_scope(api, namespace, rows.warn)), start()
+    scope = choose_scope(api, namespace, rows.warn, all_namespaces=all_namespaces)
+    seen, recorder = survey(api, scope), start()
     with recorder.batch("watch", api.server) as batch:
         seen.record(batch)
     objects = sum(len(listing.items) for listing in seen.listings)
@@ -42,9 +43,13 @@ def list_once(api: Api, namespace: str | None, start: Callable[[], Recorder]) ->
 
 
 def keep_watching(
-    api: Api, namespace: str | None, start: Callable[[], Recorder], started: Callable[[Callable[[], None]], None]
+    api: Api,
+    namespace: str | None,
+    all_namespaces: bool,
+    start: Callable[[], Recorder],
+    started: Callable[[Callable[[], None]], None],
 ) -> None:
-    scope, recorder = _first_contact(api, namespace), start()
+    scope, recorder = _first_contact(api, namespace, all_namespaces), start()
     with recorder.batch("watch", api.server) as batch:
         watcher = Watcher(api, recorder, batch, scope)
         started(watcher.stop)
@@ -53,13 +58,13 @@ def keep_watching(
         log.info("stopped", extra={"batch": batch.number, "entries": batch.added})
 
 
-def _first_contact(api: Api, namespace: str | None) -> str | None:
+def _first_contact(api: Api, namespace: str | None, all_namespaces: bool) -> str | None:
     deadline = time.monotonic() + _FIRST_CONTACT_SECONDS
     while True:
         try:
-            return choose_scope(api, namespace, log.warning)
+            return choose_scope(api, namespace, log.warning, all_namespaces=all_namespaces)
         except ClusterError as error:
-            if time.monotonic() > deadline:
+            if isinstance(error, LoginError) or time.monotonic() > deadline:
                 raise
             log.warning("cannot reach the cluster", extra={"error": str(error)})
         time.sleep(2)

@@ -1,0 +1,1 @@
+"""Reaching the cluster that kubectl would, as the same user. The rules are those of client-go."""
