@@ -590,7 +590,7 @@ def test_a_live_look_gives_the_same_help(played, name):
 
     def commands(told):
         found = {command for advice in told.advice for command in re.findall("`([^`]+)`", advice)}
-        return {command for command in found if "ledger/retry" not in command}
+        return {re.sub(r" --kubeconfig \S+", "", command) for command in found if "ledger/retry" not in command}
 
     assert (blocked(live), commands(live)) == (blocked(logged), commands(logged))
     assert "can't tell" not in screen
