@@ -1,5 +1,6 @@
 # Prometheus alert rules. Scrape with honor_labels: true, so that `namespace` is the quota's and not the server's.
 # Every server gives the same figures, hence max().
+# Each dashboard_url is a page of `ledger web`. Replace http://localhost:8081 with the address that your people use.
 groups:
   - name: quota-ledger
     rules:
@@ -10,6 +11,8 @@ groups:
         annotations:
           summary: Kubernetes miscounts quota {{ $labels.namespace }}/{{ $labels.quota }} ({{ $labels.cause }}).
           description: Run `ledger explain --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+          dashboard_url: >-
+            http://localhost:8081/{{ with $labels.namespace }}namespaces/{{ . }}/quota/{{ $labels.quota }}{{ end }}?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaMiscountDoesHarm
         expr: max by (cluster, namespace, quota, kind, cause) (quota_ledger_open_findings{kind!~".+-charge"}) > 0
@@ -17,6 +20,8 @@ groups:
         annotations:
           summary: Kubernetes gave a wrong verdict in namespace {{ $labels.namespace }} ({{ $labels.kind }}).
           description: Run `ledger findings --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+          dashboard_url: >-
+            http://localhost:8081/{{ with $labels.namespace }}namespaces/{{ . }}{{ end }}?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaBlocksWorkload
         # Without the quota's name, so that the wait doesn't start again when another quota takes over.
@@ -26,6 +31,8 @@ groups:
         annotations:
           summary: A quota keeps {{ $value }} pods from {{ $labels.workload }} in namespace {{ $labels.namespace }}.
           description: Run `ledger explain --cluster {{ $labels.cluster }} -n {{ $labels.namespace }}`.
+          dashboard_url: >-
+            http://localhost:8081/{{ with $labels.namespace }}namespaces/{{ . }}/{{ $labels.workload }}{{ end }}?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaLimitLoosened
         # From the record, so that a removal between two scrapes shows too. It resolves an hour after the change.
@@ -34,6 +41,8 @@ groups:
         annotations:
           summary: "Quota {{ $labels.namespace }}/{{ $labels.quota }} was loosened on {{ $labels.resource }}: {{ $labels.how }}."
           description: Run `ledger report --cluster {{ $labels.cluster }} -n {{ $labels.namespace }} --since 1d --section limit-changes`.
+          dashboard_url: >-
+            http://localhost:8081/{{ with $labels.namespace }}namespaces/{{ . }}{{ end }}?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaNearlyFull
         expr: |
@@ -44,6 +53,8 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Quota {{ $labels.quota }} has used {{ $value | humanizePercentage }} of its {{ $labels.resource }}.
+          dashboard_url: >-
+            http://localhost:8081/{{ with $labels.namespace }}namespaces/{{ . }}/quota/{{ $labels.quota }}{{ end }}?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaLedgerIncomplete
         expr: count by (cluster) (min by (cluster, namespace, quota, resource) (quota_ledger_complete) == 0)
@@ -52,6 +63,7 @@ groups:
         annotations:
           summary: "{{ $value }} figures of cluster {{ $labels.cluster }} are incomplete, and so are not compared."
           description: "`ledger usage --cluster {{ $labels.cluster }}` says how to complete them."
+          dashboard_url: http://localhost:8081/?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaLedgerBehind
         expr: min by (cluster) (quota_ledger_horizon_age_seconds{cluster!="sandbox"}) > 300
@@ -60,6 +72,7 @@ groups:
         annotations:
           summary: The record of cluster {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind.
           description: Read the logs of `ledger watch`, and of the API server's audit webhook.
+          dashboard_url: http://localhost:8081/?cluster={{ $labels.cluster | urlquery }}
 
       - alert: QuotaLedgerRefusesPosts
         expr: sum by (code) (increase(quota_ledger_audit_posts_total{code!="200"}[10m])) > 0

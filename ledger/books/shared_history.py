@@ -48,9 +48,15 @@ class SharedQuotas:
         """Of all, or of those that had this member."""
         for versions in self.versions:
             history = SharedHistory(self, versions)
-            shown = self.books.only is None or any(map(self.books.shows, history.memberships))
-            if shown and (member is None or member in history.memberships):
-                yield history
+            if member is None or member in history.memberships:
+                yield from [history] if self.books.only is None else self._while_a_member(history)
+
+    def _while_a_member(self, history: "SharedHistory") -> Iterator["SharedHistory"]:
+        """A reader of some namespaces sees a total from when one of them first was a member until one last was."""
+        if own := [one for name, periods in history.memberships.items() if self.books.shows(name) for one in periods]:
+            since, until = min(one.since for one in own), max(one.until for one in own)
+            cut = Period(*(min(max(at, since), until) for at in self.period))
+            yield history if cut == self.period else SharedHistory(SharedQuotas(self.books, cut), history.governing)
 
     def times_under_any(self, namespace: str) -> list[tuple[int, int]]:
         """A quota whose selector is not on record may have selected it."""

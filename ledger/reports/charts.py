@@ -165,14 +165,14 @@ def _limits(history: History, row: QuotaRow) -> Iterator[Run]:
             yield since, until, version.quota.hard[row.resource].nanos
 
 
-def _peaks(runs: Iterable[Run], period: Period) -> list[tuple[int, int] | None]:
-    peaks: list[tuple[int, int] | None] = [None] * POINTS
+def peaks(runs: Iterable[Run], period: Period) -> list[tuple[int, int] | None]:
+    found: list[tuple[int, int] | None] = [None] * POINTS
     start, length = period.since, period.until - period.since
     for since, until, value in runs:
         for part in range((since - start) * POINTS // length, (until - 1 - start) * POINTS // length + 1):
-            if (peak := peaks[part]) is None or peak[1] < value:
-                peaks[part] = max(since, start - (-part * length // POINTS)), value
-    return peaks
+            if (peak := found[part]) is None or peak[1] < value:
+                found[part] = max(since, start - (-part * length // POINTS)), value
+    return found
 
 
 def chart_of(
@@ -202,5 +202,5 @@ def chart_of(
         bands(confirmed=True),
         bands(confirmed=False),
         sorted({column_of(at, period) for at in refusals}),
-        _peaks(used, period),
+        peaks(used, period),
     )

@@ -4,17 +4,17 @@ import re
 import shutil
 import subprocess
 from datetime import date
+from itertools import pairwise
 
 import pytest
 
 from ledger.books.period import Period
 from ledger.reports import charts, page
-from tests.reports.browser import chromium
 from tests.reports.story import owned_by
 from tests.support import unavailable
+from tests.support.browser import TROUBLE, chromium
 
 HOSTILE = "=1+1<script>alert(1)</script>"
-TROUBLE = ("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown", "Page.javascriptDialogOpening")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def visit(ledger, tab, tmp_path):
     def open_page(db, *flags):
         path = tmp_path / "report.html"
         path.write_text(ledger("report", "--db", db, "-o", "html", *flags).stdout, encoding="utf-8")
-        tab.open(path)
+        tab.open(path.as_uri())
         requests = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert tab.seen(*TROUBLE) == []
@@ -114,6 +114,17 @@ def test_thinning_keeps_every_column_s_extremes(seed):
     for since, _, value in runs[::37]:
         kept = [kept for column, kept in line if column == since * charts.COLUMNS // 5000]
         assert min(kept) <= value <= max(kept)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_point_of_a_chart_leads_to_the_highest_count_around_it(seed):
+    chance, period = random.Random(seed), Period(0, 1000, 1000)
+    edges = [0, *sorted(chance.sample(range(1, 1000), 40)), 1000]
+    runs = [(since, until, chance.randrange(50)) for since, until in pairwise(edges)]
+    counts = [value for since, until, value in runs for _ in range(since, until)]
+    for part, (at, value) in enumerate(charts.peaks(runs, period)):
+        moments = [one for one in range(1000) if one * charts.POINTS // 1000 == part]
+        assert (at, value) == (max(moments, key=counts.__getitem__), max(counts[one] for one in moments))
 
 
 def test_a_large_page_shows_the_worst_first_and_says_what_it_left_out(ledger, story, monkeypatch):

@@ -1,4 +1,4 @@
-"""`ledger serve` as a process, and what a test posts to it."""
+"""`ledger serve` or `ledger web` as a process, and what a test posts to it."""
 
 import http.client
 import json
@@ -19,10 +19,10 @@ from tests.support.cli import start_ledger
 class Server:
     """A context manager. With a certificate among its flags, give `trust` too."""
 
-    def __init__(self, folder, db, *flags, trust=None):
+    def __init__(self, folder, db, *flags, trust=None, command="serve"):
         self.log_file, self.trust = Path(folder) / f"serve-{uuid.uuid4().hex}.log", trust
         with self.log_file.open("w") as log:
-            self.process = start_ledger("serve", "--db", db, "--port", 0, *flags, stdout=log, stderr=log)
+            self.process = start_ledger(command, "--db", db, "--port", 0, *flags, stdout=log, stderr=log)
 
     def __enter__(self):
         try:

@@ -8,9 +8,10 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 from sqlalchemy import make_url
 
-from tests.support import free_port, unavailable
+from tests.support import ROOT, free_port, unavailable
 
 PASSWORD = "password-never-shown"
 
@@ -86,9 +87,22 @@ def fresh_database(server_url):
         _execute(server_url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def _execute(url, statement):
-    import psycopg
+@contextmanager
+def users_in_roles(url):
+    """The URLs of a writer and of an auditor, for a database that holds a ledger."""
+    users = {role: f"{role}_{uuid.uuid4().hex}" for role in ("writer", "auditor")}
+    # The roles belong to the whole server, so two tests must not make them at once.
+    with psycopg.connect(make_url(url).set(database="postgres").render_as_string(False)) as server:
+        server.execute("SELECT pg_advisory_lock(1)")
+        for _ in range(2):
+            _execute(url, (ROOT / "deploy/sql/roles.sql").read_text())
+    for role, user in users.items():
+        _execute(url, f"CREATE USER {user} PASSWORD 'secret' IN ROLE ledger_{role}")
+    yield [make_url(url).set(username=user, password="secret").render_as_string(False) for user in users.values()]
+    _execute(url, f"DROP USER {', '.join(users.values())}")
 
+
+def _execute(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(statement)
 

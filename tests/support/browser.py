@@ -13,6 +13,8 @@ from tests.support import unavailable
 _FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1280,800"""
 _PATIENCE = 90
+_IS_LOADED = "location.protocol != 'about:' && document.readyState == 'complete'"
+TROUBLE = ("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown", "Page.javascriptDialogOpening")
 
 
 class Tab:
@@ -23,13 +25,36 @@ class Tab:
         for domain in ("Page", "Network", "Log", "Runtime"):
             self.call(f"{domain}.enable")
 
-    def open(self, path):
+    def open(self, url):
+        with self._loading():
+            self.call("Page.navigate", url=url)
+
+    def follow(self, selector, text="", across=0.5):
+        """Click with the mouse on the first such element that has this text, and wait for the next page."""
+        found = f"[...document.querySelectorAll({selector!r})].find(e => e.textContent.includes({text!r}))"
+        box = self.value(f"(e => (e.scrollIntoView({{block: 'center'}}), e.getBoundingClientRect().toJSON()))({found})")
+        place = {"x": box["left"] + box["width"] * across, "y": box["top"] + box["height"] / 2}
+        with self._loading():
+            for kind in ("mousePressed", "mouseReleased"):
+                self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
+
+    def press(self, key):
+        code, text = {"Tab": (9, ""), "Enter": (13, "\r")}[key]
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code, text=text)
+
+    def enter(self):
+        with self._loading():
+            self.press("Enter")
+
+    def text(self, selector="body"):
+        return self.value(f"document.querySelector({selector!r}).innerText")
+
+    @contextmanager
+    def _loading(self):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not (
-            self.seen("Page.loadEventFired")
-            and self.value("location.protocol + document.readyState") == "file:complete"
-        ):
+        yield
+        while not (self.seen("Page.loadEventFired") and self.value(_IS_LOADED)):
             self._receive()
 
     def value(self, expression):
