@@ -7,6 +7,7 @@ import click
 from ledger.cli import look as looks
 from ledger.cli import options
 from ledger.errors import LedgerError, NoLedger
+from ledger.library.looks import Access, access_of
 from ledger.logs import structured_logs
 from ledger.quota.rules import Rules
 
@@ -22,8 +23,7 @@ from ledger.quota.rules import Rules
     "--cluster", metavar="NAME", help="Show only this cluster of the ledger. With --auth, the one that is asked."
 )
 @click.option("--live", is_flag=True, help="List the cluster for each page, instead of reading a database.")
-@looks.kubeconfig
-@looks.context
+@looks.kubectls_flags
 @options.rules
 def command(db: str, live: bool, rules: Rules | None, **flags: Any) -> None:
     """Serve read-only pages and a JSON API, until Ctrl-C or SIGTERM.
@@ -35,15 +35,16 @@ def command(db: str, live: bool, rules: Rules | None, **flags: Any) -> None:
     from ledger.library.browsing import Browser
     from ledger.web.serving import Settings, serve
 
-    settings = Settings(**flags)
+    kubectls = {name: flags.pop(name) for name in Access._fields}
+    settings = Settings(access=access_of(**kubectls), **flags)
     if live and settings.auth:
         raise LedgerError(
             "--live shows what one kubeconfig may list, so it is for loopback: give a database with --auth"
         )
-    if (settings.kubeconfig or settings.context) and not (live or settings.auth):
-        raise LedgerError("--kubeconfig and --context have no effect without --live or --auth")
+    if settings.access.flags and not (live or settings.auth):
+        raise LedgerError(f"{settings.access.flags[0]} has no effect without --live or --auth")
     if live:
-        books = Browser.live(kubeconfig=settings.kubeconfig, context=settings.context, rules=rules)
+        books = Browser.live(rules=rules, **kubectls)
         books.check_kubeconfig()
     else:
         try:

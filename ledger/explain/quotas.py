@@ -73,7 +73,10 @@ def read_quotas(
     first = blocked[0].quota if blocked else refusals[0].quota if refusals else None
     states.sort(key=lambda state: (state.name == first, urgency(state.figure)), reverse=True)
     keys = {shown(key): key for key in holdings}
-    explained = [_looked_into(recent, state, keys, findings) for state in states[:_EXPLAINED_QUOTAS]]
+    explained = [
+        _looked_into(recent, state if state.shared and not holds else _traced(recent, state, keys), findings)
+        for state in states[:_EXPLAINED_QUOTAS]
+    ]
     return explained + states[_EXPLAINED_QUOTAS:]
 
 
@@ -117,10 +120,12 @@ def _largest_first(holders: Iterable[Holder], resource: str) -> tuple[Holder, ..
     return tuple(sorted(holders, key=lambda h: (-h.amounts[resource].nanos if resource in h.amounts else 0, h.subject)))
 
 
-def _looked_into(recent: RecentHistory, state: QuotaState, keys: dict[str, str], findings: list[Finding]) -> QuotaState:
-    if not state.shared:
-        traced = [replace(h, origin=last_changed_by(recent, keys[h.subject])) for h in state.holders[:TRACED_HOLDERS]]
-        state = replace(state, holders=(*traced, *state.holders[TRACED_HOLDERS:]))
+def _traced(recent: RecentHistory, state: QuotaState, keys: dict[str, str]) -> QuotaState:
+    traced = [replace(h, origin=last_changed_by(recent, keys[h.subject])) for h in state.holders[:TRACED_HOLDERS]]
+    return replace(state, holders=(*traced, *state.holders[TRACED_HOLDERS:]))
+
+
+def _looked_into(recent: RecentHistory, state: QuotaState, findings: list[Finding]) -> QuotaState:
     quota = next(
         one.charge for one in recent.counts if (one.quota.name, one.quota.kind.name) == (state.name, state.kind)
     )

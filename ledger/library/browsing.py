@@ -94,6 +94,7 @@ class Browser(Asking, Reporting):
                     timeline = read_timeline(books, facts, choose_period(books, facts, since, until, length))
                 if facts.namespace and any(state.shared for state in facts.quotas):
                     shares = read_quotas(RecentHistory(books, facts.namespace, at), (), [], holds=lambda _: True)
+                facts = self._look.aim_explanation(facts) if isinstance(self._look, LiveLook) else facts
                 rows.append(Story(facts, timeline, {state.name: state.holders for state in shares if state.shared}))
         if not rows:
             raise NotOnRecord(not_found(subject, namespace, at, self._look))

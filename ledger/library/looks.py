@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ledger.explain.answers import Explanation
     from ledger.sources.live.api import Api
 
+__all__ = ["Access", "LiveLook", "SnapshotLook", "Tell", "access_of", "connect", "context_names"]
+
 Tell = Callable[[str], None]
 
 _KUBECTL = re.compile(r"`(kubectl [^`]*)`")

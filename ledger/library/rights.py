@@ -1,10 +1,6 @@
 """A cluster's word on who may read its books, for `ledger web`. None of it is public."""
 
-from ledger.sources.live.api import Api, ClusterError
+from ledger.sources.live.api import ClusterError
 from ledger.sources.live.rights import Rights, User
 
-__all__ = ["ClusterError", "Rights", "User", "rights_in"]
-
-
-def rights_in(kubeconfig: str | None, context: str | None) -> Rights:
-    return Rights(Api(kubeconfig, context))
+__all__ = ["ClusterError", "Rights", "User"]

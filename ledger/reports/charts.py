@@ -49,6 +49,12 @@ class Chart:
     refusals: list[int]
     peaks: list[tuple[int, int] | None]
 
+    def is_in_gap(self, point: int) -> bool:
+        """Even in part."""
+        return any(
+            first * POINTS < (point + 1) * COLUMNS and point * COLUMNS < last * POINTS for first, last in self.gaps
+        )
+
 
 class _Need(NamedTuple):
     """How much a figure needs a look. Each field decides only where those before it are equal."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ledger.errors import LedgerError
 from ledger.library.browsing import Browser
+from ledger.library.looks import Access, connect
 from ledger.server.listening import Address, Server, tls_context
 from ledger.web import pages
 from ledger.web.access import Gate, Loopback
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Settings:
-    """The flags of `ledger web`. `kubeconfig` and `context` are those of the cluster that `auth` asks."""
+    """The flags of `ledger web`. `access` leads to the cluster that `auth` asks."""
 
     host: str
     port: int
@@ -25,8 +26,7 @@ class Settings:
     tls_key: str | None
     auth: str | None
     cluster: str | None
-    kubeconfig: str | None
-    context: str | None
+    access: Access
 
 
 def serve(books: Browser, settings: Settings) -> None:
@@ -49,10 +49,10 @@ def serve(books: Browser, settings: Settings) -> None:
 
 
 def _kubernetes_gate(books: Browser, clusters: list[str], settings: Settings) -> Gate:
-    from ledger.library.rights import rights_in
+    from ledger.library.rights import Rights
     from ledger.web.kubernetes_gate import KubernetesGate
 
-    rights = rights_in(settings.kubeconfig, settings.context)
+    rights = Rights(connect(settings.access))
     # The ledger's only cluster may well be another than the kubeconfig's, unless nobody ever named it.
     known = rights.cluster if rights.cluster in clusters else "default" if clusters == ["default"] else None
     if (cluster := settings.cluster or known) is None:

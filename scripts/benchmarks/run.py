@@ -5,16 +5,17 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import beside, churn, shapes, shared, webhook, years
+from scripts.benchmarks import beside, churn, shapes, shared, web, webhook, years
 from scripts.benchmarks.timing import report
 
-_PARTS = ("churn", "arrays", "shapes", "shared", "years", "beside", "webhook")
+_PARTS = ("churn", "arrays", "shapes", "shared", "years", "beside", "web", "webhook")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
 @click.option("--copies", multiple=True, type=int, default=(16, 161), show_default=True, help="Copies of `churn`.")
-def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
+@click.option("--log", type=click.Path(exists=True, path_type=Path), help="A long audit log of your own, for `web`.")
+def main(parts: tuple[str, ...], copies: tuple[int, ...], log: Path | None) -> None:
     """Measure the named parts, or all. 161 copies need about 5 GB of temporary space."""
     report("Measure", "Result", "Behind it")
     report("---", "---", "---")
@@ -31,6 +32,8 @@ def main(parts: tuple[str, ...], copies: tuple[int, ...]) -> None:
             years.measure(Path(scratch))
         if "beside" in (parts or _PARTS):
             beside.measure(Path(scratch), copies[-1])
+        if "web" in (parts or _PARTS):
+            web.measure(Path(scratch), log)
         if "webhook" in (parts or _PARTS):
             ms = webhook.measure()
             report(

@@ -62,7 +62,7 @@ def test_of_a_race_only_the_own_request_is_told(books):
 
 def test_who_holds_the_own_share_is_told_by_workload(books):
     page = pages.story(Visit(books.showing(["ours"]), Question(None, "ours", {}))).body.decode()
-    assert "In this namespace pods Last changed by pod/our-0 1" in words_of(page)
+    assert "In this namespace pods Last changed by pod/our-0 1 ? our-0-maker" in words_of(page)
 
 
 def test_a_total_is_seen_only_while_one_is_a_member(books):
