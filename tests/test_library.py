@@ -18,7 +18,7 @@ from tests.support import ROOT, wrong_rules
 from tests.support.cli import run_ledger
 from tests.support.recordings import expected, lines_of, log_of, snapshot_of, succeed, write_log
 
-SERVERS = {"serve"}
+SERVERS = {"serve", "web"}
 QUOTA = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {pods: 1}}}"
 # The least that each command has to be given.
 ARGUMENTS = {
