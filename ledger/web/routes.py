@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from ledger.errors import DatabaseError, LedgerError, NotOnRecord
 from ledger.library.browsing import Browser
+from ledger.library.rights import ClusterError
 from ledger.server.status import failure
 from ledger.web import api, pages
 from ledger.web.access import Gate, Visit
@@ -93,4 +94,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     elif isinstance(error, DatabaseError):  # Its message names the database and its user.
         log.warning("cannot read the database", extra={"error": why})
         code, why = 503, "the ledger's database does not answer; the server's log says why"
+    elif isinstance(error, ClusterError):  # Of a live look.
+        code = 503
+    if code in (401, 403):
+        log.info("refused a request", extra={"path": request.scope["path"][:300], "code": code, "error": why})
     return (failure if request.scope["path"].startswith("/api/") else pages.refusal)(code, why, headers)
