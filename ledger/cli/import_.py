@@ -30,8 +30,9 @@ from ledger.terminal.imports import show_summary
 def command(files: tuple[str, ...], db: str, kinds: tuple[str, ...], rules: Rules | None, **asked: Any) -> None:
     """Record audit logs and snapshots, or restore what `ledger export` or `ledger archive` wrote.
 
-    A FILE may be a folder, or - for standard input, and may be gzipped. Its form is told from its content: a native
-    audit log, an export from EKS, GKE or AKS, or the JSON or YAML of `kubectl get`. Importing a file again is harmless.
+    A FILE may be a folder, a tar or zip file, or - for standard input, and may be compressed. Its form is told from its
+    content: a native audit log, an export from EKS, GKE, AKS or a log store, the JSON or YAML of `kubectl get`, or a
+    dump such as a must-gather. Importing a file again is harmless.
 
     \b
     Examples:

@@ -121,7 +121,9 @@ class SnapshotLook:
         from ledger.sources.importer import import_inputs
 
         with Database.in_memory() as database:
-            for summary in import_inputs(database, self.path, cluster=cluster, rules=self.rules, settle=0):
+            for summary in import_inputs(
+                database, self.path, cluster=cluster, rules=self.rules, settle=0, prefer_snapshots=True
+            ):
                 if summary.problems:
                     raise LedgerError(summary.problems[0])
                 if any(batch.source != "snapshot" for batch in summary.batches):

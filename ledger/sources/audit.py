@@ -37,6 +37,7 @@ _CONNECTIONS = frozenset({"exec", "attach", "portforward", "proxy", "log", "toke
 _REVIEW_GROUPS = frozenset({"authorization.k8s.io", "authentication.k8s.io"})
 # By group, resource and subresource. A node is in no namespace, and a quota counts only that a lease exists.
 _RENEWED = frozenset({("coordination.k8s.io", "leases", ""), ("", "nodes", "status")})
+_RESOURCE_PATH = re.compile(r"/(?:api|apis/[^/?]+)/[^/?]+/[^/?]")
 _DRY_RUN = re.compile(r"[?&]dryRun=[^&]")
 
 
@@ -144,11 +145,19 @@ def _why_ignored(event: Event) -> str | None:
         return EARLY_STAGES
     if event.verb not in _OPERATIONS:
         return "reads"
+    if target is None and _must_have_a_target(event):
+        raise LedgerError("the event has no objectRef: export each event whole, and not field by field")
     if target is None or target.subresource in _CONNECTIONS or target.apiGroup in _REVIEW_GROUPS:
         return "requests that store nothing"
     if qualified(target.resource, target.apiGroup) in EVENTS:
         return "Events, which no quota counts"
     return "dry runs" if "dryRun" in event.requestURI and _DRY_RUN.search(event.requestURI) else None
+
+
+def _must_have_a_target(event: Event) -> bool:
+    """A log store can drop or flatten members, and what is left must not pass for a request that stores nothing."""
+    result = event.responseStatus
+    return result is None or (200 <= result.code < 300 and _RESOURCE_PATH.match(event.requestURI) is not None)
 
 
 def _is_heartbeat(event: Event, code: int) -> bool:

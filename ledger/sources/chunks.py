@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
-from typing import IO
+from typing import IO, Literal
 
 import msgspec
 
@@ -38,9 +38,10 @@ class ParsedChunk(msgspec.Struct, tag=True):
     packed: bytes = b""
 
 
-class ExportBlock(msgspec.Struct, tag=True):
-    """Part of the output of `ledger export`, which is restored as it is."""
+class RawBlock(msgspec.Struct, tag=True):
+    """Part of an input that is not parsed here: the output of `ledger export`, or a tar or zip file."""
 
+    form: Literal["export", "packed"]
     data: bytes
 
 
@@ -60,8 +61,15 @@ class ReadSummary(msgspec.Struct, tag=True):
         if len(self.problems) < MOST_PROBLEMS:
             self.problems.append(problem)
 
+    def absorb(self, other: "ReadSummary") -> None:
+        for reason, count in other.skipped.items():
+            self.skipped[reason] = self.skipped.get(reason, 0) + count
+        self.notes = list(dict.fromkeys(self.notes + other.notes))
+        self.problems = (self.problems + other.problems)[:MOST_PROBLEMS]
+        self.problem_count += other.problem_count
 
-Message = ParsedChunk | ExportBlock | ReadSummary
+
+Message = ParsedChunk | RawBlock | ReadSummary
 
 
 class Timeline:
@@ -80,6 +88,7 @@ class Timeline:
         self._damage: list[Damage] = []
         self._spool: IO[bytes] | None = None
         self._spooled: list[tuple[int, int]] = []
+        self._is_partial = False
 
     @property
     def is_full(self) -> bool:
@@ -101,6 +110,12 @@ class Timeline:
         self._losses.setdefault(loss, where)
         if at is not None:
             self._damage.append(Damage(at, at, where, *loss))
+
+    def withdraw(self, where: str) -> None:
+        """The log has shown itself to lack events, anywhere. So it takes back what it has vouched for, too."""
+        if not self._is_partial and self._handed_until > BEGINNING:
+            self._damage.append(Damage(self.extent.measure()[0] - 1, self._handed_until + 1, where))
+        self._is_partial = True
 
     def end(self) -> None:
         """A loss at the very end leaves the span as it is, but no later input may be joined across it."""
@@ -160,6 +175,8 @@ class Timeline:
         return ParsedChunk("log", self.cluster, handed, spans, damage, more)
 
     def _spans(self, since: int, until: int) -> list[Span]:
+        if self._is_partial:
+            return [Span(since, until, resources=())]
         if self.blind_spot is None or self.sighted_at <= since:
             return [Span(since, until)]
         if self.sighted_at == FOREVER and not self.has_stream:

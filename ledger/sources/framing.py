@@ -25,7 +25,7 @@ _LIST = re.compile(
     % (_LIST_KEY, _STRING, _STRING, _FLAT, _LIST_KEY)
 )
 _BETWEEN = re.compile(rb"(?:[\s,]++|\xef\xbb\xbf)*+")
-_ARRAY = re.compile(rb'\[\s*+(?:[{\]"]|\Z)')
+_ARRAY = re.compile(rb'\[\s*+([{\[\]"]|\Z)')
 _INDENT = re.compile(rb"\n(?:\xef\xbb\xbf)?([ \t]*)\Z")
 _PRETTY = re.compile(rb"\{[ \t\r]*\n")
 _FIRST_KEY = re.compile(rb'\{\s*("[\w@]{1,40}")')
@@ -62,34 +62,39 @@ class ListEnd(NamedTuple):
 Frame = Record | Broken | ListStart | ListEnd
 
 
-class _Unreadable(Exception):
-    pass
+class Unreadable(Exception):
+    """The text is the reason."""
 
 
-def _value_end(data: bytes, start: int) -> int | None:
-    """Where the JSON value at `start` ends, or None if the data ends first."""
+def value_end(data: bytes, start: int) -> int | None:
+    """Where the JSON value at `start` ends, or None if the data ends first.
+
+    msgspec says so only in the words of its errors. So pyproject.toml allows only the releases on which
+    tests/sources/test_framing.py has passed.
+    """
     try:
         return start + len(_skip(memoryview(data)[start:]))
     except RecursionError:
-        raise _Unreadable(TOO_DEEP) from None
+        raise Unreadable(TOO_DEEP) from None
     except msgspec.DecodeError as error:
         message = str(error)
     if trailing := _TRAILING.search(message):
         return start + len(data[start : start + int(trailing[1]) - 1].rstrip())
-    if "truncated" in message:
+    # A number that is cut after its sign, point or exponent is called invalid.
+    if "truncated" in message or ("invalid" in message and message.endswith(f"(byte {len(data) - start})")):
         return None
-    raise _Unreadable("it is not valid JSON")
+    raise Unreadable("it is not valid JSON")
 
 
 def whole_members(text: bytes) -> dict[str, msgspec.Raw]:
     """The members of a broken object, up to the first that did not survive."""
     members: dict[str, msgspec.Raw] = {}
     end: int | None = 0
-    with suppress(_Unreadable):
+    with suppress(Unreadable):
         for _ in range(32):
             if end is None or not (member := _MEMBER.match(text, end)):
                 break
-            if end := _value_end(text, member.end()):
+            if end := value_end(text, member.end()):
                 members[member[1].decode()] = msgspec.Raw(text[member.end() : end])
     return members
 
@@ -144,11 +149,11 @@ class Framer:
                 if self._at > start:
                     continue
                 if len(data) - start > LARGEST_RECORD:
-                    raise _Unreadable(_TOO_LARGE)
+                    raise Unreadable(_TOO_LARGE)
                 if last:
-                    raise _Unreadable(_CUT)
+                    raise Unreadable(_CUT)
                 return
-            except _Unreadable as error:
+            except Unreadable as error:
                 if not (broken := self._pass_over(str(error), last)):
                     return
             yield broken
@@ -173,7 +178,7 @@ class Framer:
             self._in_array = False
             self._advance(start + 1)
         elif not nested and (array := _ARRAY.match(data, start)):
-            if not array[0].rstrip().endswith(b"["):
+            if array[1]:
                 self._in_array = True
                 self._advance(start + 1)
         elif (not self._list_head or data[start - 1] == 10) and (head := _LIST.match(data, start)):
@@ -185,7 +190,7 @@ class Framer:
         else:
             end: int | None
             if first in b'{"' or nested:
-                end = _value_end(data, start)
+                end = value_end(data, start)
             elif (end := data.find(b"\n", start)) < 0:
                 end = len(data) if last else None
             if end:
@@ -195,7 +200,7 @@ class Framer:
     def _end_list(self, head: bytes) -> Iterator[ListEnd]:
         for size in (4096, LARGEST_RECORD):
             header = head + self._data[self._at : self._at + size]
-            if end := _value_end(header, 0):
+            if end := value_end(header, 0):
                 self._list_head = None
                 self._advance(self._at + end - len(head))
                 yield ListEnd(self.line, header[:end])

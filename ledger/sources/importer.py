@@ -1,9 +1,9 @@
-"""Files, folders and standard input recorded in a ledger: one batch for each file, and each cluster in it."""
+"""Files, folders and standard input recorded in a ledger: one batch for each file or dump, and each cluster in it."""
 
 import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -25,10 +25,14 @@ from ledger.recording.beside import clear_up
 from ledger.recording.rebuilding import Progress
 from ledger.recording.recorder import Recorder
 from ledger.sources import worker
-from ledger.sources.chunks import ExportBlock, Message, ParsedChunk, ReadSummary
-from ledger.sources.inputs import STDIN, files_in, open_input
-from ledger.sources.reading import InputOptions, first_time
+from ledger.sources.blocks import CutShort
+from ledger.sources.chunks import Message, ParsedChunk, RawBlock, ReadSummary
+from ledger.sources.dumps import gather
+from ledger.sources.inputs import STDIN, Input, files_in, local_input, name_of, why_unreadable
+from ledger.sources.reading import InputOptions
 from ledger.sources.snapshots import parse_kind
+from ledger.sources.survey import probe, survey
+from ledger.sources.unpacking import DEEPEST, unpack
 from ledger.times import FOREVER, Moment
 from ledger.wording import counted
 
@@ -52,7 +56,10 @@ class ImportedBatch:
 
 @dataclass
 class ImportSummary:
-    """What became of one input. It was read in full if `problem_count` is 0; `problems` are the first few."""
+    """What became of one input. It was read in full if `problem_count` is 0; `problems` are the first few.
+
+    A folder has a summary of its own only for the files in it that were `passed_over`, being no log and no snapshot.
+    """
 
     name: str
     batches: list[ImportedBatch] = field(default_factory=list)
@@ -61,6 +68,7 @@ class ImportSummary:
     problems: list[str] = field(default_factory=list)
     problem_count: int = 0
     restored: list[Restored] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
 
 
 def import_inputs(
@@ -75,6 +83,7 @@ def import_inputs(
     kinds: Iterable[str] = (),
     all_namespaces: bool = False,
     keep_heartbeats: bool = False,
+    prefer_snapshots: bool = False,
     progress: ReadingProgress | None = None,
     recounting: Progress | None = None,
     finished: Callable[[ImportSummary], None] | None = None,
@@ -83,53 +92,55 @@ def import_inputs(
 
     A bad input is reported in its summary, and the others are still recorded. A fault of the database, or an unclear
     cluster, raises LedgerError. A database given by its location is created only once there is something to record.
+    With `prefer_snapshots`, the logs in a dump are passed over.
     """
     options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces, keep_heartbeats)
-    inputs, summaries = list(_inputs(paths)), {}
     with ExitStack() as stack:
-        importer = _Importer(database, stack, cluster, join, rules, settle, progress, recounting)
-        for index in _oldest_first(inputs):
-            summaries[index] = importer.import_file(inputs[index], options)
-            if finished:
-                finished(summaries[index])
+        importer = _Importer(
+            database, stack, cluster, join, rules, settle, progress, recounting, finished, options, prefer_snapshots
+        )
+        named = map(str, [paths] if isinstance(paths, str | Path) else paths)
+        summaries = _run([step for path in named for step in importer.plan(path)])
         for name, recorder in importer.recorders.items():
             clear_up(recorder.database, name)
         if isinstance(importer.database, Database):
-            added = [batch.added for summary in summaries.values() for batch in summary.batches]
-            added += [restored.added for summary in summaries.values() for restored in summary.restored]
+            added = [batch.added for summary in summaries for batch in summary.batches]
+            added += [restored.added for summary in summaries for restored in summary.restored]
             update_statistics(importer.database, sum(added))
-    return [summaries[index] for index in range(len(inputs))]
+    return summaries
 
 
-class _Input(NamedTuple):
+class _Step(NamedTuple):
     """`start` is the time of a log's first event, and FOREVER for anything else."""
 
-    start: int
-    path: str
-    is_named: bool
+    run: Callable[[], list[ImportSummary]]
+    start: int = FOREVER
 
 
-def _inputs(paths: Paths) -> Iterator[_Input]:
-    """Snapshots in a folder come after its logs."""
-    for path in map(str, [paths] if isinstance(paths, str | Path) else paths):
-        files = files_in(path) if path != STDIN and os.path.isdir(path) and not is_archive(path) else []
-        yield from sorted(_Input(_start_of(file), file, False) for file in files)
-        if not files:
-            yield _Input(_start_of(path) if path != STDIN and os.path.isfile(path) else FOREVER, path, True)
-
-
-def _oldest_first(inputs: list[_Input]) -> list[int]:
+def _run(steps: list[_Step]) -> list[ImportSummary]:
     """The logs change places, since a late one has all that follows it counted again. For two, that costs little."""
-    logs = [index for index, one in enumerate(inputs) if one.start < FOREVER]
-    moved = dict(zip(logs, sorted(logs, key=lambda index: inputs[index].start), strict=True)) if len(logs) > 2 else {}
-    return [moved.get(index, index) for index in range(len(inputs))]
+    logs = [index for index, step in enumerate(steps) if step.start < FOREVER]
+    moved = dict(zip(logs, sorted(logs, key=lambda index: steps[index].start), strict=True)) if len(logs) > 2 else {}
+    done = {index: steps[index].run() for index in (moved.get(place, place) for place in range(len(steps)))}
+    return [summary for index in range(len(steps)) for summary in done[index]]
 
 
-def _start_of(path: str) -> int:
-    with suppress(LedgerError, OSError), open_input(path) as stream:
-        if (start := first_time(stream)) is not None:
-            return start
-    return FOREVER
+@dataclass
+class _Folder:
+    """A folder, tar or zip file that the user named, with all the tar and zip files inside it."""
+
+    name: str
+    passed_over: list[str] = field(default_factory=list)
+    has_empty_files_only: bool = True
+    gave_anything: bool = False
+
+
+class _Within(NamedTuple):
+    """Where a file was found. `depth` counts the tar and zip files around it, and `is_damaged` is said of those."""
+
+    folder: _Folder | None = None
+    depth: int = 0
+    is_damaged: bool = False
 
 
 @dataclass
@@ -161,43 +172,102 @@ class _Importer:
     settle: int | None
     progress: ReadingProgress | None
     recounting: Progress | None
+    finished: Callable[[ImportSummary], None] | None
+    options: InputOptions
+    prefer_snapshots: bool
     recorders: dict[str, Recorder] = field(default_factory=dict)
 
-    def import_file(self, given: _Input, options: InputOptions) -> ImportSummary:
-        path, is_named = given.path, given.is_named
-        # A file's name need not be UTF-8, but the batch's origin must be.
-        name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
-        if is_archive(path):
-            return self._restore_archive(path)
-        try:
-            if path != STDIN and os.path.isdir(path):
-                raise LedgerError(f"the folder {name} holds no files")
-            opened = open_input(path)
-        except LedgerError as error:
-            return ImportSummary(name, problems=[str(error)], problem_count=1)
-        with (
-            opened as stream,
-            closing(worker.read(stream, msgspec.structs.replace(options, name=name), self._get_ready)) as messages,
-        ):
-            first = next(messages)
-            if isinstance(first, ExportBlock):
-                return self._restore(name, chain([first], messages))
-            batches, report = self._record(name, chain([first], messages))
-        if is_named and not batches and not report.problem_count:
-            report.complain(f"{name} holds no audit events and no objects")
-        return ImportSummary(name, batches, report.skipped, report.notes, report.problems, report.problem_count)
+    def plan(self, path: str) -> list[_Step]:
+        if path != STDIN and is_archive(path):
+            return [_Step(lambda: self._done(self._restore_archive(path)))]
+        if path != STDIN and os.path.isdir(path):
+            return self.plan_folder(name_of(str(Path(path))), files_in(path))
+        file = local_input(path)
+        return [_Step(partial(self._import_file, file, _Within()), FOREVER if file.is_pipe else probe(file).start)]
+
+    def plan_folder(self, name: str, files: list[Input], within: _Within | None = None) -> list[_Step]:
+        """Logs by the time of their first event, then snapshots. `files` are in the order of their names."""
+        within = within or _Within()
+        folder = within.folder or _Folder(name)
+        inside = within._replace(folder=folder)
+        surveys = [(file, survey(file)) for file in files]
+        objects = [file for file, found in surveys if found.form == "objects"]
+        steps = []
+        for file, found in sorted(surveys, key=lambda pair: pair[1].start):
+            folder.has_empty_files_only &= found.form == "empty"
+            if found.form == "packed" or (found.form == "log" and not (objects and self.prefer_snapshots)):
+                steps.append(_Step(partial(self._import_file, file, inside), found.start))
+            elif found.form != "objects":
+                folder.passed_over.append(file.name)
+        steps.append(_Step(partial(self._import_dumps, name, objects, inside)))
+        return steps if within.folder else [*steps, _Step(partial(self._sum_up, folder))]
+
+    def _done(self, summary: ImportSummary, folder: _Folder | None = None) -> list[ImportSummary]:
+        if folder:
+            folder.gave_anything = True
+        if self.finished:
+            self.finished(summary)
+        return [summary]
+
+    def _fail(self, name: str, problem: str, folder: _Folder | None = None) -> list[ImportSummary]:
+        return self._done(ImportSummary(name, problems=[problem], problem_count=1), folder)
+
+    def _sum_up(self, folder: _Folder) -> list[ImportSummary]:
+        name, passed_over = folder.name, sorted(folder.passed_over)
+        if not (folder.gave_anything or passed_over):
+            return self._fail(name, f"{name} holds no files")
+        if not (folder.gave_anything or folder.has_empty_files_only):
+            return self._fail(name, f"{name} holds no audit log or snapshot: to see why, import one file by name")
+        return self._done(ImportSummary(name, passed_over=passed_over)) if passed_over else []
+
+    def _import_file(self, file: Input, within: _Within) -> list[ImportSummary]:
+        name = file.name
+        with ExitStack() as stack:
+            try:
+                stream = stack.enter_context(file.open())
+            except (LedgerError, OSError) as error:
+                return self._fail(name, why_unreadable(name, error), within.folder)
+            options = msgspec.structs.replace(self.options, name=name)
+            rest = stack.enter_context(closing(worker.read(stream, options, self._get_ready)))
+            messages = chain([first := next(rest)], rest)
+            if not isinstance(first, RawBlock):
+                summary = self._record(name, messages, within)
+            elif first.form == "packed":
+                return self._import_packed(name, messages, within)
+            else:
+                summary = self._restore(name, messages)
+        if not (within.folder or summary.batches or summary.restored or summary.problem_count):
+            summary.problems, summary.problem_count = [f"{name} holds no audit events and no objects"], 1
+        return self._done(summary, within.folder)
+
+    def _import_packed(self, name: str, messages: Iterator[Message], within: _Within) -> list[ImportSummary]:
+        if within.depth == DEEPEST:
+            return self._fail(name, f"{name} lies inside {DEEPEST} tar or zip files: unpack those", within.folder)
+        with unpack(name, _raw_blocks(messages, CutShort)) as (files, fault):
+            failed = self._fail(name, f"{name}: {fault}, so the rest was not read", within.folder) if fault else []
+            if fault and not files:
+                return failed
+            inside = _Within(within.folder, within.depth + 1, within.is_damaged or bool(fault))
+            return failed + _run(self.plan_folder(name, files, inside))
+
+    def _import_dumps(self, name: str, files: list[Input], within: _Within) -> list[ImportSummary]:
+        assert within.folder
+        options, summaries = self.options, []
+        if within.is_damaged:  # What the user says of it would hold for the lost files too.
+            options = msgspec.structs.replace(options, kinds=(), all_namespaces=False)
+        for dump in gather(name, files, within.folder.passed_over):
+            summary = self._record(dump.name, dump.messages(options), within)
+            if summary.batches or summary.problem_count:
+                summaries += self._done(summary, within.folder)
+            else:
+                within.folder.passed_over.append(dump.name)
+        return summaries
 
     def _restore(self, name: str, messages: Iterator[Message]) -> ImportSummary:
-        def blocks() -> Iterator[bytes]:
-            for message in messages:
-                if isinstance(message, ExportBlock):
-                    yield message.data
-                elif isinstance(message, ReadSummary) and message.problems:
-                    raise BrokenExport(message.problems[0])
-
         progress = self.progress and partial(self.progress, name)
         try:
-            restored = restore(self._open(), name, blocks(), self.cluster, self.rules, self.settle, progress)
+            blocks = _raw_blocks(messages, BrokenExport)
+            restored = restore(self._open(), name, blocks, self.cluster, self.rules, self.settle, progress)
         except BrokenExport as error:
             return ImportSummary(name, problems=[str(error)], problem_count=1)
         return ImportSummary(name, restored=restored)
@@ -221,7 +291,9 @@ class _Importer:
         summary.problem_count = len(summary.problems)
         return summary
 
-    def _record(self, name: str, messages: Iterator[Message]) -> tuple[list[ImportedBatch], ReadSummary]:
+    def _record(self, name: str, messages: Iterator[Message], within: _Within) -> ImportSummary:
+        # A file that was lost with the end of a tar could have lain between any two of the others.
+        join = 0 if within.is_damaged else self.join
         clusters: dict[str | None, str] = {}
         batches: dict[str, _OpenBatch] = {}
         report, count = ReadSummary(), 0
@@ -242,7 +314,7 @@ class _Importer:
                 # A recorder that is holding its commit holds the lock too.
                 _commit(batch for other, batch in batches.items() if other != cluster)
                 if cluster not in batches:
-                    opening = self._recorder(cluster).batch(chunk.source, name, join=self.join)
+                    opening = self._recorder(cluster).batch(chunk.source, name, join=join)
                     batches[cluster] = _OpenBatch(open_batches.enter_context(opening), chunk)
                 batches[cluster].record(chunk)
                 count += len(chunk.observations)
@@ -253,12 +325,13 @@ class _Importer:
             report.complain(
                 f"{name}: {counted(batch.too_early, 'entry was', 'entries were')} left out, as {batch.why_too_early}"
             )
-        return [
+        imported = [
             ImportedBatch(
                 cluster, one.batch.number, one.last.source, one.batch.added, one.batch.repeated, *one.period or (0, 0)
             )
             for cluster, one in batches.items()
-        ], report
+        ]
+        return ImportSummary(name, imported, report.skipped, report.notes, report.problems, report.problem_count)
 
     def _get_ready(self) -> None:
         """A new file will need Alembic, which takes as long to load as the first chunk takes to parse."""
@@ -274,6 +347,14 @@ class _Importer:
         if cluster not in self.recorders:
             self.recorders[cluster] = Recorder(self._open(), cluster, self.rules, self.settle, self.recounting)
         return self.recorders[cluster]
+
+
+def _raw_blocks(messages: Iterator[Message], cut: type[LedgerError]) -> Iterator[bytes]:
+    for message in messages:
+        if isinstance(message, RawBlock):
+            yield message.data
+        elif isinstance(message, ReadSummary) and message.problems:
+            raise cut(message.problems[0])
 
 
 def _commit(batches: Iterable[_OpenBatch]) -> None:

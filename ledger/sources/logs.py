@@ -24,6 +24,7 @@ class LogReader:
         self._keep_heartbeats, self.events = keep_heartbeats, 0
         self.timelines: dict[str | None, Timeline] = {}
         self._losses_of_any_cluster: dict[Loss, str] = {}
+        self._partial_at: str | None = None
         self._truncated = 0
         self._bodiless: Counter[str] = Counter()
 
@@ -80,6 +81,16 @@ class LogReader:
         for timeline in self.timelines.values():
             timeline.lose(loss, where)
 
+    def withdraw(self, line: int, sign: str) -> None:
+        if self._partial_at is None:
+            self._partial_at = f"{self._name}:{line}"
+            self._report.notes.append(
+                f"This export lacks some events ({sign}). Its writes are recorded, but it vouches for no time:"
+                " export all of the period, with no limit and no sampling."
+            )
+            for timeline in self.timelines.values():
+                timeline.withdraw(self._partial_at)
+
     def _complain(self, line: int, reason: str, rest: Observation | Loss | None) -> None:
         if not self.timelines:  # It may yet turn out to be a snapshot.
             cost = "so it is left out"
@@ -100,6 +111,8 @@ class LogReader:
         timeline = self.timelines[cluster] = Timeline(cluster, unwrapped.blind_spot, self._first_size)
         for loss, where in self._losses_of_any_cluster.items():
             timeline.lose(loss, where)
+        if self._partial_at:
+            timeline.withdraw(self._partial_at)
         return timeline
 
     def _add(self, timeline: Timeline, seen: Observation | Ignored) -> None:

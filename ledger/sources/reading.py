@@ -2,32 +2,35 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Iterator
+from typing import IO
 
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.sources.chunks import CHUNK_SIZE, MOST_PROBLEMS, ExportBlock, Message, ParsedChunk, ReadSummary
-from ledger.sources.envelopes import Unwrap, eks, find_envelope
-from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text
-from ledger.sources.framing import Broken, Frame, Framer, ListEnd, ListStart, Record
-from ledger.sources.inputs import CutShort, is_pipe, peek, read_blocks
+from ledger.sources import csv_stream
+from ledger.sources.blocks import CutShort, as_utf8, is_pipe, peek, read_blocks
+from ledger.sources.chunks import CHUNK_SIZE, MOST_PROBLEMS, Message, ParsedChunk, RawBlock, ReadSummary
+from ledger.sources.compression import decompressed
+from ledger.sources.container_logs import without_container_logs
+from ledger.sources.framing import Broken, Framer
 from ledger.sources.logs import LogReader
-from ledger.sources.salvage import MALFORMED, Loss, describe
+from ledger.sources.records import RecordReader
+from ledger.sources.salvage import Loss
 from ledger.sources.snapshots import SnapshotReader
+from ledger.sources.unpacking import is_packed
+from ledger.sources.unread_forms import name_form
 
 COMMIT_SECONDS = 3.0
-MOST_STRANGE_RECORDS = 1000
-MOST_BROKEN_RECORDS = 10_000
 # Bounds a chunk's memory when its records are huge.
-_MOST_BYTES_A_CHUNK = 128 * 1024 * 1024
-_YAML = re.compile(rb"^(?:\xef\xbb\xbf)?(?:- )?(?:apiVersion|kind|items|metadata|insertId|protoPayload):\s", re.M)
+MOST_BYTES_A_CHUNK = 128 * 1024 * 1024
+YAML = re.compile(rb"^(?:\xef\xbb\xbf)?(?:- )?(?:apiVersion|kind|items|metadata|insertId|protoPayload):\s", re.M)
 # An export's first line. The second form is for a file whose keys a tool has sorted.
-_EXPORT = re.compile(
+EXPORT = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"format":\s*\d+,\s*"cluster":|"actor":\s*".*",\s*"at":\s*-?\d+,\s*"batch":)'
 )
-_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_LIST = re.compile(rb'List"|"items"')
+_BEGINNING = 2 * 1024 * 1024
 
 
 class InputOptions(msgspec.Struct, frozen=True):
@@ -41,9 +44,9 @@ class InputOptions(msgspec.Struct, frozen=True):
     first_chunk: int = CHUNK_SIZE
 
 
-def read_input(stream: BinaryIO, options: InputOptions) -> Iterator[Message]:
+def read_input(stream: IO[bytes], options: InputOptions) -> Iterator[Message]:
     """The input's chunks, then one report."""
-    reader = _Reader(options)
+    reader = Reader(options)
     for chunk in reader.chunks(stream):
         if isinstance(chunk, ParsedChunk):
             chunk.clusters = sorted(filter(None, reader.log.timelines))
@@ -51,186 +54,123 @@ def read_input(stream: BinaryIO, options: InputOptions) -> Iterator[Message]:
     yield reader.report
 
 
-def first_time(stream: BinaryIO) -> int | None:
-    """The time of a log's first event, if that is near its start."""
-    reader = _Reader(InputOptions(""))
-    try:
-        for _, block in zip(range(8), _json_blocks(stream), strict=False):
-            for start in range(0, len(block), 16384):
-                reader.feed(block[start : start + 16384])
-                if reader.is_snapshot or reader.log.timelines:
-                    extents = (timeline.extent for timeline in reader.log.timelines.values())
-                    return min((extent.measure()[0] for extent in extents if extent), default=None)
-    except LedgerError:
-        pass  # The import itself will say what is wrong.
-    return None
-
-
-def _json_blocks(stream: BinaryIO) -> Iterator[bytes]:
+def _as_json(blocks: Iterator[bytes]) -> Iterator[bytes]:
     # No audit event is shorter than this, so a slow pipe's first is not kept waiting.
-    head, blocks = peek(read_blocks(stream), 128)
-    if not _YAML.search(head, 0, 4096):
-        return blocks
-    from ledger.sources.yaml_stream import as_json
+    head, blocks = peek(as_utf8(blocks), 128)
+    if YAML.search(head, 0, 4096):
+        from ledger.sources.yaml_stream import as_json
 
-    return as_json(blocks)
+        return as_json(without_container_logs(blocks))
+    if delimiter := csv_stream.delimiter_of(head):
+        return csv_stream.as_json(blocks, delimiter)
+    may_be_dump = _LIST.search(head, 0, 4096) and b"audit.k8s.io" not in head[:256]
+    return without_container_logs(blocks) if may_be_dump else blocks
 
 
-class _Reader:
+class Reader:
     def __init__(self, options: InputOptions) -> None:
         self._request, self.report = options, ReadSummary()
         self.log = LogReader(options.name, self.report, options.first_chunk, options.keep_heartbeats)
-        self._snapshot = SnapshotReader(options.name, self.report)
-        self._framer = Framer(self._take_line)
-        self.is_snapshot = self._is_log = self._is_export = False
-        self._first_fault: str | None = None
+        self.snapshot = SnapshotReader(options.name, self.report)
+        self.records = RecordReader(self.log, self.snapshot, self.report)
+        self._framer = Framer(self.records.take_line)
+        self._is_raw, self._head = False, b""
 
-    def chunks(self, stream: BinaryIO) -> Iterator[ParsedChunk | ExportBlock]:
-        name, cut = self._request.name, None
+    def chunks(self, stream: IO[bytes]) -> Iterator[ParsedChunk | RawBlock]:
+        yield from self.read_through(stream)
+        if self._is_raw:
+            return
+        options, records = self._request, self.records
+        try:
+            if records.is_snapshot:
+                yield from self.snapshot.finish(options.at, options.kinds, options.all_namespaces)
+            else:
+                yield from self.log.finish()
+        except LedgerError as error:
+            self.report.complain(f"{options.name}: {error}")
+        if not (records.is_log or records.is_snapshot or self.log.timelines) and records.first_fault:
+            what = name_form(self._head) or f"no audit log or snapshot ({records.first_fault})"
+            self.report = ReadSummary()
+            self.report.complain(f"{options.name} is {what}")
+        elif records.is_log and options.at is not None:
+            self.report.notes.append("--at dates snapshots only: a log's events keep their own times.")
+
+    def read_through(self, stream: IO[bytes]) -> Iterator[ParsedChunk | RawBlock]:
+        """Gives the chunks that fill up on the way. A snapshot has none before it is finished."""
+        cut = None
         try:
             yield from self._stream(stream)
         except LedgerError as error:
             cut = error
         except OSError as error:
             cut = CutShort(error.strerror or str(error))
-        if self._is_export:
+        if self._is_raw:
             if cut:
                 self.report.complain(str(cut))
             return
         try:
             self._finish_frames(cut)
-            if self.is_snapshot:
-                options = self._request
-                yield from self._snapshot.finish(options.at, options.kinds, options.all_namespaces)
-            else:
-                yield from self.log.finish()
         except LedgerError as error:
-            self.report.complain(f"{name}: {error}")
-        if not (self._is_log or self.is_snapshot or self.log.timelines) and self._first_fault:
-            self.report = ReadSummary()
-            self.report.complain(f"{name} is no audit log or snapshot ({self._first_fault})")
-        elif self._is_log and self._request.at is not None:
-            self.report.notes.append("--at dates snapshots only: a log's events keep their own times.")
+            self.report.complain(f"{self._request.name}: {error}")
 
-    def _stream(self, stream: BinaryIO) -> Iterator[ParsedChunk | ExportBlock]:
-        can_stall, due, unread, size = is_pipe(stream), time.monotonic() + COMMIT_SECONDS, False, 0
-        head, blocks = peek(_json_blocks(stream), 1)
-        self._is_export = _EXPORT.match(head, 0, 4096) is not None
-        if self._is_export:
-            yield from map(ExportBlock, blocks)
+    def read_beginning(self, stream: IO[bytes]) -> None:
+        """Up to the first event or object, if that is near the start."""
+        size = 0
+        for block in _as_json(decompressed(read_blocks(stream))):
+            for start in range(0, len(block), 16384):
+                self._feed(block[start : start + 16384])
+                if self.records.is_snapshot or self.log.timelines:
+                    return
+            if (size := size + len(block)) > _BEGINNING:
+                return
+
+    def _stream(self, stream: IO[bytes]) -> Iterator[ParsedChunk | RawBlock]:
+        self._is_raw, blocks = is_packed(decompressed(read_blocks(stream)))
+        if self._is_raw:
+            yield from (RawBlock("packed", block) for block in blocks)
             return
+        self._head, blocks = peek(blocks, 1)
+        head, blocks = peek(_as_json(blocks), 1)
+        self._is_raw = EXPORT.match(head, 0, 4096) is not None
+        if self._is_raw:
+            yield from (RawBlock("export", block) for block in blocks)
+        else:
+            yield from self._parse(blocks, can_stall=is_pipe(stream))
+
+    def _parse(self, blocks: Iterator[bytes], can_stall: bool) -> Iterator[ParsedChunk]:
+        due, unread, size = time.monotonic() + COMMIT_SECONDS, False, 0
         for block in blocks:
-            self.feed(block)
+            self._feed(block)
             unread, size = unread or bool(block), size + len(block)
             for timeline in self.log.timelines.values():
-                if timeline.is_full or size > _MOST_BYTES_A_CHUNK:
+                if timeline.is_full or size > MOST_BYTES_A_CHUNK:
                     yield from timeline.take()
                     due = time.monotonic() + COMMIT_SECONDS
                     size = 0 if len(self.log.timelines) == 1 else size
-            if size > _MOST_BYTES_A_CHUNK and not (self._is_log or self.is_snapshot):
-                raise LedgerError(f"its first {_MOST_BYTES_A_CHUNK >> 20} MiB hold no audit event")
-            size = 0 if size > _MOST_BYTES_A_CHUNK else size
+            if size > MOST_BYTES_A_CHUNK and not (self.records.is_log or self.records.is_snapshot):
+                raise LedgerError(f"its first {MOST_BYTES_A_CHUNK >> 20} MiB hold no audit event")
+            size = 0 if size > MOST_BYTES_A_CHUNK else size
             if can_stall and unread and time.monotonic() > due:
                 for timeline in self.log.timelines.values():
                     yield from timeline.drain()
                 due, unread = time.monotonic() + COMMIT_SECONDS, False
 
     def _finish_frames(self, cut: LedgerError | None) -> None:
+        records, framer = self.records, self._framer
         if cut is None:
-            self._dispatch(self._framer.close())
-            return
-        if isinstance(cut, CutShort):
+            self._feed(b"")
+            records.read(framer.close(), unended=True)
+        elif isinstance(cut, CutShort):
             # The record that the cut ran through is not a second fault.
-            self._dispatch(self._framer.feed(b""))
-            self._dispatch(frame for frame in self._framer.close() if not isinstance(frame, Broken))
-            self._first_fault = str(cut)
-        self._first_fault = self._first_fault or str(cut)
-        self.log.lose(self._framer.line, Loss())
-        del self.report.problems[MOST_PROBLEMS - 1 :]  # This one must be shown.
-        self.report.complain(f"{self._request.name}:{self._framer.line}: {cut}, so the rest was not read")
+            self._feed(b"")
+            records.read(frame for frame in framer.close() if not isinstance(frame, Broken))
+            records.first_fault = str(cut)
+        records.finish(framer.line)
+        if cut:
+            records.first_fault = records.first_fault or str(cut)
+            self.log.lose(framer.line, Loss())
+            del self.report.problems[MOST_PROBLEMS - 1 :]  # This one must be shown.
+            self.report.complain(f"{self._request.name}:{framer.line}: {cut}, so the rest was not read")
 
-    def feed(self, block: bytes) -> None:
-        self._dispatch(self._framer.feed(block))
-
-    def _take_line(self, text: bytes) -> bool:
-        return self._is_log and self.log.take_event(text)
-
-    def _dispatch(self, frames: Iterable[Frame]) -> None:
-        for frame in frames:
-            if isinstance(frame, Record):
-                self._read_record(*frame)
-            elif isinstance(frame, Broken):
-                self._read_broken(*frame)
-            elif self._is_log:
-                continue
-            elif isinstance(frame, ListStart):
-                self._snapshot.start_list()
-            elif isinstance(frame, ListEnd) and self._snapshot.end_list(*frame):
-                self.is_snapshot = True
-
-    def _read_record(self, line: int, text: bytes) -> None:
-        if self.is_snapshot and self._snapshot.in_list:
-            self._snapshot.read_object(line, text)
-            return
-        if self._is_log and None in self.log.timelines and b'"auditID"' in text[:512] and self.log.take_event(text):
-            return
-        try:
-            keys = _decode_members(text).keys() if text.startswith(b"{") else None
-            unwrapped = None if keys is not None else _bare_message(text)
-        except MALFORMED as error:
-            self._read_broken(line, text, describe(error))
-            return
-        if unwrapped:
-            self._found_log(line)
-            self.log.read_unwrapped(line, unwrapped)
-        elif keys is None:
-            self._read_broken(line, b"", "it is not a JSON object")
-        elif "auditID" in keys or "stageTimestamp" in keys:
-            self._found_log(line)
-            self.log.read_event(line, text)
-        elif "metadata" in keys and not self._is_log:
-            self.is_snapshot = True
-            self._snapshot.read_object(line, text)
-        elif unwrap := find_envelope(keys):
-            self._read_envelope(line, text, unwrap)
-        else:
-            self._read_broken(line, b"", "it is not an audit event")
-
-    def _read_envelope(self, line: int, text: bytes, unwrap: Unwrap) -> None:
-        try:
-            contents = unwrap(text)
-        except MALFORMED as error:
-            self._read_broken(line, b"", describe(error) if self._is_log else "it is not an audit event")
-            return
-        self._found_log(line)
-        for unwrapped in contents:
-            self.log.read_unwrapped(line, unwrapped)
-
-    def _found_log(self, line: int) -> None:
-        # A log whose first line is cut may seem to begin with an object.
-        if self.is_snapshot:
-            self.report.notes.clear()
-            self.log.read_broken(line, b"", "what comes before it is no audit event")
-        self._is_log, self.is_snapshot = True, False
-
-    def _read_broken(self, line: int, text: bytes, reason: str) -> None:
-        if self.report.problem_count >= max(MOST_BROKEN_RECORDS, self.log.events):
-            raise LedgerError(
-                f"at least half of its first {self.log.events + self.report.problem_count:,} records are unreadable"
-            )
-        if self.is_snapshot:
-            self._snapshot.read_broken(line, reason)
-            return
-        self._snapshot.spoil_list()
-        self.log.read_broken(line, text, reason)
-        self._first_fault = self._first_fault or f"line {line}: {reason}"
-        if not self._is_log and self.report.problem_count >= MOST_STRANGE_RECORDS:
-            raise LedgerError(f"its first {MOST_STRANGE_RECORDS:,} records are not audit events")
-
-
-def _bare_message(text: bytes) -> Unwrapped | None:
-    """A CloudWatch message outside its object: a string picked by `--query`, or a line of an export task."""
-    if not text.startswith(b'"'):
-        return eks.unwrap_line(text)
-    event = audit_text(msgspec.json.decode(text, type=str), "")
-    return Unwrapped(event) if event else None
+    def _feed(self, block: bytes) -> None:
+        self.records.read(self._framer.feed(block))

@@ -1,6 +1,8 @@
 """The output of `kubectl get` as a listing: its objects, its time, and what it can vouch for."""
 
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,15 +11,25 @@ import msgspec
 
 from ledger.errors import LedgerError, excerpt
 from ledger.journal.batches import Span
-from ledger.journal.observations import EVERY_NAMESPACE, LISTED, Observation, observe_object, parse_version, read_part
+from ledger.journal.observations import (
+    CLUSTER_WIDE,
+    EVERY_NAMESPACE,
+    LISTED,
+    Observation,
+    observe_object,
+    parse_version,
+    read_part,
+)
 from ledger.quota import objects
 from ledger.quota.kinds import SEEN_FROM_INSIDE
 from ledger.quota.objects import EVENTS, NAMESPACES, dig, qualified, resource_of
 from ledger.quota.shared import SHARED_KINDS
 from ledger.sources.chunks import CHUNK_SIZE, ParsedChunk, ReadSummary
+from ledger.sources.dump_layouts import RUN, Place, place_by_order, place_by_path
 from ledger.sources.listings import Claims, claims_of, namespaced, observe_claims
 from ledger.sources.salvage import MALFORMED, describe
 from ledger.times import MINUTE, format_time, now, parse_timestamp
+from ledger.wording import listed
 
 _KNOWN = {
     *(objects.PODS, objects.SERVICES, objects.CLAIMS, objects.RESOURCE_CLAIMS, objects.QUOTAS, objects.LIMIT_RANGES),
@@ -28,6 +40,10 @@ _KNOWN = {
 _BY_PLURAL = {resource.partition(".")[0]: resource for resource in _KNOWN}
 _QUALIFIED = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+")
 _CONDITION_TIMES = ("lastTransitionTime", "lastUpdateTime", "lastProbeTime", "lastHeartbeatTime")
+_MOST_KINDS_NAMED = 30
+
+Contents = dict[tuple[str, str], int]
+"""For each namespace and resource that a list vouches for, a digest of its objects."""
 
 
 def parse_kind(text: str) -> str:
@@ -71,6 +87,14 @@ class _List:
     kinds: set[str] = field(default_factory=set)
     version: int = 0
     is_whole: bool = True
+    # Only a typed list has a kind. Where an empty one is, only its file or its neighbours can tell.
+    kind: str = ""
+    file: str = ""
+    place: Place | None = None
+
+    @property
+    def namespaces(self) -> set[str]:
+        return {item.namespace for item in self.listed} - {CLUSTER_WIDE, EVERY_NAMESPACE}
 
 
 class SnapshotReader:
@@ -89,6 +113,48 @@ class SnapshotReader:
     @property
     def in_list(self) -> bool:
         return self._open is not None
+
+    @property
+    def found_anything(self) -> bool:
+        """Of Kubernetes' objects or lists, whole or not."""
+        return bool(self._listed or self._whole_lists or self._damaged_kinds or self._open)
+
+    @property
+    def stands_alone(self) -> bool:
+        """A list of quotas and other kinds together is all of one `kubectl get`, and no part of a dump."""
+        kinds = ({item.resource for item in whole.listed} for whole in self._whole_lists)
+        return any(objects.QUOTAS in resources and len(resources) > 1 for resources in kinds)
+
+    def contents(self) -> Contents:
+        contents: Contents = {}
+        for whole in self._whole_lists:
+            guess = [whole.place.namespace] if whole.place and not whole.listed else []
+            claims = claims_of(whole.listed, whole.kinds, guess)
+            own = {(namespace, resource): 0 for namespace, resources in claims.items() for resource in resources}
+            for item in whole.listed:
+                digest = hash((item.name, item.uid, item.version, item.spec, item.status))
+                own[item.namespace, item.resource] = own.get((item.namespace, item.resource), 0) + digest
+            contents |= own
+        return contents
+
+    def absorb(self, other: "SnapshotReader") -> None:
+        """Another file of the same dump."""
+        self._listed += other._listed
+        self._whole_lists += other._whole_lists
+        self._damaged_kinds |= other._damaged_kinds
+        for in_future, at in other._latest.items():
+            self._latest[in_future] = max(at, self._latest.get(in_future, at))
+
+    def drop_loose_copies(self) -> None:
+        """A dump has some objects again in files of their own, taken at another time, and manifests that never ran."""
+        in_lists = {id(item) for whole in self._whole_lists for item in whole.listed}
+        claims = self._claims(())
+        newest: dict[tuple[str, str, str], Observation] = {}
+        for item in sorted(self._listed, key=lambda item: item.version):
+            is_covered = item.resource in claims.get(item.namespace, ())
+            if id(item) in in_lists or not (is_covered or (self._whole_lists and not item.uid)):
+                newest[item.namespace, item.resource, item.name] = item
+        self._listed = [newest[key] for key in sorted(newest)]
 
     def start_list(self) -> None:
         self._open = _List()
@@ -110,13 +176,21 @@ class SnapshotReader:
             self._report.complain(f"{self._name}:{line}: the list is cut short, so it vouches for no kind")
         if item_type.kind:
             current.kinds.add(resource_of(item_type.apiVersion, item_type.kind))
+            current.kind, current.file, current.place = item_type.kind, self._name, place_by_path(self._name)
         current.version = parse_version(header.metadata.resourceVersion)
         if header.metadata.token:
             self._report.notes.append(f"The list that ends at line {line} is one page of more: it vouches for no kind.")
         elif current.is_whole and is_list:
             self._whole_lists.append(current)
+            self._place_by_order()
         self._open = None
         return is_list
+
+    def _place_by_order(self) -> None:
+        last = self._whole_lists[-RUN:]
+        if place := place_by_order([(whole.kind, whole.namespaces) for whole in last]):
+            for whole in last:
+                whole.place = place
 
     def read_object(self, line: int, text: bytes, item_type: _Type | None = None) -> None:
         resource = None
@@ -170,18 +244,16 @@ class SnapshotReader:
                     self._latest[at > self._present] = max(at, self._latest.get(at > self._present, at))
 
     def finish(self, at: int | None, kinds: tuple[str, ...], all_namespaces: bool) -> Iterator[ParsedChunk]:
-        if not self._listed and not (all_namespaces and any(kinds or whole.kinds for whole in self._whole_lists)):
+        is_claimed = all_namespaces and any(kinds or whole.kinds for whole in self._whole_lists)
+        if not (
+            self._listed or is_claimed or any(whole.place and whole.place.is_certain for whole in self._whole_lists)
+        ):
             return
         at = self._date(at)
         self._apply_definitions()
-        claims: Claims = {}
-        everywhere: set[str] = set()
-        for whole in self._whole_lists:
-            asked = {*kinds, *whole.kinds}
-            for namespace, resources in claims_of(whole.listed, asked).items():
-                claims.setdefault(namespace, set()).update(resources - self._damaged_kinds)
-            if all_namespaces:
-                everywhere |= namespaced(whole.listed, asked) - self._damaged_kinds
+        claims, everywhere = self._claims(kinds), set[str]()
+        for whole in self._whole_lists if all_namespaces else ():
+            everywhere |= namespaced(whole.listed, {*kinds, *whole.kinds}) - self._damaged_kinds
         for item in self._listed:
             item.at = at
         version = self._whole_lists[0].version if len(self._whole_lists) == 1 else 0
@@ -190,6 +262,21 @@ class SnapshotReader:
         for start in range(0, len(observations), CHUNK_SIZE):
             end = start + CHUNK_SIZE
             yield ParsedChunk("snapshot", None, observations[start:end], [Span(at, at)], more=end < len(observations))
+
+    def _claims(self, kinds: tuple[str, ...]) -> Claims:
+        # A folder's name is taken for a namespace only if all that its lists hold is in that namespace.
+        in_folder: defaultdict[str, set[str]] = defaultdict(set)
+        for whole in self._whole_lists:
+            in_folder[posixpath.dirname(whole.file)] |= whole.namespaces
+        claims: Claims = {}
+        for whole in self._whole_lists:
+            place, neighbours = whole.place, in_folder[posixpath.dirname(whole.file)]
+            placed = []
+            if place and not whole.listed and (place.is_certain or neighbours == {place.namespace}):
+                placed = [place.namespace]
+            for namespace, resources in claims_of(whole.listed, {*kinds, *whole.kinds}, placed).items():
+                claims.setdefault(namespace, set()).update(resources - self._damaged_kinds)
+        return claims
 
     def _date(self, at: int | None) -> int:
         notes, latest = self._report.notes, self._latest.get(False, self._latest.get(True))
@@ -219,8 +306,10 @@ class SnapshotReader:
 
     def _say_what_is_vouched(self, claims: Claims, everywhere: set[str]) -> None:
         if resources := everywhere.union(*claims.values()):
-            count = sum(1 for namespace, listed in claims.items() if namespace not in ("", EVERY_NAMESPACE) and listed)
+            count = sum(1 for namespace, kinds in claims.items() if namespace not in ("", EVERY_NAMESPACE) and kinds)
             where = "all namespaces" if everywhere else f"{count:,} namespace{'s' * (count != 1)}"
-            self._report.notes.append(f"Vouches for {', '.join(sorted(resources))} in {where}.")
+            names = sorted(resources)
+            what = ", ".join(names) if len(names) <= _MOST_KINDS_NAMED else listed(names, _MOST_KINDS_NAMED)
+            self._report.notes.append(f"Vouches for {what} in {where}.")
         else:
             self._report.notes.append("Vouches for its own objects only: a figure is completed by a whole List.")

@@ -4,21 +4,23 @@ import marshal
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import msgspec
 
 from ledger.journal.chain import seal
 from ledger.journal.observations import Observation
 from ledger.processes import answer, second_process
+from ledger.sources.blocks import descriptor_of, is_pipe
 from ledger.sources.chunks import CHUNK_SIZE, Message, ParsedChunk, ReadSummary
-from ledger.sources.inputs import GZIP, is_pipe
+from ledger.sources.compression import MAGIC_SIZE, compression_of
 from ledger.sources.reading import InputOptions, read_input
 
 # Below this, starting a process costs more than it saves. Audit logs compress about fifteenfold.
 LARGE = 32 * 1024 * 1024
 _COMPRESSION = 15
+# Windows would not tell it that its parent has gone.
+HAS_SECOND_PROCESS = os.name == "posix"
 _REPETITIVE = [
     index
     for index, field in enumerate(msgspec.structs.fields(Observation))
@@ -26,9 +28,9 @@ _REPETITIVE = [
 ]
 
 
-def read(stream: BinaryIO, options: InputOptions, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
+def read(stream: IO[bytes], options: InputOptions, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
     """`meanwhile` is called if there is a wait for the first chunk."""
-    if not _is_large(stream):
+    if not _is_worth_a_process(stream):
         yield from read_input(stream, options)
         return
     # The recorder has little to do until the first chunk, so that one is small.
@@ -42,13 +44,15 @@ def read(stream: BinaryIO, options: InputOptions, meanwhile: Callable[[], None])
             yield (message := _unpacked(decode(receive())))
 
 
-def _is_large(stream: BinaryIO) -> bool:
+def _is_worth_a_process(stream: IO[bytes]) -> bool:
+    """The second process reads from the stream's descriptor, so there must be one."""
+    if not HAS_SECOND_PROCESS or (descriptor := descriptor_of(stream)) is None:
+        return False
     if is_pipe(stream):
         return True
-    with suppress(OSError):  # A stream in memory has no descriptor.
-        descriptor = stream.fileno()
-        return os.fstat(descriptor).st_size * (_COMPRESSION if os.pread(descriptor, 2, 0) == GZIP else 1) > LARGE
-    return False
+    head = os.read(descriptor, MAGIC_SIZE)
+    os.lseek(descriptor, -len(head), os.SEEK_CUR)
+    return os.fstat(descriptor).st_size * (_COMPRESSION if compression_of(head) else 1) > LARGE
 
 
 def _read_and_seal(options: str) -> Iterator[Message]:

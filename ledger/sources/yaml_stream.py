@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 import yaml
 
+from ledger.sources.blocks import CutShort
 from ledger.sources.framing import LARGEST_RECORD
-from ledger.sources.inputs import CutShort
 
 DEEPEST = 500
 _LITERAL = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")

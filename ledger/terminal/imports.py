@@ -3,6 +3,7 @@
 from ledger.sources.importer import ImportedBatch, ImportSummary
 from ledger.terminal.output import note, say
 from ledger.times import format_duration, format_time
+from ledger.wording import counted
 
 
 def show_summary(summary: ImportSummary) -> None:
@@ -12,7 +13,11 @@ def show_summary(summary: ImportSummary) -> None:
         repeated = f", {chain.repeated:,} already there" if chain.repeated else ""
         what = f"{chain.added:,} entries restored{repeated}" if chain.added else "nothing new"
         say(f"{summary.name}: {what} in cluster {chain.cluster}, whose head is {chain.hash} at {chain.position}.")
-    if not (summary.batches or summary.restored or summary.problem_count):
+    if summary.passed_over:
+        first = summary.passed_over[0].removeprefix(f"{summary.name}/")
+        files = counted(len(summary.passed_over), "file")
+        say(f"{summary.name}: passed over {files} with nothing to record, such as {first}.")
+    elif not (summary.batches or summary.restored or summary.problem_count):
         say(f"{summary.name}: no audit events.")
     if summary.skipped:
         by_count = sorted(summary.skipped.items(), key=lambda skipped: -skipped[1])

@@ -59,7 +59,7 @@ MEANING = [
 def small_and_repeatable():
     """Small chunks and groups, so that a short log has several, and a fixed clock, so that hashes repeat."""
     settings = {
-        "ledger.sources.inputs.BLOCK": 4096,
+        "ledger.sources.blocks.BLOCK": 4096,
         "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
         "ledger.sources.importer.InputOptions": partial(importer.InputOptions, first_chunk=CHUNK),
         "ledger.recording.rebuilding._GROUP": 2 * CHUNK,

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from base64 import b64encode
 
 import pytest
 
@@ -68,7 +69,7 @@ def test_rotated_files_in_a_folder_are_read_oldest_first(ledger, here):
         "logs/old/audit.log.2.gz: batch 1",
         "logs/audit.log.1: batch 2",
         "logs/audit.log.0: batch 3",
-        "logs/audit.log: no audit events.",
+        "logs: passed over 1 file with nothing to record, such as audit.log.",
     ]
     assert_matches_checkpoints(ledger)
 
@@ -112,10 +113,26 @@ def test_a_file_of_two_clusters_is_a_batch_for_each(ledger, here, database_url, 
         (b"[]", "input holds no audit events"),
         (f"password: {CANARY}\n".encode(), "input is no audit log or snapshot (line 1: "),
         (b'{"message":"hello"}\n', "input is no audit log or snapshot (line 1: "),
-        (b"PK\3\4" + bytes(range(256)), "input is no audit log or snapshot"),
+        (bytes(range(256)), "input is no audit log or snapshot"),
+        (b"PK\3\4" + bytes(range(256)), "the zip file is cut short or corrupt"),
+        (b"PAR1" + bytes(range(256)), "input is Parquet: write its rows as JSON lines"),
+        (b"NAME   READY   STATUS\nweb    1/1     Running\n", "run kubectl get with -o json"),
+        (lines([{"data": b64encode(compact(event(1)).encode()).decode()}]).encode(), "input is encoded in base64"),
         (gzip.compress(lines([event(1)]).encode())[:40], "the gzip stream is cut short"),
     ],
-    ids=["missing", "empty", "no-events", "text", "other-json", "binary", "cut-gzip"],
+    ids=[
+        "missing",
+        "empty",
+        "no-events",
+        "text",
+        "other-json",
+        "binary",
+        "zip",
+        "parquet",
+        "table",
+        "base64",
+        "cut-gzip",
+    ],
 )
 def test_a_useless_file_is_one_sentence_and_no_database(ledger, here, content, complaint):
     if content is not None:

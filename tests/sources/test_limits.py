@@ -9,9 +9,9 @@ import tracemalloc
 import pytest
 
 from ledger.sources import chunks
+from ledger.sources.blocks import BLOCK
 from ledger.sources.chunks import ParsedChunk
 from ledger.sources.importer import import_inputs
-from ledger.sources.inputs import BLOCK
 from ledger.sources.reading import InputOptions, read_input
 from tests.sources import forms
 from tests.sources.forms import CANARY, EXPORTS, LAYOUTS, WRAPPINGS, as_bytes, compact, event, lines, pod, read

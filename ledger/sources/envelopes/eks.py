@@ -1,15 +1,14 @@
-"""Amazon EKS: CloudWatch Logs events, Firehose deliveries and the lines of an export task."""
+"""Amazon EKS: CloudWatch Logs events and Firehose deliveries."""
 
 import re
 
 import msgspec
 
-from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text, envelope_time
+from ledger.sources.envelopes.unwrapped import Unwrapped, audit_text
 
 KEYS = ("logEvents", "logStreamName", "ingestionTime", "message")
 
 _GROUP = re.compile(r"/aws/eks/([^/]+)/cluster")
-_EXPORTED = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]+Z)[ \t]")
 _LAST_MILLISECOND = 253_402_300_799_999
 
 
@@ -46,12 +45,3 @@ def unwrap(record: bytes) -> list[Unwrapped]:
         )
         for event in events
     ]
-
-
-def unwrap_line(line: bytes) -> Unwrapped | None:
-    """A line of an export task: a time, a space and the message."""
-    if not (prefix := _EXPORTED.match(line)):
-        return None
-    message = line[prefix.end() :].strip()
-    is_audit = message.startswith(b"{") or not message or b'"auditID":' in message
-    return Unwrapped(message if is_audit else None, at=envelope_time(prefix[1].decode()))

@@ -1,4 +1,4 @@
-"""Google GKE: Cloud Logging entries, which hold an audit event's facts under other names."""
+"""Google GKE: Cloud Logging entries and their rows in BigQuery, which hold an event's facts under other names."""
 
 import msgspec
 
@@ -7,7 +7,8 @@ from ledger.sources.audit import TRUNCATED
 from ledger.sources.envelopes.unwrapped import BlindSpot, Unwrapped, envelope_time
 from ledger.times import SECOND
 
-KEYS = ("protoPayload", "insertId")
+_BIGQUERY_PAYLOAD = "protopayload_auditlog"
+KEYS = ("protoPayload", _BIGQUERY_PAYLOAD, "insertId")
 
 _NO_DATA_ACCESS = BlindSpot(
     (PODS,),
@@ -17,6 +18,8 @@ _NO_DATA_ACCESS = BlindSpot(
 _HTTP_CODES = {1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 11: 400, 14: 503, 16: 401}
 # GKE does not log the query. Only a namespace's teardown is known to have none, so others get one that can't be parsed.
 _UNKNOWN_SELECTOR = "(not logged)"
+_DRY_RUN = "command.gke.io/dryRun"
+_BIGQUERY_LABELS = {"audit_k8s_io_truncated": TRUNCATED, "command_gke_io_dryrun": _DRY_RUN}
 _NODES = ("system:node:", "kubelet")
 _NAMESPACE_CONTROLLERS = ("system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager")
 
@@ -93,7 +96,7 @@ _decode_named = msgspec.json.Decoder(_Named, strict=False).decode
 
 
 def unwrap(record: bytes) -> list[Unwrapped]:
-    entry = _decode_entry(record)
+    entry = _decode_entry(_from_bigquery(record) if _BIGQUERY_PAYLOAD.encode() in record else record)
     payload, labels = entry.protoPayload, entry.labels or {}
     if payload is None or payload.serviceName != "k8s.io":
         return [Unwrapped(None)]
@@ -110,7 +113,7 @@ def unwrap(record: bytes) -> list[Unwrapped]:
         result["code"] = 201
     if verb == "delete" and "responseObject" not in bodies and not truncated:
         result["details"] = {}  # Nothing shows whether finalizers held it, so it is taken as finished.
-    query = "?dryRun=All" if labels.get("command.gke.io/dryRun", "") not in ("", "false") else ""
+    query = "?dryRun=All" if labels.get(_DRY_RUN, "") not in ("", "false") else ""
     if verb == "deletecollection" and actor not in _NAMESPACE_CONTROLLERS:
         query = query or f"?labelSelector={_UNKNOWN_SELECTOR}"
     event = {
@@ -131,6 +134,26 @@ def unwrap(record: bytes) -> list[Unwrapped]:
     cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
     blind_spot = None if shows_nodes else _NO_DATA_ACCESS
     return [Unwrapped(msgspec.json.encode(event), cluster, at, blind_spot, entry.logName.endswith("data_access"))]
+
+
+def _from_bigquery(record: bytes) -> bytes:
+    """A sink's table has the bodies as text, labels renamed to fit columns, and times in UTC with no offset."""
+    row = _without_nulls(msgspec.json.decode(record))
+    if not isinstance(payload := row.pop(_BIGQUERY_PAYLOAD, None), dict):
+        return record
+    for body in ("request", "response"):
+        if isinstance(text := payload.pop(f"{body}Json", None), str):
+            payload[body] = msgspec.json.decode(text, type=msgspec.Raw)
+    if isinstance(labels := row.get("labels"), dict):
+        row["labels"] = {_BIGQUERY_LABELS.get(key.lower(), key): value for key, value in labels.items()}
+    if isinstance(time := row.get("timestamp"), str) and " " in time and "+" not in time:
+        row["timestamp"] = time.removesuffix(" UTC").replace(" ", "T") + "Z"
+    return msgspec.json.encode(row | {"protoPayload": payload})
+
+
+def _without_nulls(row: Object) -> Object:
+    filled = {key: cell for key, cell in row.items() if cell is not None}
+    return {key: _without_nulls(cell) if isinstance(cell, dict) else cell for key, cell in filled.items()}
 
 
 def _target(resource_name: str) -> dict[str, str] | None:

@@ -1,10 +1,18 @@
 """What an envelope holds."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from ledger.errors import LedgerError
 from ledger.times import parse_timestamp
+
+# Looking for a plain word first is many times faster.
+_MENTIONS = (
+    (b"auditID", re.compile(rb"""auditID(?:\\*["']|:\s)""")),
+    (b"AuditId", re.compile(rb"AuditId\b")),
+    (b"methodName", re.compile(rb"methodName\W{1,20}io\.k8s\.")),
+)
 
 
 class BlindSpot(NamedTuple):
@@ -30,8 +38,13 @@ class Unwrapped(NamedTuple):
 
 def audit_text(message: str, stream: str) -> bytes | None:
     """The message, unless it comes from one of the control plane's other logs, which share an export with it."""
-    is_audit = "audit" in stream or (message.startswith("{") and (not stream or '"auditID"' in message))
-    return message.encode() if is_audit else None
+    text = message.encode()
+    return text if "audit" in stream or (message.startswith("{") and not stream) or mentions_event(text) else None
+
+
+def mentions_event(text: bytes) -> bool:
+    """Whether a key that only audit events have is in it, however that is quoted."""
+    return any(word in text and pattern.search(text) for word, pattern in _MENTIONS)
 
 
 def envelope_time(text: str | None) -> int | None:
