@@ -1,6 +1,7 @@
 """The `ledger` command. Each subcommand is the `command` of the module with its name."""
 
 import importlib
+import io
 import os
 import sys
 from typing import Any
@@ -57,6 +58,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         collect_rarely()  # Before the subcommand's imports, which are most of a short command's time.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)  # JSON and CSV are, in any locale.
         # Left to click, most of these would exit 1, which means "the answer is no".
         try:
             return super().invoke(ctx)

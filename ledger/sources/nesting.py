@@ -65,7 +65,7 @@ class Search:
     def _in_json(self, text: bytes) -> list[Unwrapped] | None:
         """None if it is not one JSON value."""
         if len(text) > MOST_VALUES and text.count(b",") + text.count(b"{") > MOST_VALUES:
-            self.lost = f"it has over {MOST_VALUES:,} values: put each event on a line, as with jq -c '.hits.hits[]'"
+            self.lost = f"it has over {MOST_VALUES:,} values: export shorter periods"
             return []
         try:
             value = msgspec.json.decode(text)

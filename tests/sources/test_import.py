@@ -217,3 +217,10 @@ def test_logs_that_are_named_newest_first_are_recorded_oldest_first(tmp_path):
     assert [(one.name, one.batches[0].number) for one in summaries] == list(
         zip(map(str, paths), (3, 2, 1), strict=True)
     )
+
+
+def test_names_outside_ascii_survive_an_ascii_locale(ledger, ledger_process, here):
+    ledger("import", "-", stdin=lines([event(1, user={"username": "Zoë"})]))
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    stdout, _ = ledger_process("log", "-o", "json", env=ascii_locale, encoding="utf-8").communicate()
+    assert json.loads(stdout)[0]["actor"] == "Zoë"

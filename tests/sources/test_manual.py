@@ -16,7 +16,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.S)
 
 
-def test_the_audit_policy_and_the_snapshot_command_on_a_real_cluster(ledger, tmp_path):
+def test_the_audit_policy_and_the_snapshot_commands_on_a_real_cluster(ledger, tmp_path):
     def counts(database):
         rows = ledger("usage", "--db", tmp_path / database, "-n", namespace, "-o", "json").json
         return {row["resource"]: (row["used"], row["complete"]) for row in rows}
@@ -39,10 +39,12 @@ def test_the_audit_policy_and_the_snapshot_command_on_a_real_cluster(ledger, tmp
             "LEDGER_DB": str(tmp_path / "snapshot.db"),
         }
         subprocess.run(["sh", "-ec", *blocks("sources/snapshots", "sh")], env=environment, check=True)
+        environment["LEDGER_DB"] = str(tmp_path / "dump.db")
+        subprocess.run(["sh", "-ec", blocks("sources/dumps", "sh")[0]], env=environment, cwd=tmp_path, check=True)
         log = plane.audit_log.read_bytes().rpartition(b"\n")[0]
 
     assert b"c2VjcmV0LXRleHQ" not in log
     assert ledger("import", "-", "--db", tmp_path / "log.db", stdin=log).exit_code == 0
     expected = {"requests.cpu": ("1", True), "secrets": ("1", True), "services": ("0", True)}
-    assert counts("log.db") == counts("snapshot.db") == expected
+    assert counts("log.db") == counts("snapshot.db") == counts("dump.db") == expected
     assert not any(CANARY.encode() in path.read_bytes() for path in tmp_path.glob("*.db*"))
