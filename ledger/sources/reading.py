@@ -19,7 +19,7 @@ from ledger.sources.records import RecordReader
 from ledger.sources.salvage import Loss
 from ledger.sources.snapshots import SnapshotReader
 from ledger.sources.unpacking import is_packed
-from ledger.sources.unread_forms import name_form
+from ledger.sources.unread_forms import guess_form, name_form
 
 COMMIT_SECONDS = 3.0
 # Bounds a chunk's memory when its records are huge.
@@ -89,7 +89,9 @@ class Reader:
         except LedgerError as error:
             self.report.complain(f"{options.name}: {error}")
         if not (records.is_log or records.is_snapshot or self.log.timelines) and records.first_fault:
-            what = name_form(self._head) or f"no audit log or snapshot ({records.first_fault})"
+            what = (
+                name_form(self._head) or guess_form(self._head) or f"no audit log or snapshot ({records.first_fault})"
+            )
             self.report = ReadSummary()
             self.report.complain(f"{options.name} is {what}")
         elif records.is_log and options.at is not None:
@@ -130,6 +132,8 @@ class Reader:
             yield from (RawBlock("packed", block) for block in blocks)
             return
         self._head, blocks = peek(blocks, 1)
+        if form := name_form(self._head):
+            raise LedgerError(f"it is {form}")
         head, blocks = peek(_as_json(blocks), 1)
         self._is_raw = EXPORT.match(head, 0, 4096) is not None
         if self._is_raw:

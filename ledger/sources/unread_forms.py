@@ -17,10 +17,16 @@ _FORMS = (
     (rb"\s*<(?:\?xml|!DOCTYPE|!doctype|html)", f"XML or HTML: {_AS_JSON}"),
     (rb"NAME(?:SPACE)? {2,}[A-Z]|Name: {2,}\S", "kubectl's output for people: run kubectl get with -o json"),
     (rb'\S+ AUDIT: id="', "an audit log in the legacy format, which has no objects: set --audit-log-format=json"),
-    # The beginning of an event, and of gzip.
-    (rb'(?s).*?(?:"|^)(?:eyJraW5kIjoiRXZlbnQi|H4sIAAAA)', "encoded in base64: decode each record's data first"),
 )
+# The beginning of an event, and of gzip.
+_BASE64 = re.compile(rb'(?:"|^)(?:eyJraW5kIjoiRXZlbnQi|H4sIAAAA)')
 
 
 def name_form(head: bytes) -> str | None:
+    """Some of these have events in plain sight, so they must be refused before any is looked for."""
     return next((what for pattern, what in _FORMS if re.match(pattern, head[:4096])), None)
+
+
+def guess_form(head: bytes) -> str | None:
+    """Of an input in which nothing was found."""
+    return "encoded in base64: decode each record's data first" if _BASE64.search(head, 0, 4096) else None
