@@ -26,6 +26,8 @@ from ledger.wording import listed
 
 UNCONFIRMED = "this is unconfirmed, as the log may have lost a write"
 ANOTHER = f"{NAMESPACES}/(another)"
+# A harm's other amounts are those of its first request.
+_OF_A_TOTAL = ("reported", "hard")
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,14 @@ def _shown(books: ClusterBooks, only: frozenset[str], rows: list[StoredFinding])
             evidence = [entry.position for entry in cited if entry.namespace in (CLUSTER_WIDE, *only)]
             own = {f"{NAMESPACES}/{name}" for name in only}
             subjects = dict.fromkeys(key if key in own else ANOTHER for key in msgspec.json.decode(row.subjects))
-            requests = len(evidence) if row.kind == causes.OVER_ADMISSION else row.requests
-            yield row._replace(evidence=to_text(evidence), subjects=to_text([*subjects]), requests=requests)
+            row = row._replace(evidence=to_text(evidence), subjects=to_text([*subjects]))
+            if row.kind == causes.OVER_ADMISSION and ANOTHER in subjects:
+                amounts = {
+                    name: {key: one[key] for key in _OF_A_TOTAL if key in one}
+                    for name, one in read_part(row.amounts).items()
+                }
+                row = row._replace(requests=len(evidence), amounts=to_text(amounts))
+            yield row
 
 
 def _membership_test(books: ClusterBooks, names: Collection[str]) -> Callable[[str | None, int, int], bool]:

@@ -1,7 +1,7 @@
 """A quota that spans namespaces over a period: its members' histories, each for as long as it was one, taken as one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from itertools import pairwise
 
@@ -14,6 +14,7 @@ from ledger.books.period import Period
 from ledger.books.roster import IN_ANOTHER, Roster
 from ledger.books.shared import DISPUTED
 from ledger.coverage.over_time import Doubts, Piece, either, everywhere, overlaid, watched
+from ledger.coverage.periods import united
 from ledger.fold.charges import Charge, Terms
 from ledger.fold.memberships import Membership
 from ledger.journal.allow_list import to_text
@@ -45,18 +46,11 @@ class SharedQuotas:
         return [recorded[key] for key in sorted(recorded)]
 
     def histories(self, member: str | None = None) -> Iterator["SharedHistory"]:
-        """Of all, or of those that had this member."""
+        """Of all, or of those that had this member. A reader of some namespaces sees one only while they were in it."""
         for versions in self.versions:
             history = SharedHistory(self, versions)
             if member is None or member in history.memberships:
-                yield from [history] if self.books.only is None else self._while_a_member(history)
-
-    def _while_a_member(self, history: "SharedHistory") -> Iterator["SharedHistory"]:
-        """A reader of some namespaces sees a total from when one of them first was a member until one last was."""
-        if own := [one for name, periods in history.memberships.items() if self.books.shows(name) for one in periods]:
-            since, until = min(one.since for one in own), max(one.until for one in own)
-            cut = Period(*(min(max(at, since), until) for at in self.period))
-            yield history if cut == self.period else SharedHistory(SharedQuotas(self.books, cut), history.governing)
+                yield from [history] if self.books.only is None else history.while_a_member(self.books.only)
 
     def times_under_any(self, namespace: str) -> list[tuple[int, int]]:
         """A quota whose selector is not on record may have selected it."""
@@ -121,6 +115,12 @@ class SharedHistory(History):
     def from_the_beginning(self) -> "SharedHistory":
         whole = SharedQuotas(self.books, self.period._replace(since=self.cluster.pruned_before))
         return SharedHistory(whole, self.governing)
+
+    def while_a_member(self, names: Collection[str]) -> Iterator["SharedHistory"]:
+        """One for each stretch of the period in which it had any of these."""
+        for since, until in united((one.since, one.until) for name in names for one in self.memberships.get(name, ())):
+            cut = Period(*(min(max(at, since), until) for at in self.period))
+            yield self if cut == self.period else SharedHistory(SharedQuotas(self.books, cut), self._versions)
 
     def member(self, charge: Charge) -> NamespaceHistory:
         return self.members[charge.namespace]

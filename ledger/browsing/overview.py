@@ -82,14 +82,17 @@ def read_overview(books: ClusterBooks, at: int | None, search: str) -> Overview:
     for limit in _limits_now(books) if at is None else _limits_at(whole):
         limits[limit.namespace].append(limit)
     word, hits = search.lower(), find(books, search, whole.at)
-    names = [n for n in books.namespaces() if word in n or any(word in one.figure.quota for one in limits[n])]
+    known = books.namespaces() if at is None else filter(books.shows, whole.traits)
+    names = [n for n in known if word in n or any(word in one.figure.quota for one in limits[n])]
     end = min(whole.at, books.cluster.present)
     day, hour = (read_signs(books.store, end - length, whole.at) for length in (LOOK_BACK, HOUR))
     fullest = {name: max(limits[name], key=_pressure, default=None) for name in names}
 
-    # A blocked controller tries again every 17 minutes at most, but a snapshot shows no refusal.
+    # A blocked controller tries again every 17 minutes at most. But one moment may show no refusal.
+    is_one_moment = books.coverage.beginning == books.coverage.horizon
     signs = {name: (hour[name].refusal, _pressure(fullest[name]) >= NEARLY_FULL, day[name].refusal) for name in names}
-    suspects = sorted((name for name in names if any(signs[name])), key=signs.__getitem__, reverse=True)
+    suspects = [name for name in names if fullest[name] or any(signs[name])]
+    suspects.sort(key=lambda name: (signs[name], _pressure(fullest[name])), reverse=True)
     blocked = [
         (name, one)
         for name in suspects[:MOST_EXAMINED]
@@ -109,7 +112,7 @@ def read_overview(books: ClusterBooks, at: int | None, search: str) -> Overview:
         whole.at,
         _some(hits),
         _some(blocked),
-        len(suspects[MOST_EXAMINED:]),
+        sum(is_one_moment or any(signs[name]) for name in suspects[MOST_EXAMINED:]),
         Some(list(described(books, lasting[:MOST_ROWS])), len(lasting)),
         _some(_nearly_full([limit for name in names for limit in limits[name]])),
         _some(glances),

@@ -1,21 +1,22 @@
 """An explanation's quotas over a period: their charts, their changes, and what their limits should be."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from itertools import product
 
 from ledger.books.cluster import ClusterBooks
 from ledger.books.findings import Finding, findings_around, read_findings
 from ledger.books.history import History, NamespaceHistory
 from ledger.books.period import Period, period_of
-from ledger.books.shared_history import SharedQuotas
+from ledger.books.shared_history import SharedHistory, SharedQuotas
 from ledger.errors import LedgerError
 from ledger.explain.answers import Explanation
 from ledger.quota.kinds import resource_named
 from ledger.quota.objects import NAMESPACES
-from ledger.quota.quotas import QUOTA_KINDS
+from ledger.quota.quotas import QUOTA_KINDS, Quota
 from ledger.quota.refusals import parse_refusal
 from ledger.reports.changes import read_changes
 from ledger.reports.charts import Chart, chart_of
@@ -34,19 +35,23 @@ _MOST_ON_ITS_OWN = 24
 
 @dataclass
 class Timeline:
-    """`charts` are by quota. `findings` and `changes` are all that the period has, even after the moment explained."""
+    """`charts` are by quota. `findings` and `changes` are all that the period has, even after the moment explained.
+
+    A quota that is explained at a moment when it did not exist is `absent`, as it was before or came to be.
+    """
 
     period: Period
     charts: dict[str, list[Chart]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     changes: list[ChangeRow] = field(default_factory=list)
     recommendations: list[RecommendationRow] = field(default_factory=list)
+    absent: Quota | None = None
 
 
 def bounded_period(books: ClusterBooks, since: int | None, until: int | None) -> Period:
     period = period_of(books, since, until)
     if period.until - period.since > LONGEST_PERIOD:
-        raise LedgerError(f"a period is at most {LONGEST_PERIOD // DAY} days here: give `since`, or a later one")
+        raise LedgerError(f"a period is at most {LONGEST_PERIOD // DAY} days here: give a later start with since")
     return period
 
 
@@ -78,11 +83,19 @@ def read_timeline(books: ClusterBooks, facts: Explanation, period: Period) -> Ti
     cluster, headroom = ClusterNeeds(books, period), parse_headroom(DEFAULT_HEADROOM)
     for history in (reader.own, *SharedQuotas(books, period).histories(facts.namespace)):
         if names := [name for name in history.quotas if reader.is_wanted(name)]:
-            timeline.charts |= {name: list(reader.charts(history, name)) for name in names}
+            for name, part in product(names, _while_it_applied(history, facts.namespace)):
+                timeline.charts.setdefault(name, []).extend(reader.charts(part, name) if name in part.quotas else ())
             rows = recommend(history, cluster, headroom) if reader.is_namespace or reader.quota else ()
             timeline.recommendations += (row for row in rows if row.quota in names)
+    if reader.quota in reader.own.quotas and not facts.quotas:
+        versions = reader.own.quotas[reader.quota]
+        timeline.absent = next((one for one in reversed(versions) if one.since <= facts.at), versions[0]).quota
     timeline.recommendations = ranked(timeline.recommendations)
     return timeline
+
+
+def _while_it_applied(history: History, namespace: str | None) -> Iterable[History]:
+    return history.while_a_member([namespace]) if namespace and isinstance(history, SharedHistory) else [history]
 
 
 class _Reader:

@@ -80,6 +80,14 @@ def read_quotas(
     return explained + states[_EXPLAINED_QUOTAS:]
 
 
+def as_if_in_force(recent: RecentHistory, quota: Quota) -> QuotaState:
+    """How a quota of the namespace would stand, were it there."""
+    figures = figures_of(recent.cluster, QuotaCount(quota, {recent.namespace: recent.now.share(quota)}))
+    tightest, holdings = max(figures, key=fullness).resource, recent.now.holdings_by_owner()
+    state = QuotaState(quota.name, False, tightest, tuple(figures), _largest_first(_holders(quota, holdings), tightest))
+    return _traced(recent, state, {shown(key): key for key in holdings})
+
+
 def is_over(figure: Figure) -> bool:
     return figure.complete and figure.hard < figure.used
 

@@ -1,32 +1,23 @@
 """All that `ledger web` needs of the books. None of it is public."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import dataclass
 from typing import Self
 
 from ledger.books.blind_spots import blind_spots
-from ledger.books.recent import RecentHistory, cut_short
+from ledger.books.cluster import ClusterBooks
+from ledger.books.recent import cut_short
 from ledger.browsing.overview import Overview, read_overview
-from ledger.browsing.timeline import Timeline, bounded_period, choose_period, read_timeline
+from ledger.browsing.story import Story, read_story
+from ledger.browsing.timeline import bounded_period, choose_period
 from ledger.errors import NotOnRecord
-from ledger.explain.answers import Explanation, Holder
 from ledger.explain.questions import explanations
-from ledger.explain.quotas import read_quotas
 from ledger.library.arguments import checked
 from ledger.library.asking import Asking, not_found
 from ledger.library.looks import LiveLook
 from ledger.library.reporting import Reporting
+from ledger.quota.objects import DEPLOYMENTS
 from ledger.results import Result, Rows
-
-
-@dataclass
-class Story:
-    """A `timeline` takes a history. `own_holders` has, for each shared quota, who holds this namespace's share."""
-
-    facts: Explanation
-    timeline: Timeline | None
-    own_holders: dict[str, tuple[Holder, ...]]
 
 
 class Browser(Asking, Reporting):
@@ -35,6 +26,10 @@ class Browser(Asking, Reporting):
     @property
     def has_history(self) -> bool:
         return self._look is None
+
+    @property
+    def shows_all(self) -> bool:
+        return self._only is None
 
     def check_kubeconfig(self) -> None:
         """Raises if a live look could not use it."""
@@ -66,7 +61,9 @@ class Browser(Asking, Reporting):
         with self._reading(rows, cluster, at=at, confirm=True) as clusters:
             for books in clusters:
                 rows.append(read_overview(books, at, name))
-                rows.warn(*blind_spots(books))
+                rows.warn(
+                    *self._unseen_workloads(books, [one.name for one in rows[-1].namespaces.rows]), *blind_spots(books)
+                )
         return rows
 
     @checked
@@ -88,14 +85,20 @@ class Browser(Asking, Reporting):
                 (books, facts) for books in clusters for facts in explanations(books, namespace, subject, at, True)
             ]
             for books, facts in found:
-                rows.warn(*cut_short(books, at))
-                timeline, shares = None, []
-                if self.has_history and len(found) == 1:
-                    timeline = read_timeline(books, facts, choose_period(books, facts, since, until, length))
-                if facts.namespace and any(state.shared for state in facts.quotas):
-                    shares = read_quotas(RecentHistory(books, facts.namespace, at), (), [], holds=lambda _: True)
+                rows.warn(*cut_short(books, at), *self._unseen_workloads(books, [facts.namespace or ""]))
+                has_timeline = self.has_history and len(found) == 1
+                period = choose_period(books, facts, since, until, length) if has_timeline else None
                 facts = self._look.aim_explanation(facts) if isinstance(self._look, LiveLook) else facts
-                rows.append(Story(facts, timeline, {state.name: state.holders for state in shares if state.shared}))
-        if not rows:
-            raise NotOnRecord(not_found(subject, namespace, at, self._look))
+                rows.append(read_story(books, facts, period))
+            if not rows:
+                pruned = " at this moment, or that was pruned" * any(one.cluster.pruned_position for one in clusters)
+                raise NotOnRecord(not_found(subject, namespace, at, self._look).partition("; `ledger")[0] + pruned)
         return rows
+
+    def _unseen_workloads(self, books: ClusterBooks, namespaces: list[str]) -> Iterator[str]:
+        """A live look has no refusals on record to fall back on."""
+        listed = (
+            books.coverage.stretches(name, DEPLOYMENTS).around(books.cluster.present) for name in namespaces if name
+        )
+        if not self.has_history and not all(listed):
+            yield "these credentials may not list Deployments, so a blocked workload would not show here"

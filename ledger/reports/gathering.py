@@ -77,7 +77,7 @@ def _add_cluster(report: Report, books: ClusterBooks, progress: Callable[[int, i
     names = set()
     for together in shared.histories(options.namespace):
         names.add(together.name)
-        own = read_findings(books, quota=together.name, since=period.since, until=period.until - 1)
+        own = read_findings(books, quota=together.name, since=together.period.since, until=together.period.until - 1)
         findings = _in_period(together, [one for one in own if (one.shared or one.part_of) and not together.is_given])
         _add_quotas(report, together, findings)
         report.findings += _finding_rows(together, [one for one in findings if one.namespace is None])

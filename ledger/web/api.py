@@ -32,6 +32,8 @@ def answer(route: str, visit: Visit) -> Response:
     rows = ask(visit, {"cluster": question.cluster, "namespace": question.namespace, **asked})
     if len(rows) > MOST_ROWS:
         raise LedgerError(f"the answer has more than {MOST_ROWS:,} rows: give a namespace, a period or a limit")
+    if not (visit.books.shows_all or question.namespace):
+        rows.notes.append("This covers only the namespaces whose pods and quotas you may list.")
     return Response(rows.to_json(), headers=_headers(rows), media_type="application/json")
 
 

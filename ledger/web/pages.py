@@ -9,7 +9,8 @@ from typing import Any
 from jinja2 import Environment
 from starlette.responses import HTMLResponse, Response
 
-from ledger.explain.quotas import fullness
+from ledger.errors import LedgerError, excerpt
+from ledger.explain.quotas import fullness, is_over
 from ledger.explain.words import cells
 from ledger.explain.words.phrases import capital, clock
 from ledger.quota.kinds import resource_named
@@ -52,6 +53,8 @@ def story(visit: Visit) -> Response:
 
 def report(visit: Visit) -> Response:
     question = visit.question
+    if others := question.rest.keys() - {"since", "until"}:
+        raise LedgerError(f"a report takes its period from since and until, and not from {excerpt(min(others))}")
     since, until = question.time("since"), question.time("until")
     visit.books.check_period(question.cluster, since, until)
     made = visit.books.report(cluster=question.cluster, namespace=question.namespace, since=since, until=until)
@@ -91,7 +94,7 @@ def _page(template: str, visit: Visit, result: Result, **values: Any) -> Respons
 def _environment() -> Environment:
     environment = templates("ledger.web")
     environment.filters.update(plain=in_plain_words, capital=capital, duration=format_duration, spelt=spelt)
-    environment.tests.update(has=operator.contains)
+    environment.tests.update(has=operator.contains, over=is_over)
     environment.globals.update(
         cells=cells,
         clock=clock,

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -98,4 +99,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
         code = 503
     if code in (401, 403):
         log.info("refused a request", extra={"path": request.scope["path"][:300], "code": code, "error": why})
+    why = re.sub(r"--(at|since|until)\b", r"\1", why)  # Here they are parameters.
     return (failure if request.scope["path"].startswith("/api/") else pages.refusal)(code, why, headers)

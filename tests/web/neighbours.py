@@ -5,7 +5,7 @@ from tests.support.objects import quota, within
 
 
 def neighbours_log(folder, ours, theirs, kind=OPENSHIFT):
-    """Each team's objects and users begin with its own word. The namespace `THEIRS-late` joins at 70 s."""
+    """Each team has its own word in its objects and users. `THEIRS-late` joins at 70 s, and leaves for a while."""
     tenant = Tenant(kind, until=130)
 
     def add(at, namespace, name, **more):
@@ -37,6 +37,8 @@ def neighbours_log(folder, ours, theirs, kind=OPENSHIFT):
     tenant.request(90, "update", tenant.live["pods", "b", "secret-2"], 200, subresource="resize")
     add(95, "b", "secret-lost", lost=True)
     tenant.report(95.5, b=2)
+    tenant.label(115, "c")
+    tenant.label(120, "c", tenant="red")
     text = tenant.log(path := folder / "secret.log").read_text()
     for letter, name in (("a", ours), ("b", theirs), ("c", f"{theirs}-late")):
         text = text.replace(f'"{letter}"', f'"{name}"')

@@ -156,10 +156,13 @@ def test_a_revoked_binding_ends_access_within_a_minute_and_an_unasked_cluster_le
 def test_a_live_site_needs_only_a_kubeconfig(control_plane, tmp_path):
     namespace = control_plane.new_namespace()
     control_plane.must("POST", f"/api/v1/namespaces/{namespace}/resourcequotas", quota({"count/configmaps": "7"}, "q"))
-    kubeconfig = control_plane.kubeconfig_for(token=account(control_plane, namespace, "me", "*"), namespace=namespace)
+    kubeconfig = control_plane.kubeconfig_for(
+        token=account(control_plane, namespace, "me", "pods resourcequotas configmaps"), namespace=namespace
+    )
     with Site(tmp_path, tmp_path / "none.db", "--live", "--kubeconfig", kubeconfig) as site:
         assert f"/namespaces/{namespace}" in site.get("/").text
         assert re.search(r"count/configmaps \d of 7", words_of(site.get(f"/namespaces/{namespace}/quota/q").text))
+        assert "may not list Deployments" in site.get("/").text
         assert site.get(f"/namespaces/{namespace}?at=1h").code == 400
 
 

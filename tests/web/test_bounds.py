@@ -36,7 +36,7 @@ def test_the_home_page_says_what_it_left_out_and_a_search_finds_that(books, monk
     monkeypatch.setattr(overview, "MOST_ROWS", 2)
     monkeypatch.setattr(overview, "MOST_EXAMINED", 2)
     page = words_of(pages.home(visit(books)).body.decode())
-    for told in ("0+ blocked", "4 more namespaces have refusals", "first 2 of 6 quotas", "first 2 of 6 namespaces"):
+    for told in ("0+ blocked", "4 more namespaces may have blocked", "first 2 of 6 quotas", "first 2 of 6 namespaces"):
         assert told in page
     assert "team-5" not in page
     assert "team-5 q cpu 2 of 2 100%" in words_of(pages.home(visit(books, q="M-5")).body.decode())

@@ -11,6 +11,7 @@ from ledger.web.access import Visit
 from ledger.web.questions import Question
 from tests.shared.tenant import CAPSULE, OPENSHIFT, time_of
 from tests.support.recordings import succeed
+from tests.support.stories import moment
 from tests.web.neighbours import neighbours_log
 from tests.web.sites import words_of
 
@@ -57,6 +58,7 @@ def test_of_a_race_only_the_own_request_is_told(books):
     whole, own = (one.findings(kind="over-admission")[0] for one in (books, books.showing(["ours"])))
     assert (whole.count, len(whole.subjects)) == (2, 2)
     assert (own.id, own.count, sorted(own.subjects)) == (whole.id, 1, ["namespaces/(another)", "namespaces/ours"])
+    assert own.amounts == {"pods": {"reported": whole.amounts["pods"]["reported"], "hard": "4"}}
     assert {one.position for one in books.log(namespace="ours")} > {*own.evidence}
 
 
@@ -68,5 +70,7 @@ def test_who_holds_the_own_share_is_told_by_workload(books):
 def test_a_total_is_seen_only_while_one_is_a_member(books):
     late = books.showing(["secret-late"])
     assert (late.usage(at=time_of(45)), late.findings(until=time_of(45))) == ([], [])
-    (story,) = late.stories(None, "secret-late", None, None, None, None, None)
-    assert [pages.spelt(chart.period.since) for chart in story.timeline.charts["red"]] == [time_of(70)[:19] + "Z"]
+    for reader in (late, books):
+        (story,) = reader.stories(None, "secret-late", None, None, None, None, None)
+        periods = [chart.period[:2] for chart in story.timeline.charts["red"]]
+        assert periods == [(moment(70), moment(115)), (moment(120), moment(130) + 1)]

@@ -100,6 +100,7 @@ def test_a_moment_ends_a_list_and_an_empty_one_says_why(site, db):
         ("/namespaces/shop?cluster=long&period=101d", 400, "at most 100 days"),
         ("/namespaces/shop/report?cluster=long", 400, "at most 100 days"),
         ("/namespaces/batch?cluster=old&since=2026-12-26&until=2026-12-25", 400, "is not before"),
+        ("/namespaces/batch/report?period=1d", 400, "from since and until"),
         ("/namespaces/batch?at=2020-01-01", 404, "no namespace"),
         ("/namespaces/batch/deployment/none", 404, "knows of no"),
         ("/findings/000000000000", 404, "knows of no"),
