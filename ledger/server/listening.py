@@ -1,6 +1,7 @@
 """The socket, TLS and uvicorn."""
 
 import asyncio
+import errno
 import ipaddress
 import logging
 import signal
@@ -19,6 +20,7 @@ from ledger.server.access import CERTIFIED_NAME
 
 # Go's client keeps an idle connection for 90 s. Closing one first would now and then cut off a request.
 _IDLE_SECONDS = 120
+_NO_IPV6 = (errno.EAFNOSUPPORT, errno.EPROTONOSUPPORT, errno.EADDRNOTAVAIL)
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +43,27 @@ class Address:
         return ipaddress.ip_address(self.place[0]).is_loopback
 
     def bind(self) -> socket.socket:
+        """`::` is every address of both families, or of IPv4 alone on a machine that has no IPv6."""
+        host, port, *_ = self.place
+        try:
+            return self._bound()
+        except OSError as error:
+            if host == "::" and error.errno in _NO_IPV6:
+                return Address(socket.AF_INET, ("0.0.0.0", port)).bind()
+            raise LedgerError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+
+    def _bound(self) -> socket.socket:
         # asyncio turns off Nagle's algorithm only where the protocol is named, and it would add 40 ms to an answer.
         bound = socket.socket(self.family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if self.place[0] == "::":
+                # Whether it takes IPv4 too otherwise depends on the machine's settings.
+                bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             bound.bind(self.place)
-        except OSError as error:
+        except OSError:
             bound.close()
-            raise LedgerError(f"cannot listen on {self.place[0]} port {self.place[1]}: {error.strerror}") from None
+            raise
         return bound
 
 
