@@ -1,12 +1,15 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t quota-ledger .
-FROM python:3.13-slim AS build
+# From the repository's root: docker build -f deploy/Dockerfile -t quota-ledger:1.0.0 .
+# Another BASE needs `python3` (3.11 or later, with venv), `install`, `sleep` and the usual certificate authorities.
+ARG BASE=python:3.13-slim
+
+FROM $BASE AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY ledger ledger
 COPY migrations migrations
-RUN python -m venv /opt/ledger && /opt/ledger/bin/pip install --no-cache-dir '.[postgresql]'
+RUN python3 -m venv /opt/ledger && /opt/ledger/bin/pip install --no-cache-dir '.[all]'
 
-FROM python:3.13-slim
+FROM $BASE
 COPY --from=build /opt/ledger /opt/ledger
 ENV PATH=/opt/ledger/bin:$PATH
 RUN install -d -o 65532 -g 65532 /data
