@@ -1,10 +1,11 @@
+# Written by scripts/render-deploy from deploy/chart/templates/rbac.yaml.
 # What `ledger watch` needs: it lists and watches, and never writes.
 # A quota that counts a kind missing here (count/widgets.example.com) has incomplete figures until that kind is added.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: quota-ledger
-  namespace: quota-ledger
+  namespace: "quota-ledger"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -63,4 +64,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: quota-ledger
-    namespace: quota-ledger
+    namespace: "quota-ledger"

@@ -1,18 +1,51 @@
+# Written by scripts/render-deploy from deploy/chart/templates/serve.yaml.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: quota-ledger-serve
+  namespace: "quota-ledger"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: quota-ledger
+      app.kubernetes.io/component: serve
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: quota-ledger
+  namespace: "quota-ledger"
+  labels:
+    app.kubernetes.io/name: quota-ledger
+    app.kubernetes.io/component: serve
+spec:
+  ipFamilyPolicy: PreferDualStack
+  selector:
+    app.kubernetes.io/name: quota-ledger
+    app.kubernetes.io/component: serve
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: quota-ledger-serve
-  namespace: quota-ledger
+  namespace: "quota-ledger"
 spec:
   replicas: 2
   # While one server is always listening, an update leaves no gap.
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
-    matchLabels: {app.kubernetes.io/name: quota-ledger, app.kubernetes.io/component: serve}
+    matchLabels:
+      app.kubernetes.io/name: quota-ledger
+      app.kubernetes.io/component: serve
   template:
     metadata:
-      labels: {app.kubernetes.io/name: quota-ledger, app.kubernetes.io/component: serve}
+      labels:
+        app.kubernetes.io/name: quota-ledger
+        app.kubernetes.io/component: serve
     spec:
       # It never calls the API server.
       automountServiceAccountToken: false
@@ -22,19 +55,14 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {app.kubernetes.io/name: quota-ledger, app.kubernetes.io/component: serve}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+            matchLabels:
+              app.kubernetes.io/name: quota-ledger
+              app.kubernetes.io/component: serve
       containers:
         - name: serve
-          image: quota-ledger
           args:
             - serve
-            - --host=0.0.0.0
+            - "--host=::"
             - --port=8443
             - --tls-cert=/etc/quota-ledger/tls/tls.crt
             - --tls-key=/etc/quota-ledger/tls/tls.key
@@ -46,7 +74,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2
-            failureThreshold: 60
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -57,44 +85,34 @@ spec:
             # The Service needs a moment to stop sending requests here.
             preStop:
               exec: {command: [sleep, "5"]}
+          image: "quota-ledger:1.0.0"
           env:
             - name: LEDGER_DB
               valueFrom:
-                secretKeyRef: {name: quota-ledger-database, key: url}
+                secretKeyRef: {name: "quota-ledger-database", key: url}
           resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 2Gi}
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 100m
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: tls, mountPath: /etc/quota-ledger/tls, readOnly: true}
             - {name: tokens, mountPath: /etc/quota-ledger/tokens, readOnly: true}
-            # A long recount is built in a scratch file.
-            - {name: tmp, mountPath: /tmp}
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
       volumes:
-        - {name: tls, secret: {secretName: quota-ledger-tls}}
-        - {name: tokens, secret: {secretName: quota-ledger-tokens}}
+        # A long recount is built in a scratch file.
         - {name: tmp, emptyDir: {}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: quota-ledger
-  namespace: quota-ledger
-  labels: {app.kubernetes.io/name: quota-ledger}
-spec:
-  selector: {app.kubernetes.io/name: quota-ledger, app.kubernetes.io/component: serve}
-  ports:
-    - {name: https, port: 443, targetPort: https}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: quota-ledger-serve
-  namespace: quota-ledger
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {app.kubernetes.io/name: quota-ledger, app.kubernetes.io/component: serve}
+        - {name: tls, secret: {secretName: "quota-ledger-tls"}}
+        - {name: tokens, secret: {secretName: "quota-ledger-tokens"}}

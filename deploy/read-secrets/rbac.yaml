@@ -1,3 +1,4 @@
+# Written by scripts/render-deploy from deploy/chart/templates/read-secrets.yaml.
 # Opt in to complete figures for quotas that count Secrets.
 # The ledger asks for their metadata alone, but RBAC can't limit it to that: this account could read every Secret.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,4 +21,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: quota-ledger
-    namespace: quota-ledger
+    namespace: "quota-ledger"

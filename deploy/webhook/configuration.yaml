@@ -1,3 +1,4 @@
+# Written by scripts/render-deploy from deploy/chart/templates/webhook.yaml.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -7,14 +8,17 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       # Add caBundle: the base64 of the certificate that signed the server's.
-      service: {namespace: quota-ledger, name: quota-ledger, path: /admit/default}
+      service:
+        name: quota-ledger
+        namespace: "quota-ledger"
+        path: /admit/default
     # Fail open: an outage of the ledger must not stop a cluster from starting pods. docs/webhook.md has the price.
     failurePolicy: Ignore
     timeoutSeconds: 5
     sideEffects: NoneOnDryRun
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, quota-ledger]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "quota-ledger"]}
     # Add any other kind that a shared quota counts.
     rules:
       - apiGroups: [""]

@@ -31,7 +31,8 @@ def test_the_alert_rules():
 
 @pytest.mark.parametrize("name", ["serve", "watch"])
 def test_the_deployments_use_real_flags(name):
-    deployment = next(yaml.safe_load_all((DEPLOY / "base" / f"{name}.yaml").read_text()))
+    documents = yaml.safe_load_all((DEPLOY / "base" / f"{name}.yaml").read_text())
+    (deployment,) = [obj for obj in documents if obj["kind"] == "Deployment"]
     command, *flags = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
     assert main.get_command(None, command).make_context(command, flags).command.name
     assert command == name
