@@ -7,7 +7,9 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY ledger ledger
 COPY migrations migrations
-RUN python3 -m venv /opt/ledger && /opt/ledger/bin/pip install --no-cache-dir '.[all]'
+RUN python3 -m venv /opt/ledger && /opt/ledger/bin/pip install --no-cache-dir --no-compile '.[all]'
+# Some builders round the times of files, which would make ordinary bytecode stale, and every start slow.
+RUN python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/ledger/lib
 
 FROM $BASE
 COPY --from=build /opt/ledger /opt/ledger
