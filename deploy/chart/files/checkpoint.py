@@ -18,7 +18,6 @@ if made.returncode:
 if asked.destination:
     name = f"{asked.destination.rstrip('/')}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json"
     try:
-        # In one request, so that the job needs no right but to add an object.
         files, path = fsspec.url_to_fs(name)
         if "://" not in name:
             files.makedirs(asked.destination, exist_ok=True)
