@@ -145,9 +145,11 @@ class WholeControlPlane(ControlPlane):
     def restarted_with(self, flags):
         usual, self.api_flags = self.api_flags, self.api_flags + flags
         self.restart_api_server()
-        yield
-        self.api_flags = usual
-        self.restart_api_server()
+        try:
+            yield
+        finally:
+            self.api_flags = usual
+            self.restart_api_server()
 
     def _spawn(self, name, *args):
         args = [arg for arg in args if arg != "--disable-admission-plugins=ServiceAccount"]

@@ -6,6 +6,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+import click
 import pytest
 import yaml
 from cryptography import x509
@@ -86,8 +87,8 @@ def test_an_api_server_accepts_it_under_restricted(restricted, setup):
 @pytest.mark.parametrize("setup", SETUPS)
 def test_each_container_gives_its_command_real_flags(setup):
     for name, *flags in (one["args"] for one in containers(setup) if "command" not in one):
-        command = main.get_command(None, name)
-        _, left_over, _ = command.make_parser(command.context_class(command)).parse_args(flags)
+        command = main.get_command(click.Context(main), name)
+        _, left_over, _ = command.make_parser(click.Context(command)).parse_args(flags)
         assert left_over == (["upgrade"] if name == "db" else [])
 
 

@@ -210,5 +210,5 @@ def hears_the_api_server(lab, ledger, tenant):
 
         soon(is_refused)
         assert lab.create_pod(tenant, "too-many")[0] == 403
-        soon(lambda: "refused" in lab.sh(f"{ledger} log -n {tenant}"))
+        soon(lambda: re.search("pods/too-many +create +denied +admin", lab.sh(f"{ledger} log -n {tenant}")))
     say("The webhook refused a pod over a shared quota, and the sink recorded that")

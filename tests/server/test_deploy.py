@@ -5,6 +5,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import click
 import psycopg
 import pytest
 import yaml
@@ -34,7 +35,7 @@ def test_the_deployments_use_real_flags(name):
     documents = yaml.safe_load_all((DEPLOY / "base" / f"{name}.yaml").read_text())
     (deployment,) = [obj for obj in documents if obj["kind"] == "Deployment"]
     command, *flags = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
-    assert main.get_command(None, command).make_context(command, flags).command.name
+    assert main.get_command(click.Context(main), command).make_context(command, flags).command.name
     assert command == name
 
 
