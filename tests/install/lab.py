@@ -133,6 +133,10 @@ class Lab:
         assert self.create_pod(namespace, name)[0] == 201
         self.sh(f"kubectl -n {namespace} wait pod/{name} --for=condition=Ready --timeout={PATIENCE}s")
 
+    def uninstall(self):
+        self.sh(f"helm uninstall quota-ledger -n {NAMESPACE} --ignore-not-found")
+        self.kubectl(f"wait pods -l pod-template-hash --for=delete --timeout={PATIENCE}s")
+
     def clear(self):
         self.sh(f"helm uninstall quota-ledger -n {NAMESPACE} --ignore-not-found")
         self.sh("kubectl delete -k deploy/webhook --ignore-not-found")

@@ -40,9 +40,9 @@ def on_sqlite(lab):
         serves(lab, notes, tenant)
         runs_the_jobs(lab, ledger, buckets)
     lab.assert_healthy()
-    lab.sh(f"helm uninstall quota-ledger -n {NAMESPACE} --wait --cascade foreground")
+    lab.uninstall()
     lab.helm("install")
-    assert "Its books now begin" in lab.sh(f"{ledger} usage --at 1d", may_fail=True)
+    assert "was pruned" in lab.sh(f"{ledger} usage --at 1d", may_fail=True)
     say("The books outlived the release")
 
 
@@ -77,7 +77,7 @@ def upgrading_the_chart(lab):
     assert "Replayed" in lab.kubectl("logs deploy/quota-ledger -c upgrade")
     goes_on_recording(lab, ledger, tenant)
     say("SQLite was migrated")
-    lab.sh(f"helm uninstall quota-ledger -n {NAMESPACE} --wait --cascade foreground")
+    lab.uninstall()
 
     with lab.postgresql() as urls:
         make_users(lab, urls)
