@@ -21,7 +21,7 @@ BEGIN
     FOREACH table_name IN ARRAY ARRAY[
         'anchors', 'carried', 'cursors', 'doubts', 'marks', 'matches', 'memberships', 'namespaces', 'reservations',
         'shared_marks', 'shares', 'stored_batches', 'stored_charges', 'stored_denials', 'stored_findings', 'stored_gaps',
-        'summaries', 'versions', 'voided'
+        'summaries', 'versions', 'voided', 'buckets', 'bucket_objects'
     ] LOOP
         EXECUTE format('GRANT INSERT, UPDATE, DELETE ON %I TO ledger_writer', table_name);
     END LOOP;

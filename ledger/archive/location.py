@@ -1,4 +1,4 @@
-"""Telling an archive from other inputs, with none of the libraries that it takes to read one."""
+"""Telling an archive or a bucket from other inputs, with none of the libraries that it takes to read one."""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +14,11 @@ _EXTRAS = {"s3": "s3", "gs": "gcs", "az": "azure"}
 
 def is_url(location: str) -> bool:
     return location.partition("://")[0].isalnum() and "://" in location
+
+
+def is_bucket(location: str) -> bool:
+    """It may hold logs or an archive: only a listing can tell."""
+    return is_url(location) and location.partition("://")[0] in _EXTRAS
 
 
 def is_archive(location: str) -> bool:
@@ -37,9 +42,9 @@ def full_name(location: str) -> str:
 
 
 @contextmanager
-def naming_the_extra(location: str) -> Iterator[None]:
+def naming_the_extra(location: str, what: str = "an archive") -> Iterator[None]:
     try:
         yield
     except ImportError:
         extra = _EXTRAS.get(urlsplit(full_name(location)).scheme, "archive")
-        raise LedgerError(f"an archive needs more libraries: install quota-ledger with the extra [{extra}]") from None
+        raise LedgerError(f"{what} needs more libraries: install quota-ledger with the extra [{extra}]") from None

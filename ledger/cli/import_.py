@@ -22,6 +22,11 @@ from ledger.terminal.imports import show_summary
 )
 @click.option("-A", "--all-namespaces", is_flag=True, help="A snapshot covers every namespace, even those it omits.")
 @options.duration("--join", help="Leave no gap to an input less than this far away: 5m unless given, 0 for none.")
+@options.duration(
+    "--delay",
+    help="How late an event may reach a bucket: unless given, 15m for s3://, 20m for az:// and 4h for gs://."
+    " 0 says that no more will come.",
+)
 @options.keep_heartbeats
 @options.rules
 @options.duration(
@@ -34,9 +39,13 @@ def command(files: tuple[str, ...], db: str, kinds: tuple[str, ...], rules: Rule
     content: a native audit log, an export from EKS, GKE, AKS or a log store, the JSON or YAML of `kubectl get`, or a
     dump such as a must-gather. Importing a file again is harmless.
 
+    A FILE may also be a prefix or an object in a bucket: s3://, gs:// or az://. Each run reads only the objects that
+    are new or have changed, and vouches for the newest minutes once late objects have had time to arrive.
+
     \b
     Examples:
       ledger import /var/log/kubernetes/audit/
+      ledger import s3://audit-logs/prod --cluster prod
       kubectl get ns,quota,pods,pvc,svc -A -o json | ledger import - --at 0s
     """
     each_kind = [kind for listed in kinds for kind in listed.split(",")]

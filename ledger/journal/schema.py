@@ -74,6 +74,12 @@ journal = cluster_table(
 
 cursors = cluster_table("cursors", *texts("name", key=True), *texts("value"))
 
+# A bucket may hold the logs of several clusters, so these belong to none.
+buckets = Table("buckets", metadata, *texts("feed", key=True), *texts("state"))
+bucket_objects = Table(
+    "bucket_objects", metadata, *texts("feed", "name", key=True), *texts("stamp"), sqlite_with_rowid=False
+)
+
 replays = cluster_table(
     "replays",
     *numbers("number", key=True),

@@ -19,9 +19,9 @@ from ledger.times import format_time
 if TYPE_CHECKING:
     from ledger.recording.recorder import Recorder
     from ledger.recording.replay import Replay
-    from ledger.sources.importer import ImportSummary
     from ledger.sources.live.api import Api
     from ledger.sources.live.watching import Listed
+    from ledger.sources.summaries import ImportSummary
 
 
 class Writing(Connected):
@@ -32,6 +32,7 @@ class Writing(Connected):
         cluster: str | None = None,
         at: Time = None,
         join: Duration = None,
+        delay: Duration = None,
         settle: Duration = None,
         kinds: Sequence[str] = (),
         all_namespaces: bool = False,
@@ -40,9 +41,11 @@ class Writing(Connected):
     ) -> "Rows[ImportSummary]":
         """A bad input doesn't raise: it is in its summary's `problems`, and the good records are kept.
 
-        `at`, `kinds` and `all_namespaces` describe snapshots. `finished` is given each summary as soon as it is known.
+        `at`, `kinds` and `all_namespaces` describe snapshots, and `delay` is how late a bucket's logs may arrive.
+        `finished` is given each summary as soon as it is known.
         """
-        from ledger.sources.importer import ImportSummary, import_inputs
+        from ledger.sources.importer import import_inputs
+        from ledger.sources.summaries import ImportSummary
 
         rows = Rows[ImportSummary](keys_of(ImportSummary))
         rows += import_inputs(
@@ -52,6 +55,7 @@ class Writing(Connected):
             cluster=cluster,
             at=moment(at),
             join=duration(join),
+            delay=duration(delay),
             rules=self._rules,
             settle=duration(settle),
             kinds=kinds,

@@ -18,7 +18,7 @@ from ledger.recording.locked_cluster import LockedCluster, Step
 from ledger.recording.projector import LongRecount, Reopened
 from ledger.store.store import Store
 from ledger.store.voiding import has_voided, revive, void, voided_among
-from ledger.times import now
+from ledger.times import FOREVER, now
 
 if TYPE_CHECKING:
     from ledger.recording.recorder import Recorder
@@ -52,6 +52,7 @@ class Batch:
         self.number: int | None = None
         self.added = self.repeated = self.too_early = 0
         self.why_too_early = ""
+        self.earliest_added, self._goes_on = FOREVER, False
         # Whoever holds the lock around it can roll back, and so is told of a long recount by LongRecount.
         self.caller_defers = False
         # What earlier chunks held, for as long as they added nothing or were deferred.
@@ -66,6 +67,10 @@ class Batch:
         self._committed: tuple[int | None, int, int, int] = (None, 0, 0, 0)
         # While it defers, the cluster as it was when that began.
         self._deferring: Cluster | None = None
+
+    def go_on_with(self, number: int | None) -> None:
+        """For a batch that vouches only later, and so must note now all that it holds. None begins one."""
+        self.number, self._committed, self._goes_on = number, (number, 0, 0, 0), True
 
     def __enter__(self) -> Self:
         return self
@@ -141,7 +146,7 @@ class Batch:
             writes = [one.at for one in given.observations if one.at < cut and one.type in (WRITE, WATCHED)]
             if writes and self._chunk.source in ("watch", "sink"):
                 log.warning("writes were left out", extra={"count": len(writes), "error": self.why_too_early})
-            if writes and any(span.until >= cut for span in given.spans):
+            if writes and (any(span.until >= cut for span in given.spans) or (self._goes_on and kept)):
                 damage.append(Damage(max(writes), max(writes), "a write that came too late for the pruned past"))
         return given._replace(
             observations=[given.observations[index] for index in kept],
@@ -164,12 +169,16 @@ class Batch:
     def _append(self, given: _Given, limit: int | None) -> None:
         locked, store = self._locked, self._locked.store
         if locked.counting_batch(self.number) is None:
+            if self._goes_on and self.number:
+                raise LedgerError(f"batch {self.number} was retracted or pruned while it was recorded: try again")
             self.number = None
         number = self.number or store.cluster.batches + 1
         new = locked.sort_out(given.observations, given.digests, number)
         position = store.cluster.position + len(new.fresh) + 1
         uncounted = voided_among(store, new.repeats) if new.repeats and has_voided(store) else set()
         self._repeats += as_ranges(new.repeats)
+        if self._goes_on:
+            self.earliest_added = min([self.earliest_added, *(entry.at for entry in new.fresh)])
         self.added += len(new.fresh) + len(uncounted)
         self.repeated += len(given.observations) - len(new.fresh) - len(uncounted)
 
@@ -186,7 +195,7 @@ class Batch:
         self._spans = given.spans or self._spans
         save_cursors(store.connection, store.cluster, given.cursors)
         step = locked.foresee(number, chunk := self._describe(len(new.fresh)), position)
-        holds_more = self.number is not None and bool(chunk.repeats or chunk.damage)
+        holds_more = (self.number is not None or self._goes_on) and bool(chunk.repeats or chunk.damage)
         if new.fresh or uncounted or holds_more or self._put_off or step.vouches_for_more:
             self._reopened.add([*step.reopened, *revive(store, sorted(uncounted))])
             self._project(locked, step, new.fresh, given.more, limit)

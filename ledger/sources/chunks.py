@@ -52,6 +52,7 @@ class ReadSummary(msgspec.Struct, tag=True):
     notes: list[str] = []
     problems: list[str] = []
     problem_count: int = 0
+    is_cut: bool = False
 
     def skip(self, reason: str) -> None:
         self.skipped[reason] = self.skipped.get(reason, 0) + 1

@@ -1,10 +1,10 @@
-"""Files, folders and standard input recorded in a ledger: one batch for each file or dump, and each cluster in it."""
+"""Files, folders, buckets and standard input recorded in a ledger: one batch for each input and cluster."""
 
 import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from ledger.archive.location import full_name, is_archive, naming_the_extra
+from ledger.archive.location import full_name, is_archive, is_bucket, naming_the_extra
 from ledger.errors import DatabaseError, LedgerError
-from ledger.journal.batches import Source
 from ledger.journal.clusters import cluster_for_writing
 from ledger.journal.database import Database
 from ledger.journal.long_work import update_statistics
-from ledger.proof.restoring import BrokenExport, Restored, restore
+from ledger.proof.restoring import BrokenExport, restore
 from ledger.quota.rules import Rules
 from ledger.recording.batch import Batch
 from ledger.recording.beside import clear_up
@@ -26,49 +25,22 @@ from ledger.recording.rebuilding import Progress
 from ledger.recording.recorder import Recorder
 from ledger.sources import worker
 from ledger.sources.blocks import CutShort
+from ledger.sources.bucket.feed import Feed
+from ledger.sources.bucket.settling import DEFAULT_DELAYS
 from ledger.sources.chunks import Message, ParsedChunk, RawBlock, ReadSummary
 from ledger.sources.dumps import gather
 from ledger.sources.inputs import STDIN, Input, files_in, local_input, name_of, why_unreadable
 from ledger.sources.reading import InputOptions
 from ledger.sources.snapshots import parse_kind
+from ledger.sources.summaries import ImportedBatch, ImportSummary
 from ledger.sources.survey import probe, survey
 from ledger.sources.unpacking import DEEPEST, unpack
-from ledger.times import FOREVER, Moment
+from ledger.times import FOREVER, now
 from ledger.wording import counted
 
 Paths = str | Path | Iterable[str | Path]
 ReadingProgress = Callable[[str, int, int], None]
 """Called after each chunk with the input's name, its observations so far, and the time reached."""
-
-
-@dataclass(frozen=True)
-class ImportedBatch:
-    """`number` is what `retract` takes. It is None when the ledger already held all of this."""
-
-    cluster: str
-    number: int | None
-    source: Source
-    added: int
-    repeated: int
-    since: Moment
-    until: Moment
-
-
-@dataclass
-class ImportSummary:
-    """What became of one input. It was read in full if `problem_count` is 0; `problems` are the first few.
-
-    A folder has a summary of its own only for the files in it that were `passed_over`, being no log and no snapshot.
-    """
-
-    name: str
-    batches: list[ImportedBatch] = field(default_factory=list)
-    skipped: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    problem_count: int = 0
-    restored: list[Restored] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
 
 
 def import_inputs(
@@ -78,6 +50,7 @@ def import_inputs(
     cluster: str | None = None,
     at: int | None = None,
     join: int | None = None,
+    delay: int | None = None,
     rules: Rules | None = None,
     settle: int | None = None,
     kinds: Iterable[str] = (),
@@ -97,7 +70,18 @@ def import_inputs(
     options = InputOptions("", at, tuple(map(parse_kind, kinds)), all_namespaces, keep_heartbeats)
     with ExitStack() as stack:
         importer = _Importer(
-            database, stack, cluster, join, rules, settle, progress, recounting, finished, options, prefer_snapshots
+            database,
+            stack,
+            cluster,
+            join,
+            rules,
+            settle,
+            progress,
+            recounting,
+            finished,
+            options,
+            prefer_snapshots,
+            delay,
         )
         named = map(str, [paths] if isinstance(paths, str | Path) else paths)
         summaries = _run([step for path in named for step in importer.plan(path)])
@@ -147,11 +131,13 @@ class _Within(NamedTuple):
 class _OpenBatch:
     batch: Batch
     last: ParsedChunk
+    withhold: Callable[[ParsedChunk], ParsedChunk] = lambda chunk: chunk
     period: list[int] = field(default_factory=list)
 
     def record(self, chunk: ParsedChunk) -> None:
+        given = self.withhold(chunk)
         self.batch.record(
-            chunk.observations, spans=chunk.spans, damage=chunk.damage, more=chunk.more, digests=chunk.digests
+            given.observations, spans=given.spans, damage=given.damage, more=given.more, digests=given.digests
         )
         self.last = msgspec.structs.replace(chunk, observations=[], damage=[], digests=[])
         ends = [*self.period, *(end for span in chunk.spans for end in (span.since, span.until))]
@@ -175,9 +161,13 @@ class _Importer:
     finished: Callable[[ImportSummary], None] | None
     options: InputOptions
     prefer_snapshots: bool
+    delay: int | None
     recorders: dict[str, Recorder] = field(default_factory=dict)
+    feed: Feed | None = None
 
     def plan(self, path: str) -> list[_Step]:
+        if is_bucket(path):
+            return [_Step(partial(self._import_bucket, full_name(path)))]
         if path != STDIN and is_archive(path):
             return [_Step(lambda: self._done(self._restore_archive(path)))]
         if path != STDIN and os.path.isdir(path):
@@ -263,6 +253,30 @@ class _Importer:
                 within.folder.passed_over.append(dump.name)
         return summaries
 
+    def _import_bucket(self, url: str) -> list[ImportSummary]:
+        listed_at = now()
+        try:
+            with naming_the_extra(url, "a bucket"):
+                from ledger.sources.bucket.objects import Bucket
+                from ledger.sources.bucket.run import Run
+
+                objects = (bucket := Bucket(url)).listing()
+        except LedgerError as error:
+            return self._fail(url, str(error))
+        if objects is None:
+            return self._done(self._restore_archive(url))
+        if not objects:
+            return self._fail(url, f"{url} holds no objects")
+        # With other flags, the same objects would be recorded otherwise.
+        key = msgspec.json.encode([url, self.cluster, self.join, self.options.keep_heartbeats]).decode()
+        delay = DEFAULT_DELAYS[url.partition(":")[0]] if self.delay is None else self.delay
+        feed = Feed(self._open(), self._recorder, url, key, listed_at, delay, self.join)
+        inner, within = replace(self, finished=None, feed=feed), _Within(_Folder(url))
+        run = Run(
+            bucket, feed, partial(inner._import_file, within=within), partial(inner._import_dumps, url, within=within)
+        )
+        return [done for summary in run.over(objects) for done in self._done(summary)]
+
     def _restore(self, name: str, messages: Iterator[Message]) -> ImportSummary:
         progress = self.progress and partial(self.progress, name)
         try:
@@ -306,6 +320,8 @@ class _Importer:
                 if self.cluster is not None and len(chunk.clusters) > 1:
                     several = ", ".join(chunk.clusters)
                     report.complain(f"{name} holds several clusters ({several}): import it without --cluster")
+                    if self.feed:
+                        self.feed.refuse()
                     break
                 if chunk.cluster not in clusters:
                     _commit(batches.values())
@@ -314,13 +330,15 @@ class _Importer:
                 # A recorder that is holding its commit holds the lock too.
                 _commit(batch for other, batch in batches.items() if other != cluster)
                 if cluster not in batches:
-                    opening = self._recorder(cluster).batch(chunk.source, name, join=join)
-                    batches[cluster] = _OpenBatch(open_batches.enter_context(opening), chunk)
+                    batches[cluster] = self._open_batch(cluster, name, chunk, join)
+                    open_batches.enter_context(batches[cluster].batch)
                 batches[cluster].record(chunk)
                 count += len(chunk.observations)
                 if self.progress and chunk.spans:
                     self.progress(name, count, chunk.spans[-1].until)
                 del chunk
+        if self.feed:
+            self.feed.end(report.is_cut)
         for batch in (one.batch for one in batches.values() if one.batch.too_early):
             report.complain(
                 f"{name}: {counted(batch.too_early, 'entry was', 'entries were')} left out, as {batch.why_too_early}"
@@ -332,6 +350,11 @@ class _Importer:
             for cluster, one in batches.items()
         ]
         return ImportSummary(name, imported, report.skipped, report.notes, report.problems, report.problem_count)
+
+    def _open_batch(self, cluster: str, name: str, first: ParsedChunk, join: int | None) -> _OpenBatch:
+        if self.feed and first.source == "log":
+            return _OpenBatch(self.feed.begin(cluster), first, partial(self.feed.withhold, cluster))
+        return _OpenBatch(self._recorder(cluster).batch(first.source, name, join=join), first)
 
     def _get_ready(self) -> None:
         """A new file will need Alembic, which takes as long to load as the first chunk takes to parse."""

@@ -173,6 +173,7 @@ class Reader:
         if cut:
             records.first_fault = records.first_fault or str(cut)
             self.log.lose(framer.line, Loss())
+            self.report.is_cut = True
             del self.report.problems[MOST_PROBLEMS - 1 :]  # This one must be shown.
             self.report.complain(f"{self._request.name}:{framer.line}: {cut}, so the rest was not read")
 

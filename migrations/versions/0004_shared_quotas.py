@@ -1,4 +1,4 @@
-"""The shares, memberships and findings of quotas that span namespaces."""
+"""The shares, memberships and findings of quotas that span namespaces, and what is remembered of buckets."""
 
 import re
 
@@ -20,6 +20,14 @@ def upgrade() -> None:
     first._table("memberships", "namespace quota #since", "name #until #opened_by #closed_by limits predicate")
     columns = ["cluster_id", "resource", "namespace", "closed_at"]
     op.create_index("governing", "stored_charges", columns, sqlite_where=_HAS_SPEC, postgresql_where=_HAS_SPEC)
+
+    def text(name: str, key: bool = False) -> sa.Column[str]:
+        return sa.Column(name, first._TEXT, nullable=False, primary_key=key)
+
+    op.create_table("buckets", text("feed", key=True), text("state"))
+    op.create_table(
+        "bucket_objects", text("feed", key=True), text("name", key=True), text("stamp"), sqlite_with_rowid=False
+    )
 
     # Replacing a view keeps its grants, and the views that users have built on it.
     for view in first.statements_in("0004_views.sql", sqlite):

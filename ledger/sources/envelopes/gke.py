@@ -10,7 +10,7 @@ from ledger.times import SECOND
 _BIGQUERY_PAYLOAD = "protopayload_auditlog"
 KEYS = ("protoPayload", _BIGQUERY_PAYLOAD, "insertId")
 
-_NO_DATA_ACCESS = BlindSpot(
+NO_DATA_ACCESS = BlindSpot(
     (PODS,),
     "This GKE log never shows a pod finishing, so figures that count pods stay incomplete. Turn on Data Access audit"
     " logs (Data Write) for the Kubernetes Engine API, and export them with the Admin Activity log.",
@@ -132,7 +132,7 @@ def unwrap(record: bytes) -> list[Unwrapped]:
     # The scheduler and the controllers write a pod's status too, which proves nothing about the nodes' writes.
     shows_nodes = ".pods.status." in payload.methodName and verb in ("patch", "update") and actor.startswith(_NODES)
     cluster = entry.resource.labels.get("cluster_name") if entry.resource else None
-    blind_spot = None if shows_nodes else _NO_DATA_ACCESS
+    blind_spot = None if shows_nodes else NO_DATA_ACCESS
     return [Unwrapped(msgspec.json.encode(event), cluster, at, blind_spot, entry.logName.endswith("data_access"))]
 
 
