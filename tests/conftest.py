@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.authority import Authority
 from tests.support.cli import run_ledger, start_ledger
+from tests.support.clouds import CLOUDS, Prefix, running
 from tests.support.control_plane import ControlPlane
 from tests.support.postgres import PrivatePostgres, fresh_database, shared_server
 
@@ -76,3 +77,15 @@ def control_plane(authority):
     """Shared, so keep to namespaces of your own (`new_namespace`), and stop none of its programs."""
     with ControlPlane(api_flags=authority.api_flags()) as plane:
         yield plane
+
+
+@pytest.fixture(scope="module", params=CLOUDS)
+def cloud(request, tmp_path_factory):
+    with running(request.param, tmp_path_factory.mktemp("cloud")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(cloud):
+    """An empty prefix, with the environment set to reach it."""
+    return Prefix(cloud)

@@ -196,6 +196,7 @@ class Batch:
         save_cursors(store.connection, store.cluster, given.cursors)
         step = locked.foresee(number, chunk := self._describe(len(new.fresh)), position)
         holds_more = (self.number is not None or self._goes_on) and bool(chunk.repeats or chunk.damage)
+        holds_more |= self._goes_on and bool(given.spans)
         if new.fresh or uncounted or holds_more or self._put_off or step.vouches_for_more:
             self._reopened.add([*step.reopened, *revive(store, sorted(uncounted))])
             self._project(locked, step, new.fresh, given.more, limit)

@@ -49,20 +49,22 @@ class Bucket:
         top = f"{self._root}/"
         with _blamed(self.url, missing="there is no such bucket"):
             itself, found = self._look(self._root), {}
+            if itself and itself["type"] == "file" and itself["size"]:
+                return [self._object(self._root, itself)]
             with suppress(FileNotFoundError):
-                found = {
-                    path: about for path, about in self._files.find(top, detail=True).items() if path.startswith(top)
-                }
-            if not found and itself and itself["type"] == "file":
-                found = {self._root: itself}
-            elif not found:  # A listing doesn't tell a missing bucket from an empty prefix.
+                found = self._files.find(top, detail=True)
+            if not found:  # That doesn't tell a missing bucket from an empty prefix.
                 self._files.ls(self._root.partition("/")[0])
+                return []
         if any(path.startswith(f"{top}{MANIFESTS}/") for path in found):
             return None
         return sorted(
             self._object(path, about)
             for path, about in found.items()
-            if about["type"] == "file" and not path.endswith("/") and is_visible(path[len(top) :])
+            if about["type"] == "file"
+            and path.startswith(top)
+            and not path.endswith("/")
+            and is_visible(path[len(top) :])
         )
 
     def download(self, one: Object) -> IO[bytes]:
