@@ -10,7 +10,7 @@ from ledger.coverage.periods import Period, united
 from ledger.journal.batches import Damage, Span
 from ledger.times import FOREVER, HOUR, MINUTE
 
-# With room to spare over what each cloud documents, which docs/sources/buckets.md quotes.
+# With room to spare over what each cloud documents, which docs/sources/buckets.md sums up.
 DEFAULT_DELAYS = {"s3": 15 * MINUTE, "az": 20 * MINUTE, "gs": 4 * HOUR}
 # No cloud puts more than this into one object.
 LONGEST_OBJECT = HOUR
