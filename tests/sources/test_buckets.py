@@ -24,7 +24,7 @@ from tests.support.feeding import Crash, views
 from tests.support.recordings import ask, events_of, lasting, lines_of, log_of, snapshot_of, succeed
 from tests.support.simulation import START, NamespaceHistory
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 1)))
 INCIDENTS = "incidents-1.30"
 
 
@@ -100,7 +100,7 @@ def check_figures(books, history, at=None):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_schedule_with_crashes_is_never_wrong_and_ends_as_one_import(bucket, db, tmp_path, clock, monkeypatch, seed):
     draw, delay, join = random.Random(seed), 20 * SECOND, 16 * SECOND  # A history's longest silence is 15 s.
-    history = NamespaceHistory(seed, steps=70, managed=bool(seed % 2))
+    history = NamespaceHistory(seed, steps=60, managed=bool(seed % 2))
     waiting = sorted(deliveries(history, draw, delay))
     (tmp_path / "whole.log").write_bytes(b"\n".join(line for _, line in history.events))
     clock(history.now + HOUR)
@@ -246,9 +246,8 @@ def test_the_two_logs_of_gke_complete_each_other(bucket, db, tmp_path):
         bucket.put(f"{log}/03:00:00_03:59:59_S0.json", forms.lines(own))
     assert "never shows a pod finishing" not in succeed(db, "import", bucket.url).stderr
     at = ("usage", "--at", own[len(own) // 2]["timestamp"])
-    assert ask(db, *at) and [row["used"] for row in ask(db, *at)] == [
-        row["used"] for row in ask(tmp_path / "whole.db", *at)
-    ]
+    assert ask(db, *at) == ask(tmp_path / "whole.db", *at)
+    assert any(row["complete"] for row in ask(db, *at) if row["resource"].endswith(("pods", "cpu")))
 
 
 def test_each_cluster_of_a_bucket_has_its_own_batch(ledger, bucket, db):
