@@ -21,7 +21,7 @@ from tests.sources import forms
 from tests.support import free_port
 from tests.support.clouds import BUCKET
 from tests.support.feeding import Crash, views
-from tests.support.recordings import ask, events_of, lasting, lines_of, log_of, snapshot_of, succeed
+from tests.support.recordings import ask, lasting, lines_of, log_of, snapshot_of, succeed
 from tests.support.simulation import START, NamespaceHistory
 
 SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 1)))
@@ -237,17 +237,29 @@ def test_a_half_line_that_is_finished_in_time_leaves_no_gap(ledger, bucket, db, 
     assert ask(db, "sql", "SELECT * FROM gaps") == []
 
 
-def test_the_two_logs_of_gke_complete_each_other(bucket, db, tmp_path):
-    entries = [forms.log_entry(event) for event in events_of("everyday")[:400]]
-    (tmp_path / "whole").write_text(forms.lines(entries))
-    succeed(tmp_path / "whole.db", "import", tmp_path / "whole")
-    for log in ("activity", "data_access"):
-        own = [entry for entry in entries if entry["logName"].endswith(log)]
-        bucket.put(f"{log}/03:00:00_03:59:59_S0.json", forms.lines(own))
-    assert "never shows a pod finishing" not in succeed(db, "import", bucket.url).stderr
-    at = ("usage", "--at", own[len(own) // 2]["timestamp"])
-    assert ask(db, *at) == ask(tmp_path / "whole.db", *at)
-    assert any(row["complete"] for row in ask(db, *at) if row["resource"].endswith(("pods", "cpu")))
+def test_the_two_logs_of_gke_complete_each_other(bucket, db):
+    def by_node(second):
+        status = {"resource": "pods", "namespace": "other", "name": "p", "subresource": "status"}
+        return forms.event(second, "patch", code=200, user={"username": "system:node:a"}, objectRef=status)
+
+    def create(second, resource, name, **more):
+        made = {"metadata": {"name": name, "uid": name, "creationTimestamp": forms.stamp(second)}, **more}
+        target = {"resource": resource, "namespace": "shop", "name": name}
+        return forms.event(second, resource=resource, objectRef=target, responseObject=made)
+
+    def pods():
+        (row,) = ask(db, "usage", "-n", "shop", "--at", forms.stamp(35))
+        return row["used"], row["complete"]
+
+    quota = create(20, "resourcequotas", "all", spec={"hard": {"pods": "5"}})
+    activity = [create(10, "namespaces", "shop"), quota, forms.event(30), forms.event(40)]
+    bucket.put("activity/03:00:00_03:59:59_S0.json", forms.lines(map(forms.log_entry, activity)))
+    assert "never shows a pod finishing" in succeed(db, "import", bucket.url).stderr
+    assert pods() == ("1", False)
+    bucket.put("data_access/03:00:00_03:59:59_S0.json", forms.lines(forms.log_entry(by_node(n)) for n in (0, 50)))
+    bucket.put("activity/03:00:00_03:59:59_S1.json", forms.lines([forms.log_entry(forms.event(45))]))
+    assert "never shows a pod finishing" not in succeed(db, "import", bucket.url, "--delay", "0").stderr
+    assert pods() == ("1", True)
 
 
 def test_each_cluster_of_a_bucket_has_its_own_batch(ledger, bucket, db):
