@@ -17,14 +17,10 @@ OPTIONAL = {
     "serve": {"enabled": True, "replicas": 1, "hosts": [GUEST], "service": {"type": "NodePort"}},
     "web": {"enabled": True},
     # The trials start each job themselves, so that the two emulated cores run one at a time.
-    "import": {"urls": ["/logs/audit.log.gz"], "schedule": SELDOM},
+    "import": {"urls": ["s3://books/audit"], "schedule": SELDOM},
     "checkpoints": {"enabled": True, "keySecret": "key", "destination": "s3://books/checkpoints", "schedule": SELDOM},
     "archive": {"destination": "s3://books/archive", "before": "1m", "prune": True, "schedule": SELDOM},
-    "jobs": {
-        "envSecret": "cloud",
-        "volumes": [{"name": "logs", "configMap": {"name": "logs"}}],
-        "volumeMounts": [{"name": "logs", "mountPath": "/logs"}],
-    },
+    "jobs": {"envSecret": "cloud"},
 }
 
 
@@ -173,8 +169,7 @@ def serves(lab, notes, tenant):
 
 def runs_the_jobs(lab, ledger, buckets):
     log = lab.plane.audit_log.read_bytes()
-    (lab.folder / "audit.log.gz").write_bytes(gzip.compress(log[: log.rindex(b"\n") + 1]))
-    lab.kubectl("create configmap logs --from-file=audit.log.gz")
+    buckets.pipe_file("books/audit/audit.log.gz", gzip.compress(log[: log.rindex(b"\n") + 1]))
     assert "new entries" in lab.run_job("import")
     # A watch shows no actor.
     query = "SELECT actor FROM entries WHERE name = 'first' AND actor = 'admin'"
@@ -191,7 +186,7 @@ def runs_the_jobs(lab, ledger, buckets):
     assert "Pruned" in lab.run_job("archive")
     lab.sh(f"{ledger} export > export.jsonl; rm -f copy.db*; ledger import export.jsonl --db copy.db")
     assert "The archive is intact too" in lab.sh("ledger verify --archive s3://books/archive --db copy.db")
-    say("The jobs imported a log, signed a checkpoint, archived and pruned")
+    say("The jobs imported a bucket, signed a checkpoint, archived and pruned")
 
 
 def hears_the_api_server(lab, ledger, tenant):
