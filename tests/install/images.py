@@ -9,8 +9,7 @@ from tests.support import ROOT
 
 RELEASE = "bookworm"
 BASE = "localhost/debian-python"
-# Kubernetes reads the chart's default, `quota-ledger`, as this.
-LEDGER = "docker.io/library/quota-ledger"
+LEDGER = "quota-ledger"  # As the chart names it by default.
 
 
 def output(*command, **options):
