@@ -2,14 +2,12 @@
 
 import shutil
 import subprocess
-import uuid
 from pathlib import Path
 
 import click
 import psycopg
 import pytest
 import yaml
-from sqlalchemy import make_url
 
 from ledger.cli.main import main
 from ledger.journal import schema
@@ -17,6 +15,7 @@ from ledger.journal.database import Database
 from tests.server.servers import Server, review
 from tests.server.test_webhook import Cluster, new_pod
 from tests.support import RECORDINGS, ROOT, unavailable
+from tests.support.postgres import users_in_roles
 from tests.support.recordings import events_of
 
 DEPLOY = ROOT / "deploy"
@@ -43,16 +42,8 @@ def test_the_deployments_use_real_flags(name):
 def roles(ledger, postgres_url):
     """The URLs of a user in each role."""
     assert ledger("db", "upgrade", "--db", postgres_url).exit_code == 0
-    users = {role: f"{role}_{uuid.uuid4().hex}" for role in ("writer", "auditor")}
-    with psycopg.connect(postgres_url, autocommit=True) as owner:
-        for _ in range(2):
-            owner.execute((DEPLOY / "sql/roles.sql").read_text())
-        for role, user in users.items():
-            owner.execute(f"CREATE USER {user} PASSWORD 'secret' IN ROLE ledger_{role}")
-        yield [
-            make_url(postgres_url).set(username=u, password="secret").render_as_string(False) for u in users.values()
-        ]
-        owner.execute(f"DROP USER {', '.join(users.values())}")
+    with users_in_roles(postgres_url) as urls:
+        yield urls
 
 
 def refuses(url, statement):
