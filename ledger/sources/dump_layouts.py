@@ -1,4 +1,4 @@
-"""The namespace of an empty list, which only its place in a dump can tell."""
+"""What only a file's place in a dump can tell: an empty list's namespace, and whose log it is."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,9 @@ _ENDING = r"\.(?:json|ya?ml)(?:\.\w+)?$"
 _MUST_GATHER = re.compile(rf"(?:^|/)namespaces/({_NAME})/[^/]+/[^/]+{_ENDING}")
 _SUPPORT_BUNDLE = re.compile(rf"(?:^|/)cluster-resources/[^/]+/({_NAME}){_ENDING}")
 _FOLDER = re.compile(rf"(?:^|/)({_NAME})/[^/]+{_ENDING}")
+# A must-gather has the audit logs of OpenShift's other servers too. They would vouch for time that they didn't see.
+_ANOTHER_SERVER = re.compile(r"(?:^|/)audit_logs/(?:openshift-apiserver|oauth-[a-z]+|etcd|monitoring)/")
+_CONTAINER_LOG = re.compile(r"/(?:(?:current|previous)(?:\.insecure)?\.log|logs\.txt)$|/pods/logs/")
 # What `kubectl cluster-info dump` prints for each namespace, in its order.
 _CLUSTER_INFO = ["Event", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet", "Pod"]
 RUN = len(_CLUSTER_INFO)
@@ -19,6 +22,13 @@ class Place(NamedTuple):
 
     namespace: str
     is_certain: bool
+
+
+def is_another_log(path: str, head: bytes) -> bool:
+    """Of the containers, only the API server writes audit events. But a bare audit log may have been given any name."""
+    is_bare = head.lstrip(b"\xef\xbb\xbf").startswith((b'{"kind":"Event"', b'{"auditID"'))
+    is_a_container_s = _CONTAINER_LOG.search(path) and "kube-apiserver" not in path and not is_bare
+    return bool(_ANOTHER_SERVER.search(path) or is_a_container_s)
 
 
 def place_by_path(path: str) -> Place | None:

@@ -1,8 +1,9 @@
 """A folder's files of objects as one snapshot, or as several where they can't be of one moment."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from posixpath import dirname
 from typing import NamedTuple
 
 from ledger.errors import LedgerError
@@ -46,9 +47,14 @@ class _Gathered(NamedTuple):
     is_split: bool = False
 
 
-def gather(folder: str, files: list[Input], passed_over: list[str]) -> Iterator[Dump]:
-    """`passed_over` gets the names of the files that turn out to hold no objects."""
-    if dump := (yield from _gather(folder, files, passed_over)).dump:
+def gather(folder: str, files: list[Input], passed_over: list[str], apart: Collection[str] = ()) -> Iterator[Dump]:
+    """`passed_over` gets the names of the files that turn out to hold no objects.
+
+    Each file that lies directly in one of the folders `apart` is a snapshot of its own.
+    """
+    yield from filter(None, (_read(file, passed_over) for file in files if dirname(file.name) in apart))
+    together = [file for file in files if dirname(file.name) not in apart]
+    if dump := (yield from _gather(folder, together, passed_over)).dump:
         yield dump
 
 

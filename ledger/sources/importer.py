@@ -2,7 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -182,14 +183,17 @@ class _Importer:
         inside = within._replace(folder=folder)
         surveys = [(file, survey(file)) for file in files]
         objects = [file for file, found in surveys if found.form == "objects"]
+        # Beside a log, an unread file is likely one too, and a file of objects was taken at a time of its own.
+        with_logs = {posixpath.dirname(file.name) for file, found in surveys if found.form == "log"}
         steps = []
         for file, found in sorted(surveys, key=lambda pair: pair[1].start):
             folder.has_empty_files_only &= found.form == "empty"
-            if found.form == "packed" or (found.form == "log" and not (objects and self.prefer_snapshots)):
+            is_log = found.form == "log" or (found.form == "unread" and posixpath.dirname(file.name) in with_logs)
+            if found.form == "packed" or (is_log and not (objects and self.prefer_snapshots)):
                 steps.append(_Step(partial(self._import_file, file, inside), found.start))
             elif found.form != "objects":
                 folder.passed_over.append(file.name)
-        steps.append(_Step(partial(self._import_dumps, name, objects, inside)))
+        steps.append(_Step(partial(self._import_dumps, name, objects, inside, with_logs)))
         return steps if within.folder else [*steps, _Step(partial(self._sum_up, folder))]
 
     def _done(self, summary: ImportSummary, folder: _Folder | None = None) -> list[ImportSummary]:
@@ -240,12 +244,14 @@ class _Importer:
             inside = _Within(within.folder, within.depth + 1, within.is_damaged or bool(fault))
             return failed + _run(self.plan_folder(name, files, inside))
 
-    def _import_dumps(self, name: str, files: list[Input], within: _Within) -> list[ImportSummary]:
+    def _import_dumps(
+        self, name: str, files: list[Input], within: _Within, apart: Collection[str] = ()
+    ) -> list[ImportSummary]:
         assert within.folder
         options, summaries = self.options, []
         if within.is_damaged:  # What the user says of it would hold for the lost files too.
             options = msgspec.structs.replace(options, kinds=(), all_namespaces=False)
-        for dump in gather(name, files, within.folder.passed_over):
+        for dump in gather(name, files, within.folder.passed_over, apart):
             summary = self._record(dump.name, dump.messages(options), within)
             if summary.batches or summary.problem_count:
                 summaries += self._done(summary, within.folder)

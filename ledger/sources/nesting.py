@@ -27,6 +27,10 @@ _OPENING = re.compile(rb'\{\s*"|"\{\s*\\"')
 _FRAGMENT = re.compile(rb'(?:stageTimestamp|requestReceivedTimestamp|objectRef)\\*"')
 _LEADING_TIME = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))[ \t]")
 _ID = re.compile(rb'"auditID":\s*"([^"]*)"')
+# The API server's own messages, which may name a request's auditID.
+KLOG = re.compile(
+    rb'^(?:[IWEF]\d{4} \d\d:|\{"ts":[\d.]+,"(?:caller|logger|msg)")(?![^\n]*(?:stage|objectRef))[^\n]*', re.M
+)
 
 
 def has_trace(text: bytes) -> bool:
@@ -115,9 +119,17 @@ class Search:
             return self._in_object(value)
         if not isinstance(value, list):
             return []
-        found = [event for item in value for event in self._in_value(item)]
+        found = [event for item in value for event in self._in_row(item)]
         if found:
             self._rows = len(value)  # The outermost list ends last.
+        return found
+
+    def _in_row(self, row: Any) -> list[Unwrapped]:
+        """It may be a whole answer, as where several searches are sent together."""
+        self._rows = 0
+        found = self._in_value(row)
+        if isinstance(row, dict) and len(found) > 1:
+            self.sign = self.sign or sign_of_loss(row, self._rows)
         return found
 
     def _in_object(self, value: dict[str, Any]) -> list[Unwrapped]:
@@ -130,8 +142,8 @@ class Search:
                 contents = unwrap(msgspec.json.encode(value))
                 if any(one.event and mentions_event(one.event) for one in contents):
                     return self.in_envelope(contents)
-        # A record often has its event twice. The original text is the better copy, as stores drop and rename members.
-        members = sorted(_with_named_rows(value), key=lambda member: not isinstance(member, str))
+        # A record often has its event twice. The longest text is the best copy, as stores shorten and rename things.
+        members = sorted(_with_named_rows(value), key=lambda member: -len(member) if isinstance(member, str) else 1)
         holders = [events for member in members if (events := self._in_value(member))]
         return holders[0] if len(holders) == 1 else list(_without_copies(holders))
 

@@ -13,7 +13,7 @@ _FLAGS = frozenset(
 )
 _NEXT_PAGE = frozenset(
     {"next", "nexttoken", "nextpagetoken", "nextlink", "odatanextlink", "nextlogid", "nextslicekey", "nextcursor"}
-    | {"after", "cursor", "continuationtoken"}
+    | {"after", "cursor", "pagetoken", "continuationtoken"}
 )
 _TOTALS = frozenset({"total", "totalcount", "totalresults", "totalhits", "totalrows", "recordsmatched", "numfound"})
 _UNFINISHED = frozenset({"running", "scheduled", "failed", "cancelled", "timeout", "partial", "error"})
@@ -48,13 +48,10 @@ def sign_of_loss(record: dict[str, Any], rows: int) -> str | None:
     return None
 
 
-def has_next_page(header: dict[str, Any]) -> bool:
-    return any(name in _NEXT_PAGE and value for _, name, value, _ in _members(header))
-
-
 def _exceeds(total: Any, count: int) -> bool:
     if isinstance(total, dict):
         return total.get("relation") == "gte" or _exceeds(total.get("value"), count)
+    total = int(total) if isinstance(total, str) and re.fullmatch("[0-9]{1,18}", total) else total
     return type(total) in (int, float) and total > count
 
 

@@ -13,8 +13,8 @@ from ledger.sources.envelopes import Unwrap, find_envelope
 from ledger.sources.envelopes.unwrapped import Unwrapped, mentions_event
 from ledger.sources.framing import Broken, Frame, ListEnd, ListStart, Record
 from ledger.sources.logs import LogReader
-from ledger.sources.nesting import Search, has_trace
-from ledger.sources.partial_exports import has_next_page, sign_of_loss
+from ledger.sources.nesting import KLOG, Search, has_trace
+from ledger.sources.partial_exports import sign_of_loss
 from ledger.sources.salvage import MALFORMED, Loss, describe
 from ledger.sources.snapshots import SnapshotReader
 
@@ -23,6 +23,7 @@ MOST_BROKEN_RECORDS = 10_000
 # The API server's own messages, as text or as JSON, and any line that a runtime or an export task has dated.
 _OTHER_LOG = re.compile(rb'[IWEF]\d{4} \d\d:\d\d:\d\d|\{"ts":[\d"]|\d{4}-\d\d-\d\dT[\d:.]+Z[ \t]')
 _LABELS = re.compile(rb"\{\w+=")
+_WITHHELD = re.compile(rb"null|\[\s*\d")
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -37,7 +38,9 @@ class RecordReader:
         # Records with no trace of an event that came before anything showed which of the two this is.
         self._strange: list[tuple[int, str]] = []
         self._split_lines = SplitLines()
-        self._has_next_page = False
+        self._has_next_page, self._rows = False, 0
+        # The members in which a shipper's records hold their events.
+        self._carriers: list[str] = []
 
     def take_line(self, text: bytes) -> bool:
         return self.is_log and self._log.take_event(text)
@@ -45,6 +48,7 @@ class RecordReader:
     def read(self, frames: Iterable[Frame], *, unended: bool = False) -> None:
         """`unended` says that they come from a last line with no newline, which may have been cut anywhere."""
         for frame in frames:
+            self._rows = 0 if isinstance(frame, ListStart) else self._rows + isinstance(frame, Record)
             if isinstance(frame, Record):
                 if unended and not frame.text.startswith(b"{") and self.is_log and not has_trace(frame.text):
                     self._read_broken(frame.line, b"", "it is cut short")
@@ -57,8 +61,7 @@ class RecordReader:
                     self._read_broken(*frame)
             elif self.is_log:
                 if isinstance(frame, ListEnd):
-                    with suppress(*MALFORMED):
-                        self._has_next_page = has_next_page(msgspec.json.decode(frame.header))
+                    self._end_answer(*frame)
             elif isinstance(frame, ListStart):
                 self._snapshot.start_list()
             elif self._snapshot.end_list(*frame):
@@ -72,6 +75,14 @@ class RecordReader:
             self._log.lose(line, Loss())
             self._report.notes.append("It is one page of more, so no other input is joined to its end.")
 
+    def _end_answer(self, line: int, text: bytes) -> None:
+        with suppress(*MALFORMED):
+            header = msgspec.json.decode(text)
+            # Only CloudWatch's pages are known to be in time order.
+            self._has_next_page = bool(header.pop("nextToken", None) or header.pop("NextToken", None))
+            if sign := sign_of_loss(header, self._rows):
+                self._log.withdraw(line, sign)
+
     def _read_record(self, line: int, text: bytes) -> None:
         if self.is_snapshot and self._snapshot.in_list:
             self._snapshot.read_object(line, text)
@@ -79,6 +90,9 @@ class RecordReader:
         if self.is_log and None in self._log.timelines and b'"auditID"' in text[:512] and self._log.take_event(text):
             return
         if (whole := self._split_lines.whole(text)) is None:
+            return
+        if KLOG.fullmatch(whole):
+            self._read_strange(line, whole, "it is not an audit event")
             return
         try:
             members = _decode_members(whole) if whole.startswith(b"{") else {}
@@ -95,7 +109,16 @@ class RecordReader:
             self._found_snapshot()
             self._snapshot.read_object(line, whole)
         elif not ((unwrap := find_envelope(members)) and self._read_envelope(line, whole, unwrap, members)):
-            self._read_wrapped(line, whole)
+            self._read_shipped(line, whole, members)
+
+    def _read_shipped(self, line: int, text: bytes, members: dict[str, msgspec.Raw]) -> None:
+        """A shipper may leave out a message that is long, or give it as numbers, as journalctl does."""
+        self._carriers = self._carriers or [name for name, value in members.items() if mentions_event(bytes(value))]
+        withheld = [name for name in self._carriers if name in members and _WITHHELD.match(members[name])]
+        if withheld and not has_trace(text):
+            self._read_broken(line, b"", "its message was left out or is no text; journalctl needs --all or -o cat")
+        else:
+            self._read_wrapped(line, text)
 
     def _read_envelope(self, line: int, text: bytes, unwrap: Unwrap, members: dict[str, msgspec.Raw]) -> bool:
         """Returns False if it is no cloud's after all: other tools use keys such as `message` too."""

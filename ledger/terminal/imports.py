@@ -47,7 +47,7 @@ def _how_far(settled: Settled) -> str:
     said = f"In cluster {settled.cluster}, it vouches for {reach}."
     if newest is None or (until is not None and until >= newest):
         return said
-    return f"{said} A later run will vouch up to {format_time(newest)}, once that has settled (see --delay)."
+    return f"{said} A later run will vouch up to {format_time(newest)}, once all is read and has settled (see --delay)."
 
 
 def _describe(batch: ImportedBatch) -> str:

@@ -17,7 +17,7 @@ from ledger.errors import LedgerError
 from ledger.journal.cursors import has_live_source
 from ledger.journal.database import Database
 from ledger.times import HOUR, MINUTE, SECOND, format_time
-from tests.sources import forms
+from tests.sources import forms, stores
 from tests.support import free_port
 from tests.support.clouds import BUCKET
 from tests.support.feeding import Crash, views
@@ -224,6 +224,33 @@ def test_other_shards_do_not_vouch_for_what_a_cut_one_lost(ledger, bucket, db, p
     gaps = ask(db, "sql", "SELECT * FROM gaps WHERE namespace IS NULL AND reason LIKE '%/cut:%'")
     assert [(gap["since"] or "") < forms.stamp(110) and gap["until"] is None for gap in gaps] == [True]
     succeed(db, "import", bucket.url)
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [
+        creates(100)[:130] + "\n" + creates(300),
+        forms.compact(stores.elasticsearch([forms.event(300), forms.event(301)], 900)),
+    ],
+)
+def test_nor_for_what_one_lacks_before_its_first_event(ledger, bucket, db, lacking):
+    bucket.put("whole", creates(-7200, *range(0, 600, 20)))
+    bucket.put("lacking", lacking)
+    ledger("import", bucket.url, "--db", db)
+    gaps = ask(db, "sql", "SELECT * FROM gaps WHERE reason LIKE '%/lacking%'")
+    assert any((gap["since"] or "") < forms.stamp(100) < (gap["until"] or "z") for gap in gaps)
+
+
+def test_an_object_in_an_unread_form_holds_all_back_and_a_mended_one_says_how_to_close_its_gap(ledger, bucket, db):
+    bucket.put("log", creates(0, 10, 20)[:-700])
+    bucket.put("other", b"PAR1" + bytes(99))
+    done = ledger("import", bucket.url, "--db", db)
+    assert (done.exit_code, "Parquet" in done.stderr, "vouches for no time yet" in done.stdout) == (2, True, True)
+    bucket.put("other", creates(5))
+    bucket.put("log", creates(0, 10, 20))
+    assert "`ledger retract` the bucket's batch" in succeed(db, "import", bucket.url).stderr
+    succeed(db, "retract", 1, "--reason", "mended")
+    assert (vouched(db, bucket.url), ask(db, "sql", "SELECT * FROM gaps")) == (20, [])
 
 
 def test_a_half_line_that_is_finished_in_time_leaves_no_gap(ledger, bucket, db, clock):

@@ -32,6 +32,8 @@ FIGURES = {"bank/pods": "0", "bank/services": None, "shop/pods": "1", "shop/serv
 CLUTTER = {
     "logs/current.log": f'{stamp(1)} {{"level":"info"}}\n{stamp(2)} ready\n',
     "logs/previous.log": "",
+    "ci/logs.txt": f"DEBUG fixture: {compact(event(3))}\n",
+    "master/apiserver.log": lines([{"ts": 1.5, "caller": "status.go:71", "auditID": "id-2"}]),
     "metrics.json": '{"metadata":{"a":1},"items":[1,2]}',
     "audit_logs/oauth-apiserver/audit.log": lines([event(-9000), event(9000)]),
     "static-pods/etcd.yaml": as_yaml({**pod("etcd"), "metadata": {"name": "etcd", "namespace": "other"}}),
@@ -70,7 +72,7 @@ def test_a_dump_is_one_snapshot_and_one_line_for_the_rest(ledger, write, layout)
     recorded, passed_over = done.stdout.splitlines()
     assert recorded.startswith("dump: batch 1 ")
     assert recorded.endswith(f"(a snapshot at {stamp(1200)}).")
-    assert passed_over.startswith("dump: passed over 5 files")
+    assert passed_over.startswith("dump: passed over 7 files")
     assert complete_figures(ledger) == FIGURES
     assert ledger("sql", "SELECT name FROM entries WHERE resource = 'pods'", "-o", "json").json == [{"name": "web"}]
 
@@ -138,3 +140,11 @@ def test_cluster_info_dump_on_standard_output(spell):
         ([], ["db"]),
     ]
     assert "cut short" in read(text[: text.index("no newline")]).report.problems[-1]
+
+
+def test_beside_a_log_each_file_keeps_its_own_time_and_an_unread_one_is_an_error(ledger, write):
+    lists = {"shop.json": typed("Pod", pod("web", second=5)), "bank.json": typed("Pod", pod("x", "bank", 3000))}
+    write({name: compact(one) for name, one in lists.items()} | {"logs.txt": lines([event(600)]), "2.log": bytes(4096)})
+    done = ledger("import", "dump")
+    assert (done.exit_code, done.stderr.count("Error: dump/2.log")) == (2, 1)
+    assert [f"a snapshot at {stamp(second)}" in done.stdout for second in (5, 3000)] == [True, True]

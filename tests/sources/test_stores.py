@@ -32,12 +32,34 @@ def test_gke_entries_in_other_hands(wrap):
     assert got.chunks == expected.chunks
 
 
+@pytest.mark.parametrize("withheld", [None, list(compact(EVENTS[2]).encode())])
+def test_a_message_that_a_shipper_withheld_leaves_a_gap(withheld):
+    got = read(lines({"_COMM": "k3s", "MESSAGE": withheld if one is EVENTS[2] else compact(one)} for one in EVENTS))
+    assert [(one.since, one.until) for one in got.damage] == [(moment(2), moment(4))]
+    assert "journalctl needs --all" in got.report.problems[0]
+
+
+def test_a_shortened_copy_and_a_message_that_names_a_request_cost_nothing():
+    message = {"ts": 1769828402.1, "caller": "status.go:71", "msg": "Unhandled Error", "auditID": "id-2"}
+    copies = ({"short_message": compact(one)[:250], "full_message": compact(one)} for one in EVENTS)
+    for got in (read(lines(copies)), read(lines([*EVENTS[:2], message, *EVENTS[2:]]))):
+        assert (got.observations, got.damage, got.report.problems) == (PLAIN.observations, [], [])
+
+
+def test_a_list_as_long_as_its_total_is_whole():
+    assert read(compact({"total": 5, "items": [{"message": compact(one)} for one in EVENTS]})).span == PLAIN.span
+
+
 PARTIAL = {
     "more-hits": elasticsearch(EVENTS, {"value": 6, "relation": "eq"}),
     "more-hits-6": elasticsearch(EVENTS, 6),
     "uncounted-hits": elasticsearch(EVENTS, {"value": 5, "relation": "gte"}),
     "timed-out": elasticsearch(EVENTS, timed_out=True),
     "failed-shard": elasticsearch(EVENTS, _shards={"total": 2, "successful": 1, "failed": 1}),
+    "several-searches": {"responses": [elasticsearch(EVENTS, 6)]},
+    "total-of-items": {"total": 6, "items": [{"message": compact(one)} for one in EVENTS]},
+    "total-after-events": {"events": [{"log": compact(one)} for one in EVENTS], "total_results": 6},
+    "total-as-text": {"totalRows": "6", "rows": [{"f": [{"v": compact(one)}]} for one in EVENTS]},
     "loki-limit": loki(EVENTS, totalPostFilterLines=700),
     "next-page": datadog(EVENTS, page={"after": "eyJ"}),
     "timeout": datadog(EVENTS, status="timeout"),

@@ -67,6 +67,8 @@ class Feed:
         self._is_refused = False
         # The objects that brought entries for a time that had been vouched for.
         self.too_late: list[str] = []
+        # And those that are whole now, though their damage has been recorded.
+        self.mended: list[str] = []
         with database.reading() as connection:
             self._saved, self.stamps = read_bucket(connection, key)
             self._state = msgspec.json.decode(self._saved or "{}", type=_State)
@@ -130,8 +132,11 @@ class Feed:
 
     def _count(self, name: str, cluster: str, log: _Log) -> None:
         known, cut = self.clusters[cluster], self._cuts.get(cluster, BEGINNING)
-        if damage := widened(log.damage, log.spans, log.is_cut):
+        if damage := widened(name, log.damage, log.spans, log.is_cut):
             known.damage.setdefault(name, []).extend(damage)
+        elif name in known.damaged:
+            known.damaged.remove(name)
+            self.mended.append(name)
         # An export that lacks events shows that only at its end. And what a prune kept out stays out if that is undone.
         if all(span.resources is None for span in log.spans):
             known.cover((replace(one, since=max(one.since, cut)) for one in log.spans if one.until >= cut), self._join)

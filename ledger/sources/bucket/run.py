@@ -66,7 +66,7 @@ class Run:
                 if found.form == "objects":
                     self._dumps.append(one)
                     continue
-                if found.form in ("log", "packed"):
+                if found.form in ("log", "packed", "unread"):
                     is_read = all([self._take(summary) for summary in self._import_file(file)])  # noqa: C419
                 else:
                     is_read = True
@@ -104,6 +104,11 @@ class Run:
             report.notes.append(
                 f"{counted(len(feed.too_late), 'object')}, such as {feed.too_late[0]}, brought writes for a time that"
                 " was already vouched for. Its figures are now corrected. If this recurs, give a longer --delay."
+            )
+        if feed.mended:
+            report.notes.append(
+                f"{feed.mended[0]} is whole now, but the gap that its damage left is on record. To close that,"
+                " `ledger retract` the bucket's batch, and run this again."
             )
         settled = [
             Settled(name, one.vouched_until, max((span.until for span in one.spans), default=None))

@@ -14,6 +14,7 @@ from ledger.times import FOREVER, HOUR, MINUTE
 DEFAULT_DELAYS = {"s3": 15 * MINUTE, "az": 20 * MINUTE, "gs": 4 * HOUR}
 # No cloud puts more than this into one object.
 LONGEST_OBJECT = HOUR
+_MOST_DAMAGED = 100
 
 
 class Delivered(msgspec.Struct):
@@ -21,7 +22,8 @@ class Delivered(msgspec.Struct):
 
     `spans` is the time that they cover together, and `vouched` as much of it as the batch has been given. `damage`
     waits under its object's name, since an object that grows may yet end its last line. Each of the `holds` is the
-    time of an overdue entry, and when the wait for others like it ends.
+    time of an overdue entry, and when the wait for others like it ends. The damage of the `damaged` objects is
+    in the batch already.
     """
 
     batch: int | None = None
@@ -29,6 +31,7 @@ class Delivered(msgspec.Struct):
     vouched: list[Span] = []
     damage: dict[str, list[Damage]] = {}
     holds: list[tuple[int, int]] = []
+    damaged: list[str] = []
 
     @property
     def vouched_until(self) -> int | None:
@@ -58,6 +61,7 @@ class Delivered(msgspec.Struct):
 
     def take_damage(self, until: int) -> list[Damage]:
         due = [name for name, damage in self.damage.items() if any(one.since <= until for one in damage)]
+        self.damaged = list(dict.fromkeys([*self.damaged, *due]))[-_MOST_DAMAGED:]
         return [one for name in due for one in self.damage.pop(name)]
 
 
@@ -66,11 +70,21 @@ def arrived_until(listed_at: int, delay: int) -> int:
     return listed_at - delay if delay else FOREVER
 
 
-def widened(damage: Sequence[Damage], spans: Sequence[Span], is_cut: bool) -> list[Damage]:
+def widened(name: str, damage: Sequence[Damage], spans: Sequence[Span], is_cut: bool) -> list[Damage]:
     """A file that is cut just ends. But other shards go on, so all that an object may have held must be a gap."""
-    if not (spans and damage):
+    if not spans:
         return list(damage)
     first, last = min(span.since for span in spans), max(span.until for span in spans)
+    earliest, latest = min(first, last - LONGEST_OBJECT), last + LONGEST_OBJECT
+    if any(span.resources is not None for span in spans):  # An export that shows that it lacks events.
+        return [Damage(earliest, latest, name)]
     if is_cut:  # Its events need not be in order.
-        return [Damage(min(first, last - LONGEST_OBJECT), last + LONGEST_OBJECT, damage[-1].where)]
-    return [Damage(one.since, last + LONGEST_OBJECT, one.where) if one.since > last else one for one in damage]
+        return [Damage(earliest, latest, one.where) for one in damage[-1:]]
+    return [
+        replace(
+            one,
+            since=min(earliest, one.since) if one.since < first else one.since,
+            until=latest if one.since > last else one.until,
+        )
+        for one in damage
+    ]
