@@ -79,10 +79,13 @@ def briefly(database: Database) -> Iterator[Connection]:
 
 def _check_lock(database: Database) -> None:
     """A pooler or the server may end a transaction that looks idle. Other long work could then begin beside this."""
+    if not (holder := _lock_holder.get()):
+        return
     try:
-        if holder := _lock_holder.get():
-            holder.exec_driver_sql("SELECT 1")
+        holder.exec_driver_sql("SELECT 1")
     except SQLAlchemyError:
+        if not holder.invalidated:
+            raise
         raise DatabaseError(
             f"database {database.name}: this work lost its lock when a connection was closed: "
             "lift any timeout on idle transactions, and run it again"
