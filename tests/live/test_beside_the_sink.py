@@ -73,8 +73,19 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(postgres_url,
         before = len(made)
         with start_ledger(*command, "--db", postgres_url) as process:
             output, errors = process.communicate()
-        assert (process.returncode, len(made) > before) == (0, True), errors
+        assert len(made) > before
+        assert process.returncode == 0 or (command[0] == "prune" and "is not up to date" in errors), errors
         return output
+
+    def archive_and_prune():
+        """A prune keeps the last seconds before its cut, which on a busy machine may be all that there is.
+
+        It also refuses if the slower source records something for that time after the archive.
+        """
+        cut = now() + 12 * SECOND
+        eventually(lambda: has_a_post_after(cut + 2 * SECOND), timeout=90, pause=1)
+        run("archive", archive, "--before", format_time(cut))
+        return run("prune", "--archive", archive, "--before", format_time(cut)).startswith("Pruned")
 
     with (
         Server(tmp_path, postgres_url, "--delay", "4s") as sink,
@@ -87,11 +98,7 @@ def test_recording_goes_on_through_a_replay_an_archive_and_a_prune(postgres_url,
         writing = writer.submit(keep_writing)
         try:
             run("replay")
-            # A prune keeps the last seconds before its cut, and refuses if a post for that time came after the archive.
-            cut = now() + 12 * SECOND
-            eventually(lambda: has_a_post_after(cut + 2 * SECOND), timeout=90, pause=1)
-            run("archive", archive, "--before", format_time(cut))
-            assert run("prune", "--archive", archive, "--before", format_time(cut)).startswith("Pruned")
+            assert any(archive_and_prune() for _ in range(3))
             run("replay", "--rules", "kubernetes")
         finally:
             done.set()
