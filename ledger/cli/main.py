@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import sys
 from typing import Any
 
@@ -51,6 +52,14 @@ class _Commands(click.Group):
         module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         command: click.Command = importlib.import_module(f"ledger.cli.{module}").command
         return offer_files(command) if ctx.resilient_parsing else command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """kubectl's users write `-o=json`, where click would keep the sign as part of the value."""
+        end = args.index("--") if "--" in args else len(args)
+        flags = [re.sub(r"^(-[a-z])=(?=.)", r"\1", arg) for arg in args[:end]]
+        return super().resolve_command(ctx, flags + args[end:])
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

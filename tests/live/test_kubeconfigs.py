@@ -1,6 +1,7 @@
 """The same kubeconfig and flags take the ledger and kubectl to the same cluster, as the same user."""
 
 import base64
+import json
 import os
 import re
 import shutil
@@ -70,6 +71,28 @@ def test_the_home_folders_file_is_read_only_without_the_variable(desk):
     # kubectl does not expand the tilde.
     merge(desk, "~/.kube/config", desk.write({"token": "token-team-a-ci"}))
     assert desk.agreed_user()["username"] == "team-a-ci"
+
+
+def test_what_version_1_also_took_works_where_kubectl_finds_no_file(desk):
+    clusters, users = desk.write(file="one", users=None), desk.write({"token": "token-team-a-ci"}, file="two")
+    desk.setenv("KUBECONFIG", "~/two")
+    for api in (Api(), Api("~/two"), Api(f"{clusters}{os.pathsep}{users}")):
+        assert identity(api)["username"] == "team-a-ci"
+
+
+def test_a_large_answer_is_read(desk):
+    """The API server compresses those of over 128 kB."""
+    path = f"/api/v1/namespaces/{desk.plane.new_namespace()}/configmaps"
+    desk.plane.must("POST", path, {"metadata": {"name": "large"}, "data": {"text": "x" * 200_000}})
+    desk.write()
+    assert b"x" * 200_000 in Api().get(path)
+
+
+def test_a_short_flag_may_have_an_equals_sign(desk, tenant, ledger):
+    desk.write()
+    assert tenant[0] in desk.kubectl("get", "quota", f"-n={tenant[0]}", "-o=json").stdout
+    figures = json.loads(ledger("usage", "--live", f"-n={tenant[0]}", "-o=json").stdout)
+    assert {figure["namespace"] for figure in figures} == {tenant[0]}
 
 
 def test_a_file_as_kubectl_writes_it(desk):

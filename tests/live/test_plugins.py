@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import ssl
 import threading
 import time
@@ -43,6 +44,14 @@ def test_a_plugin_is_told_what_kubectl_tells_it(desk, version):
     assert desk.agreed_user()["username"] == "team-a-ci"
     ours, kubectls = map(json.loads, (desk.folder / "told").read_text().split(";")[:-1])
     assert ours == kubectls
+
+
+def test_a_plugin_is_looked_for_on_our_path_and_not_on_its_own(desk):
+    user = desk.plugin(credential(token="token-team-a-ci"), command="plugin")
+    user["exec"]["env"].append({"name": "PATH", "value": os.environ["PATH"]})
+    desk.write(user)
+    desk.setenv("PATH", os.pathsep.join([str(desk.folder), os.environ["PATH"]]))
+    assert desk.agreed_user()["username"] == "team-a-ci"
 
 
 def test_a_plugin_may_give_a_certificate(desk, authority):

@@ -85,7 +85,7 @@ class Api:
         self._log_in()  # A person may take longer over this than a request may last.
         started, parts = time.monotonic(), []
         with self._request(path, query, headers, self._timeout or _READ_SECONDS) as response:
-            for part in response.stream():
+            for part in response.stream(decode_content=True):
                 parts.append(part)
                 if self._timeout and time.monotonic() - started > self._timeout:
                     raise TimeoutError("timed out")

@@ -107,8 +107,7 @@ class Kubeconfig:
     """The named file, else those in KUBECONFIG, else ~/.kube/config. The first file to give a name or a value wins."""
 
     def __init__(self, named: str | None) -> None:
-        listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
-        paths = [Path(os.path.expanduser(named or "~/.kube/config"))] if named or not listed else listed
+        paths = _paths(named)
         self._source = os.pathsep.join(map(str, paths))
         self._files = {path: _checked(read_document(path), _File, str(path)) for path in paths if path.exists()}
         if named and not self._files:
@@ -152,6 +151,15 @@ class Kubeconfig:
             raise LedgerError(f"there is no {kind} {excerpt(name)} in {self._source}")
         entry, path = found
         return _checked(getattr(entry, kind), shape, f"{path}, in {kind} {excerpt(name)},"), path.absolute()
+
+
+def _paths(named: str | None) -> list[Path]:
+    listed = [path for path in (named or os.environ.get("KUBECONFIG", "")).split(os.pathsep) if path]
+    kubectls = [Path(path) for path in ([named] if named else listed)]
+    if any(path.exists() for path in kubectls):
+        return kubectls
+    # Where kubectl would find no file, a tilde and a list in the flag work too, as they did in 1.0.0.
+    return [Path(os.path.expanduser(path)) for path in listed or ["~/.kube/config"]]
 
 
 class _Loader(yaml.SafeLoader):

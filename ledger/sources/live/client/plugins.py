@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import subprocess
 from datetime import datetime
 from typing import Annotated, Any
@@ -47,7 +48,8 @@ def _run(plugin: Plugin, server: Server) -> bytes:
     request = msgspec.json.encode({"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec})
     try:
         done = subprocess.run(
-            [plugin.command, *plugin.args],
+            # Found on our PATH, as kubectl does, even where the plugin's `env` gives it another.
+            [shutil.which(plugin.command) or plugin.command, *plugin.args],
             env=os.environ | {one.name: one.value for one in plugin.env} | {"KUBERNETES_EXEC_INFO": request.decode()},
             stdin=None if is_interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
