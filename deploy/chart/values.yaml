@@ -5,7 +5,7 @@ cluster: default
 
 image:
   repository: quota-ledger
-  tag: "" # The chart's appVersion, unless given.
+  tag: "" # The chart's appVersion, unless given. Quote one of digits alone, or give it with --set-string.
   pullPolicy: IfNotPresent
   pullSecrets: [] # Names of Secrets.
 

@@ -142,7 +142,11 @@ def test_the_alerts_are_the_shipped_ones_with_the_pages_address():
 @pytest.mark.parametrize(
     ("values", "causes"),
     [
-        ("serve.enable=true,webhook.mode=deny,serve.replicas=two", ["'enable'", "/webhook/mode", "/serve/replicas"]),
+        (
+            # As a number, this tag would be written as 2.0261229e+07.
+            "serve.enable=true,webhook.mode=deny,serve.replicas=two,image.tag=20261229",
+            ["'enable'", "/webhook/mode", "/serve/replicas", "/image/tag"],
+        ),
         (
             "database.url=postgresql://u:hunter2@db/l,cluster=sandbox,image.repository=ledger:1,monitoring.rules=true,"
             "web.url=quotas.example.com,archive.prune=true,archive.before=2026-01-01,checkpoints.keySecret=key",
@@ -159,7 +163,7 @@ def test_the_alerts_are_the_shipped_ones_with_the_pages_address():
         ),
         (
             "database.ownerSecret=owner,cluster=Prod_1,webhook.enabled=true,webhook.anonymous=true,serve.tlsSecret=tls,"
-            "serve.hosts={a},archive.destination=/data/books,import.urls={s3://key:hunter2@logs}",
+            "webhook.annotations.team=a,serve.hosts={a},archive.destination=/data/books,import.urls={s3://key:hunter2@logs}",
             [
                 "need database.secret",
                 "part of the webhook's path",

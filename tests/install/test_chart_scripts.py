@@ -5,9 +5,11 @@ import runpy
 import sys
 
 import pytest
+from sqlalchemy import make_url
 
 from tests.install.manifests import CHART
 from tests.support import ROOT
+from tests.support.postgres import users_in_roles
 from tests.support.recordings import succeed
 
 
@@ -18,12 +20,33 @@ def released(tmp_path):
     return db
 
 
-def test_the_hook_stops_recording_only_for_a_migration(released, tmp_path):
-    is_outdated = runpy.run_path(str(CHART / "files/upgrade.py"))["is_outdated"]
+@pytest.fixture(scope="module")
+def hook():
+    return runpy.run_path(str(CHART / "files/upgrade.py"))
+
+
+def test_the_hook_stops_recording_only_for_a_migration(hook, released, tmp_path):
+    is_outdated = hook["is_outdated"]
     assert not is_outdated(tmp_path / "none.db")
     assert is_outdated(released)
     succeed(released, "db", "upgrade")
     assert not is_outdated(released)
+
+
+def test_the_hook_knows_the_owner_whatever_the_password(hook, postgres_url):
+    succeed(postgres_url, "db", "upgrade")
+    roles = ROOT / "deploy/sql/roles.sql"
+    hook["check_owner"](postgres_url)
+    with users_in_roles(postgres_url) as (writer, auditor):
+        name = make_url(writer).username
+        changes = f"ALTER USER {name} PASSWORD '50%/x'; REVOKE ALL ON journal FROM ledger_auditor"
+        hook["run_sql"](postgres_url, changes, "prepare")
+        with pytest.raises(SystemExit, match=r"nothing was stopped: set database\.ownerSecret"):
+            hook["check_owner"](writer.replace(":secret@", ":50%/x@"))
+        with pytest.raises(SystemExit, match="permission denied"):
+            hook["run_sql"](auditor, "SELECT count(*) FROM journal", "read")
+        hook["grant"](postgres_url, roles)
+        assert hook["run_sql"](auditor, "SELECT count(*) FROM journal", "read") == 0
 
 
 def test_a_checkpoint_is_kept_only_if_one_was_made(released, tmp_path, monkeypatch, capsys):

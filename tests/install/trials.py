@@ -40,6 +40,18 @@ def on_sqlite(lab):
     lab.helm("install")
     assert "was pruned" in lab.sh(f"{ledger} usage --at 1d", may_fail=True)
     say("The books outlived the release")
+    with lab.postgresql() as urls:
+        make_users(lab, urls)
+        lab.sh(f"OWNER_URL={urls[0]}\n{from_the_manual('chart.md', 'ledger export')}")
+        lab.helm("upgrade", {"database": ROLES})
+        ledger = f"LEDGER_DB={urls[2]} ledger"
+        assert "was pruned" in lab.sh(f"{ledger} usage --at 1d", may_fail=True)
+        old = set(lab.pods())
+        lab.kubectl("rollout restart deploy")
+        lab.kubectl(f"rollout status deploy --timeout={PATIENCE}s")
+        assert not old & set(lab.pods())
+        goes_on_recording(lab, ledger, tenant)
+        say("The books moved to PostgreSQL")
 
 
 def on_postgresql(lab):
@@ -82,6 +94,9 @@ def upgrading_the_chart(lab):
         # The hook is newer than that version, whose recorders make the tables themselves.
         lab.helm("install", values | RELEASED | {"database": {"secret": "owner"}}, "--no-hooks")
         tenant, old = records_a_pod(lab, ledger), set(lab.pods())
+        lab.helm("upgrade", values | {"database": {"secret": "recorder"}}, may_fail=True)
+        assert "set database.ownerSecret" in lab.kubectl("logs job/quota-ledger-upgrade")
+        assert old == set(lab.pods())
         lab.helm("upgrade", values)
         log = lab.kubectl("logs job/quota-ledger-upgrade")
         assert re.search("Stopping quota-ledger-watch.*Stopping quota-ledger-serve.*Replayed", log, re.S), log

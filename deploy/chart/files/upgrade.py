@@ -11,8 +11,9 @@ import sys
 import time
 from pathlib import Path
 
-import psycopg
 from kubernetes import client, config
+from sqlalchemy import NullPool, create_engine, make_url
+from sqlalchemy.exc import DBAPIError
 
 from ledger.errors import LedgerError
 from ledger.library import Ledger
@@ -50,12 +51,26 @@ def stop(namespace, deployments, cron_jobs):
         time.sleep(1)
 
 
-def grant(url, roles):
+def run_sql(url, statements, purpose):
+    # The URL is read as the ledger reads it. libpq reads some passwords otherwise, and then quotes them.
+    engine = create_engine(make_url(url).set(drivername="postgresql+psycopg"), poolclass=NullPool)
     try:
-        with psycopg.connect(url.replace("+psycopg://", "://", 1), autocommit=True) as connection:
-            connection.execute(roles.read_text())
-    except psycopg.Error as error:
-        sys.exit(f"Error: cannot run {roles.name} as the tables' owner: {str(error).splitlines()[0]}")
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT", no_parameters=True) as connection:
+            result = connection.exec_driver_sql(statements)
+            return result.scalar() if result.returns_rows else None
+    except DBAPIError as error:
+        sys.exit(f"Error: cannot {purpose}: {str(error.orig).splitlines()[0]}")
+
+
+def check_owner(url):
+    """Before anything is stopped, for a migration that would then be refused."""
+    question = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass('journal')"
+    if not run_sql(url, question, "tell who owns the tables"):
+        sys.exit("Error: only the tables' owner can migrate them, so nothing was stopped: set database.ownerSecret")
+
+
+def grant(url, roles):
+    run_sql(url, roles.read_text(), f"run {roles.name} as the tables' owner")
 
 
 def main():
@@ -68,6 +83,7 @@ def main():
     if not url.startswith("postgres"):
         sys.exit("Error: the key `url` of the database's Secret must hold a postgresql:// URL")
     if is_outdated(url):
+        check_owner(url)
         stop(asked.namespace, asked.deployment, asked.cron_job)
     if failure := subprocess.run([sys.executable, "-m", "ledger", "db", "upgrade"]).returncode:
         sys.exit(failure)

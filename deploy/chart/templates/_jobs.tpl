@@ -10,6 +10,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 1
+      # A run that hangs would hold up all later ones. Each job is safe to stop.
+      activeDeadlineSeconds: 86400
       template:
         metadata:
           labels:

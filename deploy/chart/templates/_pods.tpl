@@ -31,7 +31,7 @@ Takes the root, the database role (writer, owner or auditor) and the resources.
 {{- $ := first . -}}
 image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
 {{- /* Kubernetes' own default says the same, except for the tag `latest`. */}}
-{{- if or (ne $.Values.image.pullPolicy "IfNotPresent") (eq (toString $.Values.image.tag) "latest") }}
+{{- if or (ne $.Values.image.pullPolicy "IfNotPresent") (eq $.Values.image.tag "latest") }}
 imagePullPolicy: {{ $.Values.image.pullPolicy }}
 {{- end }}
 env:

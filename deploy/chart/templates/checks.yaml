@@ -36,7 +36,7 @@
   {{- if and .webhook.anonymous (not .serve.allowFrom) }}
     {{- $problems = append $problems "webhook.anonymous lets whoever reaches the server reserve all of a shared quota: list the control plane and Prometheus in serve.allowFrom." }}
   {{- end }}
-  {{- if and .serve.tlsSecret (not (or .webhook.caBundle .webhook.annotations)) }}
+  {{- if and .serve.tlsSecret (not (or .webhook.caBundle (keys .webhook.annotations | toString | contains "inject"))) }}
     {{- $problems = append $problems "The API server would not trust serve.tlsSecret: give webhook.caBundle, or webhook.annotations that have it injected." }}
   {{- end }}
   {{- if and .webhook.caBundle (not (and .serve.tlsSecret (contains "-----BEGIN CERTIFICATE-----" .webhook.caBundle))) }}
