@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import random
 import re
 import shutil
 import socket
@@ -81,11 +82,12 @@ def test_what_version_1_also_took_works_where_kubectl_finds_no_file(desk):
 
 
 def test_a_large_answer_is_read(desk):
-    """The API server compresses those of over 128 kB."""
+    """The API server compresses those of over 128 kB, and sends them in chunks if they are still long."""
+    text = random.Random(1).randbytes(100_000).hex()
     path = f"/api/v1/namespaces/{desk.plane.new_namespace()}/configmaps"
-    desk.plane.must("POST", path, {"metadata": {"name": "large"}, "data": {"text": "x" * 200_000}})
+    desk.plane.must("POST", path, {"metadata": {"name": "large"}, "data": {"text": text}})
     desk.write()
-    assert b"x" * 200_000 in Api().get(path)
+    assert text.encode() in Api().get(path)
 
 
 def test_a_short_flag_may_have_an_equals_sign(desk, tenant, ledger):
