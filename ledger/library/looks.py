@@ -53,7 +53,7 @@ def context_names(kubeconfig: str | None) -> list[str]:
 @dataclass(frozen=True)
 class LiveLook:
     name: ClassVar = "a live look"
-    remedy: ClassVar = "Use credentials that may list every kind that the quotas count."
+    remedy: ClassVar = "Use credentials that may list every kind that the quotas count, or look again if a list failed."
 
     access: Access
     all_namespaces: bool

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ledger.sources.live import listing, one_look
+from ledger.sources.live import listing, one_look, survey
+from ledger.sources.live.api import ClusterError
 from tests.live.cluster import CANARY, Namespace, figures, pod, rows
 from tests.support import RECORDINGS, eventually, free_port
 
@@ -94,6 +95,23 @@ def test_one_look_never_advises_an_import(namespace, ledger):
     for command in (["usage"], ["usage", "-o", "json"], ["check", "-f", "-"], ["explain", "-n", namespace.name]):
         said = " ".join(ledger(*command, *live, stdin=secret).stdout.split())
         assert "Use credentials that may list" in said and "ledger import" not in said
+
+
+def test_a_list_that_fails_once_is_mended_by_looking_again(namespace, live, ledger, monkeypatch):
+    faults = {"secrets": ClusterError("etcd timed out", 500)}
+
+    def list_target(api, target, *rest):
+        if fault := faults.pop(target.resource, None):
+            raise fault
+        return listing.list_target(api, target, *rest)
+
+    monkeypatch.setattr(survey, "list_target", list_target)
+
+    failed = ledger("usage", *live)
+
+    assert "etcd timed out" in failed.stderr
+    assert "look again if a list failed" in " ".join(failed.stdout.split())
+    assert {row["complete"] for row in rows("usage", *live)} == {True}
 
 
 def test_explain_holds_an_earlier_refusal_against_the_present_count(control_plane, ledger):
