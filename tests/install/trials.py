@@ -94,9 +94,16 @@ def upgrading_the_chart(lab):
         # The hook is newer than that version, whose recorders make the tables themselves.
         lab.helm("install", values | RELEASED | {"database": {"secret": "owner"}}, "--no-hooks")
         tenant, old = records_a_pod(lab, ledger), set(lab.pods())
-        lab.helm("upgrade", values | {"database": {"secret": "recorder"}}, may_fail=True)
-        assert "set database.ownerSecret" in lab.kubectl("logs job/quota-ledger-upgrade")
-        assert old == set(lab.pods())
+
+        def refused_upgrade():
+            lab.helm("upgrade", values | {"database": {"secret": "recorder"}}, may_fail=True)
+            assert old == set(lab.pods())
+            return lab.kubectl("logs job/quota-ledger-upgrade")
+
+        assert "permission denied" in refused_upgrade()
+        lab.sh(f"psql {urls[0]} -v ON_ERROR_STOP=1 -f {lab.released}/deploy/sql/roles.sql")
+        assert "set database.ownerSecret" in refused_upgrade()
+        say("An upgrade without the owner was refused, and stopped nothing")
         lab.helm("upgrade", values)
         log = lab.kubectl("logs job/quota-ledger-upgrade")
         assert re.search("Stopping quota-ledger-watch.*Stopping quota-ledger-serve.*Replayed", log, re.S), log
