@@ -120,7 +120,7 @@ def _is_finished_by(detail: Object, key: str, old: Version) -> bool:
 
 
 def _take_prediction(state: FoldState, key: str, old: Version, new: Version, obj: Object, entry: Entry) -> None:
-    new.metadata, new.spec, new.status = _parts(obj)
+    new.metadata, new.spec, new.status = _parts(obj, old)
     charge = state.charges[key]
     # What was known before a gap can't prove that nothing holds the object now.
     if entry.operation == "delete" and "finalizers" in old.stale and _has_content(charge.resource):
@@ -157,7 +157,7 @@ def _take_metadata(state: FoldState, key: str, old: Version, new: Version, entry
     is_update = entry.operation == "update"
     predicted = _predict(state, key, old.as_object(), entry, detail) if old.metadata and is_update else None
     if old.metadata:
-        _, new.spec, new.status = _parts(predicted or old.as_object())
+        _, new.spec, new.status = _parts(predicted or old.as_object(), old)
         new.metadata = entry.metadata
         set_version(state, key, old, new, entry, derived=True)
     else:
@@ -166,9 +166,14 @@ def _take_metadata(state: FoldState, key: str, old: Version, new: Version, entry
         _doubt_aspects(state, key, _unknown_aspects(entry), entry)
 
 
-def _parts(obj: Object) -> tuple[str, str, str]:
-    metadata, spec, status = (to_text(obj[part]) if obj.get(part) else "" for part in ("metadata", "spec", "status"))
-    return metadata or "{}", spec, status
+def _parts(obj: Object, old: Version) -> tuple[str, str, str]:
+    """Of an object that was made from an `old` version."""
+    metadata = _as_text(obj.get("metadata"), old.metadata)
+    return metadata or "{}", _as_text(obj.get("spec"), old.spec), _as_text(obj.get("status"), old.status)
+
+
+def _as_text(part: Object | None, old: str) -> str:
+    return "" if not part else old if part is read_part(old) else to_text(part)
 
 
 def _create(state: FoldState, key: str, entry: Entry) -> None:

@@ -55,7 +55,7 @@ class Terms(NamedTuple):
     limits: str = ""
 
 
-class HoldingKey(msgspec.Struct, frozen=True, gc=False):
+class HoldingKey(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """A holding as it is stored, so that the many objects which hold the same are counted at once."""
 
     resource: str

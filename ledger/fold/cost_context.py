@@ -55,8 +55,9 @@ def doubt_surroundings(state: FoldState, key: str, version: Version, entry: Entr
         _doubt_while(unknown, state, key, EXTENDED, since, entry, _UNKNOWN_CLASS)
     elif charge.resource == PODS:
         unknown = _depends_on_version(state, version.metadata, version.spec, version.status)
-        _doubt_while(unknown and not _minor_version(state), state, key, SIZE, since, entry, _UNKNOWN_VERSION)
-        if _runs_unseen(state, version, entry.at):
+        if unknown or key in state.open_doubts:
+            _doubt_while(unknown and not _minor_version(state), state, key, SIZE, since, entry, _UNKNOWN_VERSION)
+        if state.stretches(PODS).blind and _runs_unseen(state, version, entry.at):
             _doubt_while(True, state, key, COST, entry.at, entry, _UNSEEN_NODE)
 
 

@@ -1,12 +1,14 @@
 """The steps of an object's life: it takes a new version, is removed, or turns out to be gone."""
 
+from functools import lru_cache
+
 from ledger.coverage.doubts import EVERYTHING
 from ledger.fold.charges import NO_SCOPES, Terms
 from ledger.fold.cost_context import doubt_surroundings, reprice_claims_of, terms_of
 from ledger.fold.effects import PodResized, StatusSeen
 from ledger.fold.state import FoldState
 from ledger.fold.versions import ABSENT, PRESUMED, PROVED, Version
-from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
+from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, as_object, read_part
 from ledger.quota.deletion import is_removed
 from ledger.quota.objects import ENDPOINTS, NAMESPACES, PODS, QUOTAS, SERVICES
 from ledger.quota.pods import all_containers
@@ -19,7 +21,7 @@ def set_version(
     state: FoldState, key: str, old: Version | None, new: Version, entry: Entry, *, derived: bool, removed: bool = False
 ) -> None:
     """Make `new` the object's version from this entry on."""
-    resource = key.partition("/")[0]
+    resource, _, name = key.partition("/")
     terms = terms_of(state, key, new.metadata, new.spec, new.status)
     charge = state.charges.get(key)
     if old is not None and charge is not None:
@@ -36,13 +38,13 @@ def set_version(
     # After a gap, a backfill may have opened a quota's charge with no status, though the status is as it was.
     unreported = charge is not None and charge.opened_by == entry.position and not charge.status
     if resource == QUOTAS and (old is None or old.status != new.status or old.unseen is not None or unreported):
-        state.effects.append(StatusSeen(entry.at, key.partition("/")[2], new.status, entry))
+        state.effects.append(StatusSeen(entry.at, name, new.status, entry))
     elif resource == PODS and entry.operation == "update" and _is_resize(old, new, entry):
         state.effects.append(PodResized(entry.at, new.uid, new.spec, entry))
     state.keep(key, new, entry, derived=derived or new.disputed is not None)
     doubt_surroundings(state, key, new, entry)
     if state.claims and resource == PODS:
-        reprice_claims_of(state, key.partition("/")[2], entry)
+        reprice_claims_of(state, name, entry)
 
 
 def remove(state: FoldState, key: str, last: Version, entry: Entry, certainty: int, *, at: int | None = None) -> None:
@@ -98,10 +100,11 @@ def created_at(version: Version, at_the_latest: int) -> int:
 
 
 def removes(new: Version, entry: Entry) -> bool:
-    if entry.operation == "delete" and (entry.type == WATCHED or not is_deleting(new)):
+    deleting = is_deleting(new)
+    if entry.operation == "delete" and (entry.type == WATCHED or not deleting):
         return True
-    stays = entry.type == LISTED or entry.operation == "create" or not is_deleting(new)
-    return not stays and is_removed(entry.resource, new.as_object())
+    stays = not deleting or entry.type == LISTED or entry.operation == "create"
+    return not stays and is_removed(entry.resource, as_object(new.metadata, new.spec, ""))
 
 
 def is_deleting(version: Version) -> bool:
@@ -125,9 +128,10 @@ def note_late_delete(state: FoldState, successor: Version, entry: Entry) -> None
 def _is_resize(old: Version | None, new: Version, entry: Entry) -> bool:
     if old is None or not old.metadata or old.unseen is not None:
         return entry.subresource == "resize"
-    return old.spec != new.spec and _sizes(old) != _sizes(new)
+    return old.spec != new.spec and _sizes(old.spec) != _sizes(new.spec)
 
 
-def _sizes(pod: Version) -> list[object]:
-    obj = pod.as_object()
-    return [obj["spec"].get("resources"), *(container.get("resources") or {} for container in all_containers(obj))]
+@lru_cache(maxsize=1024)
+def _sizes(spec: str) -> list[object]:
+    pod = {"spec": read_part(spec)}
+    return [pod["spec"].get("resources"), *(container.get("resources") or {} for container in all_containers(pod))]

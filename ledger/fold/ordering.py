@@ -6,7 +6,7 @@ must have come first waits for it, and is folded at that one's time. `precedence
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from msgspec.structs import replace
 
@@ -66,7 +66,7 @@ class _Queue:
         while ready:
             key, entry = ready.popleft()
             self.held.pop(entry.position, None)
-            if first := next((other for other in self._earlier(key, entry) if self._may_wait(entry, other)), None):
+            if first := self._awaited_by(key, entry):
                 self.held[entry.position], self._last_held[key] = (key, entry, first), entry
                 self._behind[first.position].append((key, entry))
                 if entry.type == first.type == WRITE and entry.version and first.received > entry.at + _IN_STEP:
@@ -74,14 +74,13 @@ class _Queue:
                 if entry.type == WATCHED and first.version in (0, entry.version):
                     self._originals.setdefault(entry.position, first.position)
                 continue
-            yield entry.position, key, self._at_present(entry)
-            ready += sorted(self._behind.pop(entry.position, ()), key=lambda pair: pair[1].at)
+            yield entry.position, key, entry if entry.at == self._now else self._delayed(entry)
+            if entry.position in self._behind:
+                ready += sorted(self._behind.pop(entry.position), key=lambda pair: pair[1].at)
         while self.overdue and not self._is_pending(self.overdue[0]):
             self.overdue.popleft()
 
-    def _at_present(self, entry: Entry) -> Entry:
-        if entry.at == self._now:
-            return entry
+    def _delayed(self, entry: Entry) -> Entry:
         if entry.position in self._by_another_clock:
             self.state.effects.append(ClocksDiffer(self._now))
         position = self._originals.pop(entry.position, entry.position)
@@ -89,8 +88,17 @@ class _Queue:
         self.state.revised.append((entry.at, self._now))
         return replace(entry, at=self._now, position=position)
 
-    def _earlier(self, key: str, entry: Entry) -> Iterator[Entry]:
-        """The entries that must have come before this one."""
+    def _awaited_by(self, key: str, entry: Entry) -> Entry | None:
+        """An entry that must have come before this one, and has yet to be folded."""
+        earlier = precedence.required_by_the_state(self.state, key, entry)
+        is_near = self.overdue and self.overdue[0].at <= entry.at + CLOCK_SKEW
+        for other in chain(self._ahead(key, entry), earlier) if is_near or self.held else earlier:
+            if self._may_wait(entry, other):
+                return other
+        return None
+
+    def _ahead(self, key: str, entry: Entry) -> Iterator[Entry]:
+        """Of the entries that are overdue or held, those that must have come before this one."""
         if entry.type == WRITE:
             near = list(takewhile(lambda other: other.at <= entry.at + CLOCK_SKEW, self.overdue))
             yield from (other for other in reversed(near) if precedence.follows_by_version(entry, other))
@@ -100,7 +108,6 @@ class _Queue:
                 yield from (other for _, other, _ in held if other.actor == entry.actor and other.at < entry.at)
             elif not entry.version:
                 yield from self._same_clock(key, entry)
-        yield from precedence.required_by_the_state(self.state, key, entry)
 
     def _same_clock(self, key: str, entry: Entry) -> Iterator[Entry]:
         """With no version to go by, a request stays behind its object's last write and admission's write for it."""

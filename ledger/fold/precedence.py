@@ -190,10 +190,12 @@ def _changes_nothing(state: FoldState, old: Version | None, write: Entry) -> boo
 
 def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
     """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
-    near = reversed(_dated_later(state, entry, entry.resource, entry.name))
-    later = list(takewhile(lambda other: other.operation != "create", near))[::-1]
-    if entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
+    if may_lack_binding := entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
         state.await_more(entry, entry.name, "binding")
+    if not (near := _dated_later(state, entry, entry.resource, entry.name)):
+        return
+    later = list(takewhile(lambda other: other.operation != "create", reversed(near)))[::-1]
+    if may_lack_binding:
         yield from (other for other in later if other.subresource == "binding")
     whole = [other for other in later if other.uid == old.uid and other.operation == "update" and is_whole(other)]
     if entry.operation == "delete":

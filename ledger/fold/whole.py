@@ -42,7 +42,8 @@ def apply_whole(state: FoldState, key: str, new: Version, entry: Entry, *, befor
     else:
         _begin_life(state, key, old, new, entry)
         old = None
-    state.resolve(key, entry)
+    if key in state.open_doubts:
+        state.resolve(key, entry)
     set_version(state, key, old, new, entry, derived=before_delete, removed=not before_delete and removes(new, entry))
 
 
@@ -81,7 +82,7 @@ def _begin_life(state: FoldState, key: str, predecessor: Version | None, new: Ve
     held = state.charges.get(key)
     if predecessor is not None and not predecessor.gone:
         _displace(state, key, predecessor, at if created else created_at(new, at), entry)
-    adopted = _adopt_nameless(state, key, new, entry)
+    adopted = entry.resource in state.nameless and _adopt_nameless(state, key, new, entry)
     if created:
         state.scopes.old = NO_SCOPES
     elif not adopted:
@@ -222,7 +223,7 @@ def _displace(state: FoldState, key: str, old: Version, by: int, entry: Entry) -
 def _adopt_nameless(state: FoldState, key: str, new: Version, entry: Entry) -> bool:
     """Give a name to an object whose create was logged without one."""
     created = created_at(new, entry.at)
-    for nameless in state.nameless.get(entry.resource, ()):
+    for nameless in state.nameless[entry.resource]:
         if abs(state.charges[nameless].since - created) < 2 * SECOND and (last := state.version(nameless)):
             remove(state, nameless, last, entry, PROVED, at=entry.at)
             state.recharge(key, mere_existence(state, entry.resource), new.uid, entry.at, entry, seen=False)

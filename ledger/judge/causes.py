@@ -1,7 +1,7 @@
 """The known reasons for a finding, and what to do about each. To add one, write a detector and list it in CAUSES."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from ledger.judge import detectors
 from ledger.judge.detectors import Clue, RefusedRequest, UnreportedChange, WrongRecount
@@ -236,10 +236,15 @@ OF_SHARED_QUOTAS = {
 }
 
 
+_DETECTORS = {
+    kind: [(cause.name, cause.detects) for cause in CAUSES.values() if kind in cause.clues] for kind in get_args(Clue)
+}
+
+
 def cause_of(clue: Clue) -> str:
     if isinstance(clue, UnreportedChange) and detectors.is_presumed(clue):
         return UNKNOWN
-    for cause in CAUSES.values():
-        if isinstance(clue, cause.clues) and cause.detects(clue):
-            return cause.name
+    for name, detects in _DETECTORS[type(clue)]:
+        if detects(clue):
+            return name
     return UNKNOWN

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from ledger.fold.charges import Charge
 from ledger.journal.observations import WRITE, Entry, read_part
 from ledger.quota.objects import PODS
@@ -23,7 +25,10 @@ class Bypass(NamedTuple):
     conflict: int = 0
 
 
-class UnreportedChange(NamedTuple):
+NO_BYPASS = Bypass()
+
+
+class UnreportedChange(msgspec.Struct, frozen=True, gc=False):
     """A change to what an object holds, which a quota's status did not follow. With no entry, time alone made it.
 
     `lowered` says that this is the part of the change which took something away, so that Kubernetes' count is too high.
@@ -34,7 +39,7 @@ class UnreportedChange(NamedTuple):
     new: Charge | None
     entry: Entry | None
     lowered: bool
-    bypass: Bypass = Bypass()
+    bypass: Bypass = NO_BYPASS
 
     def holds_pod(self, charge: Charge | None) -> bool:
         return charge is not None and charge.resource == PODS and PODS in charge.cost_at(self.at)
@@ -50,7 +55,7 @@ class WrongRecount(NamedTuple):
     is_zero: bool = False
     minor_version: int = 0
     raced: bool = False
-    bypass: Bypass = Bypass()
+    bypass: Bypass = NO_BYPASS
 
 
 class RefusedRequest(NamedTuple):

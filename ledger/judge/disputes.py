@@ -4,7 +4,7 @@ Audit logs lose writes without a trace, so the ledger suspects itself first: suc
 counts agree again, or a witness bears it out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
 
 import msgspec
@@ -67,38 +67,38 @@ class Disputes:
         quota, names = account.quota.name, account.shape.names
         disputes = self.open.pop(quota, {})
         self._drop_lapsed(quota, disputes, at)
-        differences, kinds = account.difference(), account.shape.resources
-        slots = dict(self._differing(account, differences, at, disputes))
-        lasting = {
-            kinds[slot] for slot in slots if slots[slot] and (one := disputes.get(names[slot])) and one.lasts(at)
-        }
+        differences = account.difference()
+        slots = self._differing(account, differences, at, disputes)
         for slot, differs in slots.items():
-            dispute = disputes.get(names[slot])
-            # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
-            differs = differs or (dispute is not None and dispute.lasts(at) and kinds[slot] in lasting)
-            if dispute is None and differs:
-                since = min([at, *(request.at for request in account.awaited(slot))])
-                may_be_claims, steady = self._may_be_claims(names[slot], differences[slot]), differences[slot]
-                disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
-            elif dispute is not None and dispute.differs != differs:
+            if (dispute := disputes.get(names[slot])) is None:
+                if differs:
+                    since = min([at, *[request.at for request in account.awaited(slot)]])
+                    may_be_claims, steady = self._may_be_claims(names[slot], differences[slot]), differences[slot]
+                    disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
+            elif dispute.differs != differs:
                 dispute.turn(at)
-        if disputes:
+        again = FOREVER
+        for dispute in disputes.values():
             self.open[quota] = disputes
-        return min([dispute.lapses for dispute in disputes.values() if dispute.lasted], default=FOREVER)
+            if dispute.lasted:
+                again = min(again, dispute.lapses)
+        return again
 
     def _differing(
         self, account: Account, differences: Vector, at: int, disputes: dict[str, Dispute]
-    ) -> Iterator[tuple[int, bool]]:
+    ) -> dict[int, bool]:
         """The figures of which that can be said. A witness ends a dispute, and withdraws a steady one."""
         episode, by_hand, account.by_hand = account.episode, account.by_hand, ()
         unexplained = episode.unexplained() if episode else account.shape.zero
-        failed = self.failed.get(account.quota.name, {})
-        for slot, (name, difference) in enumerate(zip(account.shape.names, differences, strict=True)):
-            amount, dispute = unexplained[slot], disputes.get(name)
-            if not (amount or difference or dispute):
+        slots, lasting = {}, []
+        for slot, name in enumerate(account.shape.names):
+            amount, difference = unexplained[slot], differences[slot]
+            if not (amount or difference or name in disputes):
                 continue
+            dispute = disputes.get(name)
             if slot in account.bare:
-                amount = 0 if 0 <= difference <= failed.get(name, 0) * UNIT else difference
+                failed = self.failed.get(account.quota.name, {}).get(name, 0)
+                amount = 0 if 0 <= difference <= failed * UNIT else difference
             elif not (account.sure and account.sure[slot]) and (difference or account.status is None):
                 continue
             if dispute and dispute.steady != amount:
@@ -113,10 +113,16 @@ class Disputes:
                         episode.borne_out[name] = amount
                     continue
             # A known miscount may happen to make up for what is in dispute.
-            yield (
-                slot,
-                bool(amount and (difference or dispute)) and not (episode and episode.borne_out.get(name) == amount),
-            )
+            differs = bool(amount and (difference or dispute))
+            slots[slot] = differs and not (episode and episode.borne_out.get(name) == amount)
+            if dispute and dispute.lasts(at):
+                lasting.append(slot)
+        if lasting:
+            # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
+            kinds = account.shape.resources
+            missing = {kinds[slot] for slot in lasting if slots[slot]}
+            slots |= {slot: True for slot in lasting if kinds[slot] in missing}
+        return slots
 
     def _may_be_claims(self, name: str, difference: int) -> bool:
         return difference > 0 and self.visibility.may_count_claims(name)
@@ -129,7 +135,7 @@ class Disputes:
                 failed[name] = min(failed.get(name, 0) + 1, excess)
 
     def lasts(self, quota: str, at: int) -> bool:
-        return any(dispute.lasts(at) and dispute.lapses > at for dispute in self.open.get(quota, {}).values())
+        return quota in self.open and any(one.lasts(at) and one.lapses > at for one in self.open[quota].values())
 
     def withdraw(self, account: Account, explained: Vector) -> None:
         """A cause has been found after all, so the ledger's count was right all along."""
@@ -155,8 +161,9 @@ class Disputes:
                 del self.open[quota]
 
     def _drop_lapsed(self, quota: str, disputes: dict[str, Dispute], at: int) -> None:
-        for name in [name for name, dispute in disputes.items() if dispute.lapses <= at]:
-            self._end(quota, name, disputes[name], disputes.pop(name).lapses)
+        for name, dispute in list(disputes.items()):
+            if not dispute.differs and dispute.lapses <= at:
+                self._end(quota, name, disputes.pop(name), dispute.lapses)
 
     def _end(self, quota: str, name: str, dispute: Dispute | None, at: int) -> None:
         if dispute and dispute.differs:

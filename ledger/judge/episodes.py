@@ -4,8 +4,8 @@ Amounts are vectors of nano-units, in the order of the quota's resource names. W
 less `used` equals the sum of its suspects and its requests in flight, on each resource that can be trusted.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from operator import add, mul, neg, sub
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from operator import add, attrgetter, mul, neg, sub
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -28,6 +28,7 @@ _T = TypeVar("_T")
 
 MOST_EVIDENCE = 100
 _MOST_SUSPECTS = 64
+_CAUSE, _AMOUNTS = attrgetter("cause"), attrgetter("amounts")
 
 
 class Suspect(msgspec.Struct, array_like=True, gc=False):
@@ -110,10 +111,15 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     race: Race | None = None
 
     def unexplained(self) -> Vector:
-        return self.total(suspect for suspect in self.suspects if suspect.cause == UNKNOWN)
+        return self.total([suspect for suspect in self.suspects if suspect.cause == UNKNOWN])
+
+    def suspects_any(self, causes: tuple[str, ...]) -> bool:
+        return any(map(causes.__contains__, map(_CAUSE, self.suspects)))
 
     def unwitnessed(self, names: Iterable[str]) -> Vector:
         """What is unexplained, where the fault may be the ledger's."""
+        if not self.borne_out:
+            return self.unexplained()
         pairs = zip(names, self.unexplained(), strict=True)
         return tuple([0 if self.borne_out.get(name) == amount else amount for name, amount in pairs])
 
@@ -130,7 +136,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
 
     def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
         """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
-        unknown = [other for other in self.suspects if other.cause == UNKNOWN]
+        if not (unknown := [other for other in self.suspects if other.cause == UNKNOWN]):
+            return
         at, version = self.puzzled or (BEGINNING, 0)
         if (
             suspect.at - at <= CACHE_LAG
@@ -152,16 +159,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         return tuple([amount if since < FOREVER else 0 for amount, since in zip(amounts, self.trusted, strict=True)])
 
     def accuse(self, suspect: Suspect) -> None:
-        if suspect.uid:
-            # The delete of an object that Kubernetes never charged for puts that right, and the other way round.
-            for other in self.suspects:
-                if other.uid == suspect.uid and (other.kind == MISSED_CHARGE) != (suspect.kind == MISSED_CHARGE):
-                    other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
-                    self.drop_empty()
-        # A count that is already zero stays so, and the controller then writes nothing.
-        for other in [other for other in self.suspects if other.cause == PRIORITY_SCOPE]:
-            other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
-            self.drop_empty()
+        if self.suspects:
+            self._cancel_out(suspect)
         if not any(suspect.amounts):
             return
         if len(self.suspects) >= _MOST_SUSPECTS and suspect.cause != DOUBLE_GRACE:
@@ -173,6 +172,18 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                     other.found = False
                     return
         self.suspects.append(suspect)
+
+    def _cancel_out(self, suspect: Suspect) -> None:
+        if suspect.uid:
+            # The delete of an object that Kubernetes never charged for puts that right, and the other way round.
+            for other in self.suspects:
+                if other.uid == suspect.uid and (other.kind == MISSED_CHARGE) != (suspect.kind == MISSED_CHARGE):
+                    other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
+                    self.drop_empty()
+        # A count that is already zero stays so, and the controller then writes nothing.
+        for other in [other for other in self.suspects if other.cause == PRIORITY_SCOPE]:
+            other.amounts, suspect.amounts = _cancelled(other.amounts, suspect.amounts)
+            self.drop_empty()
 
     def adopt(self, earlier: list[Suspect]) -> bool:
         """Put changes from before the episode in place of what is unexplained, if they account for it exactly."""
@@ -240,9 +251,9 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         known = {suspect.uid: suspect for suspect in self.suspects if suspect.cause == DOUBLE_GRACE}
         held = [known.get(suspect.uid, suspect) for suspect in lingering]
         rest = [suspect for suspect in self.suspects if suspect.cause != DOUBLE_GRACE]
-        admitted = self.total(request for request in self.in_flight if request.counted)
+        admitted = self.total([request for request in self.in_flight if request.counted])
         for kept in self._explanations(at, held, overdue, rest):
-            residue = tuple(map(sub, difference, self.total(kept)))
+            residue = tuple(map(sub, difference, self.total(kept))) if kept else difference
             if residue == admitted or not any(residue):
                 self.suspects = list(kept)
                 if residue != admitted:
@@ -270,9 +281,11 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             if suspect.at < at - CACHE_LAG:
                 break
             yield held + rest[-count:]
-        yield held + rest
+        if rest:
+            yield held + rest
         yield self.suspects
-        yield held + overdue
+        if overdue:
+            yield held + overdue
         yield []
 
     def _uncount_requests(self) -> None:
@@ -280,7 +293,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             request.counted = False
 
     def _blame(self, residue: Vector, blame: Suspect, earlier: list[Suspect]) -> None:
-        for kind, amounts in ((blame.kind, positive(residue)), (MISSED_CHARGE, negated(positive(negated(residue))))):
+        for kind, amounts in ((blame.kind, positive(residue)), (MISSED_CHARGE, negative(residue))):
             if any(amounts):
                 # Of no known cause, only an amount that has stood unchanged is the same miscount, and keeps its age.
                 same = (
@@ -291,11 +304,10 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                 source = next(same, None) or msgspec.structs.replace(blame, kind=kind)
                 self.suspects.append(msgspec.structs.replace(source, amounts=amounts, found=False))
 
-    def total(self, items: Iterable[Suspect | InFlight]) -> Vector:
-        vectors = [item.amounts for item in items]
-        if len(vectors) > 1:
-            return self.masked(map(sum, zip(*vectors, strict=True)))
-        return self.masked(vectors[0]) if vectors else (0,) * len(self.trusted)
+    def total(self, items: Sequence[Suspect | InFlight]) -> Vector:
+        if len(items) > 1:
+            return self.masked(map(sum, zip(*map(_AMOUNTS, items), strict=True)))
+        return self.masked(items[0].amounts) if items else (0,) * len(self.trusted)
 
     def matures_at(self, suspect: Suspect, settle: int) -> int:
         trusted = min(
@@ -347,6 +359,10 @@ def kind_of(cause: str, too_high: bool) -> str:
 
 def positive(vector: Vector) -> Vector:
     return vector if min(vector) >= 0 else tuple([amount if amount > 0 else 0 for amount in vector])
+
+
+def negative(vector: Vector) -> Vector:
+    return vector if max(vector) <= 0 else tuple([amount if amount < 0 else 0 for amount in vector])
 
 
 def negated(vector: Iterable[int]) -> Vector:

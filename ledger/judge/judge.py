@@ -279,13 +279,13 @@ class Judge:
         if account.sure is None:
             self._sure(account)
         if (
-            (episode and episode.suspects and any(suspect.cause == UNKNOWN for suspect in episode.suspects))
-            or account.quota.name in self.disputes.open
+            account.quota.name in self.disputes.open
+            or (episode and episode.suspects and episode.suspects_any((UNKNOWN,)))
             or (account.bare and status.used != account.used and account.differs_in(account.bare))
         ):
             self.comparison.due = min(self.comparison.due, self.disputes.weigh(account, self.time))
             stale = account.quota.name in self.outrun and not is_witnessed(self.state, QUOTAS, self.time)
-            if episode and not stale and episode.confirm(account.shape.names):
+            if episode and episode.findings and not stale and episode.confirm(account.shape.names):
                 self.comparison.publish_all(account, episode)
         account.by_hand = ()
 

@@ -3,8 +3,6 @@
 Marks leave out what is too old, so every method must ignore that too.
 """
 
-from typing import NamedTuple
-
 import msgspec
 
 from ledger.fold.charges import HoldingKey
@@ -19,7 +17,7 @@ _WRITES_KEPT = 2 * RACE
 _MOST_WRITES = 128
 
 
-class Interval(NamedTuple):
+class Interval(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """When a request was under way, and the resourceVersion that it left, or 0."""
 
     began: int
@@ -76,10 +74,13 @@ class LastMoments(msgspec.Struct, omit_defaults=True):
             del self.writes[:-_MOST_WRITES]
 
     def writes_at(self, at: int) -> list[RecentWrite]:
-        return [write for write in self.writes[-_MOST_WRITES:] if write.ended >= at - _WRITES_KEPT]
+        """Time only moves on, so the others are forgotten."""
+        since = at - _WRITES_KEPT
+        self.writes = [write for write in self.writes[-_MOST_WRITES:] if write.ended >= since]
+        return self.writes
 
     def forget(self, at: int) -> None:
-        self.writes = self.writes_at(at)
+        self.writes_at(at)
         for requests in (self.first_counts, self.recounts, self.conflicts, self.tightenings):
             for quota in [quota for quota in requests if not lately(requests, quota, at)]:
                 del requests[quota]

@@ -10,7 +10,7 @@ from ledger.journal.observations import Entry
 from ledger.judge.accounts import Account, count_changes
 from ledger.judge.causes import MISSED_CHARGE, RECOUNT_RACE, STALE_CHARGE, UNKNOWN, UNRELEASED_DELETE, cause_of
 from ledger.judge.detectors import Bypass, WrongRecount
-from ledger.judge.episodes import Episode, Suspect, Vector, negated, positive
+from ledger.judge.episodes import Episode, Suspect, Vector, negated, negative, positive
 from ledger.judge.last_moments import CACHE_LAG, RACE, LastMoments, Race, RecentWrite, began, lately
 from ledger.times import BEGINNING
 
@@ -27,14 +27,19 @@ def note_race(account: Account, moments: LastMoments, at: int, write: Entry | No
     # The next request can hide the difference until its object is stored.
     if write and began(write) > recount.ended + RACE and not 0 < write.version < recount.version:
         return
-    if any(suspect.cause in MAY_BE_RACES for suspect in episode.suspects):
+    if episode.suspects_any(MAY_BE_RACES):
         kept = episode.race.writes if episode.race and episode.race.recount == recount else []
         known, first = {one.position for one in kept}, lately(moments.first_counts, quota, at)
-        near = (
-            one for one in moments.writes_at(at) if recount.began - RACE <= one.ended and one.began <= recount.ended
-        )
-        writes = kept + [one for one in near if one.position not in known and any(_change(account, one))]
-        episode.race = Race(recount, first.ended if first else BEGINNING, writes)
+        since, until, vector = recount.began - RACE, recount.ended, account.shape.vector
+        near = [
+            one
+            for one in moments.writes_at(at)
+            if since <= one.ended
+            and one.began <= until
+            and one.position not in known
+            and (one.before and vector(one.before)) != (one.after and vector(one.after))
+        ]
+        episode.race = Race(recount, first.ended if first else BEGINNING, kept + near)
 
 
 def likely_cause(account: Account, slot: int) -> str:
@@ -65,7 +70,7 @@ def settle_race(account: Account, episode: Episode, *, one_clock: bool) -> Vecto
         return account.shape.zero
     at = max(race.recount.ended, min(one.at for one in pool))
     episode.suspects = [one for one in episode.suspects if not any(one is other for other in pool)]
-    for kind, amounts in ((STALE_CHARGE, positive(total)), (MISSED_CHARGE, negated(positive(negated(total))))):
+    for kind, amounts in ((STALE_CHARGE, positive(total)), (MISSED_CHARGE, negative(total))):
         if writes := [w for w in left_out if any(a * b < 0 for a, b in zip(_change(account, w), amounts, strict=True))]:
             cause = _cause(account, race, writes) if kind == MISSED_CHARGE else RECOUNT_RACE
             evidence = [race.recount.position, *(write.position for write in writes)]

@@ -7,8 +7,8 @@ from ledger.fold.charges import Charge
 from ledger.journal.observations import Entry
 from ledger.judge.accounts import Account
 from ledger.judge.causes import DOUBLE_GRACE, ERASED_DENIAL, MISSED_CHARGE, STALE_CHARGE, UNKNOWN, cause_of
-from ledger.judge.detectors import Bypass, UnreportedChange
-from ledger.judge.episodes import DraftFinding, Episode, Suspect, Vector, kind_of, negated, positive
+from ledger.judge.detectors import NO_BYPASS, Bypass, UnreportedChange
+from ledger.judge.episodes import DraftFinding, Episode, Suspect, Vector, kind_of, negated, negative
 
 
 def suspects_of(
@@ -21,26 +21,29 @@ def suspects_of(
     bypass: Bypass | None = None,
 ) -> Iterator[Suspect]:
     """For the increase that admission did not report, and for the decrease."""
-    charge = new or old
+    if any(unreported):
+        yield _suspect(UnreportedChange(at, old, new, entry, False, bypass or NO_BYPASS), negated(unreported))
+    if min(delta) < 0:
+        yield _suspect(UnreportedChange(at, old, new, entry, True), negated(negative(delta)))
+
+
+def _suspect(change: UnreportedChange, amounts: Vector) -> Suspect:
+    charge, entry, cause = change.new or change.old, change.entry, cause_of(change)
     assert charge is not None
-    for too_high in (False, True):
-        if min(delta) < 0 if too_high else any(unreported):
-            amounts = positive(negated(delta)) if too_high else negated(unreported)
-            passed = bypass if bypass and not too_high else Bypass()
-            cause = cause_of(UnreportedChange(at, old, new, entry, too_high, passed))
-            evidence = [entry.position if entry else charge.opened_by, *[passed.conflict] * (cause == ERASED_DENIAL)]
-            subject = f"{charge.resource}/{charge.name}"
-            version = entry.version if entry else 0
-            yield Suspect(
-                kind_of(cause, too_high), cause, at, amounts, evidence, [subject], charge.uid, version=version
-            )
+    evidence, version = ([entry.position], entry.version) if entry else ([charge.opened_by], 0)
+    if cause == ERASED_DENIAL:
+        evidence.append(change.bypass.conflict)
+    kind = kind_of(cause, change.lowered)
+    return Suspect(kind, cause, change.at, amounts, evidence, [charge.key], charge.uid, False, version)
 
 
 def lingering_suspects(
     account: Account, episode: Episode, pods: Iterable[Charge], at: int
 ) -> tuple[list[Suspect], list[Suspect]]:
     """Of these pods past their deletion time: those within their second grace period, and those past that too."""
-    within, past, shape = list[Suspect](), list[Suspect](), account.shape
+    within: list[Suspect] = []
+    past: list[Suspect] = []
+    shape = account.shape
     for pod in pods:
         if pod.terms.lingers > pod.terms.expires and (whole := shape.vector(pod.holding_at(pod.terms.expires - 1))):
             amounts = episode.masked(map(sub, whole, shape.vector(pod.holding_at(at)) or shape.zero))
