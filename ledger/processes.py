@@ -20,6 +20,9 @@ import msgspec
 
 from ledger.errors import LedgerError
 
+# Windows would not tell it that its parent has gone.
+HAS_SECOND_PROCESS = os.name == "posix"
+
 _HEADER = 8
 _PIPE = 1 << 20
 

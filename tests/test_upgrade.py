@@ -6,7 +6,8 @@ import pytest
 from alembic import command
 from sqlalchemy import MetaData
 
-from ledger.journal.database import Database, insert_rows
+from ledger.journal.database import Database
+from ledger.journal.inserting import insert_rows
 from tests.proof.intruder import execute, is_sqlite
 from tests.support import RECORDINGS, wrong_rules
 from tests.support.recordings import ask, assert_checkpoints, log_of, succeed

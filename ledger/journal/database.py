@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -34,7 +33,6 @@ _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
 POLL_SECONDS = 0.005
 _LONGEST_IN_LIST = 5000
-_ROWS_A_STATEMENT = 100
 _CACHE_KB = 16384
 # A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
 # remain then look so dear that PostgreSQL would compile them.
@@ -60,6 +58,8 @@ class Database:
         tell: Callable[[str], None] = lambda _line: None,
     ) -> None:
         url, self.tell = _parse(str(location)), tell
+        # On the monotonic clock: until when long work leaves the write lock to others.
+        self.left_free_until = 0.0
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.path = Path(url.database) if self.is_sqlite and url.database else None
         self.name = str(self.path or "memory") if self.is_sqlite else url.set(query={}).render_as_string()
@@ -169,27 +169,6 @@ def scratch_file(tables: Iterable[Table]) -> Iterator[Connection]:
         yield connection
 
 
-def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """The driver's fastest way in. Each row has a value for each of the named columns."""
-    if not rows:
-        return
-    columns = ", ".join(f'"{name}"' for name in names)
-    if connection.dialect.name == "sqlite":
-        insert, slots = f"INSERT INTO {table.name} ({columns}) VALUES ", f"({', '.join('?' * len(names))})"
-        # Much of a statement's cost doesn't depend on how many rows it has.
-        bulk = len(rows) - len(rows) % _ROWS_A_STATEMENT
-        if bulk:
-            values = [tuple(chain.from_iterable(some)) for some in in_slices(rows[:bulk], _ROWS_A_STATEMENT)]
-            connection.exec_driver_sql(insert + ", ".join([slots] * _ROWS_A_STATEMENT), values)
-        if rest := list(rows[bulk:]):
-            connection.exec_driver_sql(insert + slots, rest)
-        return
-    driver: Any = connection.connection.driver_connection
-    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
-
-
 def make_room(connection: Connection, namespaces: int) -> None:
     """Let SQLite keep the pages to which each of this many namespaces is appended, within 16 to 96 MB."""
     if connection.dialect.name == "sqlite":
@@ -234,6 +213,8 @@ def _sqlite_engine(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         for setting in (
             "synchronous = FULL",
+            # Some builds would write zeros over each page that is freed, just before the file gives it back.
+            "secure_delete = FAST",
             f"cache_size = -{_CACHE_KB}",
             "wal_autocheckpoint = 16384",
             "journal_size_limit = 134217728",

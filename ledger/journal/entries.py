@@ -8,7 +8,8 @@ from sqlalchemy import Connection, Select, bindparam, or_, select
 from ledger.errors import LedgerError
 from ledger.journal import chain
 from ledger.journal.clusters import Cluster
-from ledger.journal.database import in_slices, insert_rows
+from ledger.journal.database import in_slices
+from ledger.journal.inserting import Insert, insert_rows
 from ledger.journal.observations import Entry, Observation
 from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 
@@ -107,17 +108,28 @@ class EntryWriter:
         self._ids = _PartIds()
 
     def append(
-        self, connection: Connection, cluster: Cluster, entries: Sequence[Entry], digests: Sequence[bytes]
+        self,
+        connection: Connection,
+        cluster: Cluster,
+        entries: Sequence[Entry],
+        digests: Sequence[bytes],
+        insert: Insert = insert_rows,
     ) -> None:
         """The entries' positions must follow the locked head's, which this advances and the caller saves."""
-        cluster.hash = self.insert(connection, cluster, cluster.hash, entries, digests)
+        cluster.hash = self.insert(connection, cluster, cluster.hash, entries, digests, insert)
         cluster.position += len(entries)
         cluster.latest_at = max(
             [cluster.latest_at, *(entry.at for entry in entries if entry.namespace or entry.resource)]
         )
 
     def insert(
-        self, connection: Connection, cluster: Cluster, head: bytes, entries: Sequence[Entry], digests: Sequence[bytes]
+        self,
+        connection: Connection,
+        cluster: Cluster,
+        head: bytes,
+        entries: Sequence[Entry],
+        digests: Sequence[bytes],
+        insert: Insert = insert_rows,
     ) -> bytes:
         """Store entries that follow the one whose hash is `head`, and give the last one's hash."""
         ids, rows = self._ids, []
@@ -130,8 +142,8 @@ class EntryWriter:
                 ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint, e.position, e.batch,
                 ids[e.old_scopes], ids[e.new_scopes],
             ))  # fmt: skip
-        insert_rows(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
-        insert_rows(connection, journal, _WRITTEN, rows)
+        insert(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
+        insert(connection, journal, _WRITTEN, rows)
         ids.new.clear()
         cluster.parts = ids.last
         return head

@@ -68,13 +68,15 @@ def _take_lock(database: Database, connection: Connection, cluster: Cluster, hel
 
 @contextmanager
 def briefly(database: Database) -> Iterator[Connection]:
-    """One of many short transactions. SQLite's lock has no queue, so a pause follows in which others can take it."""
+    """One of many short transactions. SQLite's lock has no queue, so it is left free for a while between them."""
+    time.sleep(max(database.left_free_until - time.monotonic(), 0))
     with database.writing() as connection:
         started, is_contested = time.monotonic(), has_live_source(connection)
         yield connection
         _check_lock(database)
     if database.path:
-        time.sleep(2 * POLL_SECONDS + (time.monotonic() - started) * is_contested)
+        held = time.monotonic() - started
+        database.left_free_until = time.monotonic() + min(held, 2 * POLL_SECONDS) + held * is_contested
 
 
 def _check_lock(database: Database) -> None:

@@ -12,9 +12,9 @@ from ledger.journal.batches import Chunk, Damage, Source, Span, as_ranges, curre
 from ledger.journal.chain import seal
 from ledger.journal.clusters import Cluster
 from ledger.journal.cursors import has_live_source, save_cursors
-from ledger.journal.observations import WATCHED, WRITE, Entry, Observation
+from ledger.journal.observations import WATCHED, WRITE, Observation
 from ledger.journal.prunings import why_closed
-from ledger.recording.locked_cluster import LockedCluster, Step
+from ledger.recording.locked_cluster import SortedOut, Step
 from ledger.recording.projector import LongRecount, Reopened
 from ledger.store.store import Store
 from ledger.store.voiding import has_voided, revive, void, voided_among
@@ -199,21 +199,22 @@ class Batch:
         holds_more |= self._goes_on and bool(given.spans)
         if new.fresh or uncounted or holds_more or self._put_off or step.vouches_for_more:
             self._reopened.add([*step.reopened, *revive(store, sorted(uncounted))])
-            self._project(locked, step, new.fresh, given.more, limit)
-            locked.append(new, chunk, step)
+            self._append_and_project(new, chunk, step, given.more, limit)
             self.number, self._repeats, self._damage = number, [], []
 
     def _describe(self, entries: int) -> Chunk:
         gathered = {"spans": self._spans, "damage": tuple(self._damage), "repeats": tuple(self._repeats)}
         return replace(self._chunk, recorded=now(), entries=entries, **gathered)
 
-    def _project(self, locked: LockedCluster, step: Step, fresh: list[Entry], more: bool, limit: int | None) -> None:
+    def _append_and_project(self, new: SortedOut, chunk: Chunk, step: Step, more: bool, limit: int | None) -> None:
+        locked, fresh = self._locked, new.fresh
         if more and fresh and self._put_off + len(fresh) < self._reread and not self._is_awaited:
             locked.projector.tag(fresh, step.coverage)
             self._reopened.add((entry.namespace, entry.at) for entry in fresh)
             self._put_off += len(fresh)
+            locked.append(new, chunk, step)
             return
-        reread = locked.project(fresh, self._reopened, step.coverage, step.batch.position, limit)
+        reread = locked.append_and_project(new, chunk, step, self._reopened, limit)
         self._reread, self._put_off, self._reopened = reread - self._put_off, 0, Reopened()
 
     def _conclude(self, began: Cluster, cursors: Mapping[str, str]) -> None:

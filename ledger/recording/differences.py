@@ -1,7 +1,7 @@
 """How the charges after a replay differ from those before, quota by quota."""
 
 import tempfile
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -41,24 +41,32 @@ class Comparison:
     """The old charges are put aside in a temporary file, since the live ones go on changing."""
 
     def __init__(self) -> None:
-        self.changes: list[UsageChange] = []
-        self._file, self._sizes = tempfile.TemporaryFile(), deque[int]()  # noqa: SIM115
+        self._changes: list[UsageChange] = []
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        # By a group's first namespace, the offset and the size of its charges.
+        self._places: dict[str, tuple[int, int]] = {}
+
+    @property
+    def changes(self) -> list[UsageChange]:
+        return sorted(self._changes, key=attrgetter("namespace"))
 
     def close(self) -> None:
         self._file.close()
 
     def remember(self, live: Store, groups: Iterable[list[str]]) -> None:
         for group in groups:
-            self._sizes.append(self._file.write(msgspec.msgpack.encode(read_charge_periods(live, group))))
-        self._file.seek(0)
+            charges = msgspec.msgpack.encode(read_charge_periods(live, group))
+            self._places[group[0]] = (self._file.tell(), self._file.write(charges))
 
     def compare(self, store: Store, group: list[str], rows: NewRows | None) -> None:
-        """The next group of namespaces, whose new rows are given or else in the store."""
-        before = Counter(msgspec.msgpack.decode(self._file.read(self._sizes.popleft()), type=list[tuple[Any, ...]]))
+        """A group of namespaces, whose new rows are given or else in the store."""
+        offset, size = self._places[group[0]]
+        self._file.seek(offset)
+        before = Counter(msgspec.msgpack.decode(self._file.read(size), type=list[tuple[Any, ...]]))
         after = Counter(rows.charge_periods() if rows else read_charge_periods(store, group))
         if not dict.__eq__(before, after):
             stored = (quota for name in group for quota in NamespaceStore(store, name).charges(resources=[QUOTAS]))
-            self.changes += _usage_changes(before, after, rows.quotas() if rows else list(stored), store.cluster)
+            self._changes += _usage_changes(before, after, rows.quotas() if rows else list(stored), store.cluster)
 
 
 def _usage_changes(

@@ -1,6 +1,7 @@
 """A cluster while a writer holds its lock, with what that writer remembers of it from one commit to the next."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ledger.books.cluster import ClusterBooks
@@ -9,10 +10,11 @@ from ledger.journal.batches import Chunk
 from ledger.journal.chain import seal
 from ledger.journal.clusters import save_cluster
 from ledger.journal.entries import EntryWriter, find_stored
+from ledger.journal.inserting import Insert, insert_rows
 from ledger.journal.observations import CLUSTER_WIDE, Entry, Observation
 from ledger.quota.rules import Rules
 from ledger.quota.shared import SHARED_KINDS
-from ledger.recording.projector import CAUGHT_UP, LongRecount, Projection, Projector, Reopened
+from ledger.recording.projector import CAUGHT_UP, Append, LongRecount, Projection, Projector, Reopened
 from ledger.recording.shared.judging import judge_shared
 from ledger.store.batches import BatchRecord, Vouchers, save_gaps, with_chunk
 from ledger.store.chain import nth_time
@@ -89,7 +91,13 @@ class LockedCluster:
         return Step(batch, coverage, [*reopened.items(), *waiting, (CAUGHT_UP, caught_up)], is_more)
 
     def project(
-        self, fresh: Sequence[Entry], reopened: Reopened, coverage: Coverage, position: int, limit: int | None = None
+        self,
+        fresh: Sequence[Entry],
+        reopened: Reopened,
+        coverage: Coverage,
+        position: int,
+        limit: int | None = None,
+        append: Append | None = None,
     ) -> int:
         """Returns how many stored entries it had to fold again. Past the `limit` of those, it raises LongRecount."""
         # What is read back from the journal may hold the first shared quota, too.
@@ -98,7 +106,7 @@ class LockedCluster:
         projection = Projection(
             self.projector, self.store, coverage, changed_by=position, limit=limit, changes=self._changes
         )
-        projection.advance(fresh, reopened)
+        projection.advance(fresh, reopened, append)
         return projection.reread
 
     def judge_shared(self, limit: int | None = None) -> None:
@@ -130,13 +138,29 @@ class LockedCluster:
         self.coverage = step.coverage
 
     def append(self, new: SortedOut, chunk: Chunk, step: Step) -> None:
+        """A chunk that is not projected now."""
+        self._insert(new, chunk, step, insert_rows)
+        self._close(step)
+
+    def append_and_project(
+        self, new: SortedOut, chunk: Chunk, step: Step, reopened: Reopened, limit: int | None
+    ) -> int:
+        """Returns what `project` does."""
+        append = partial(self._insert, new, chunk, step)
+        reread = self.project(new.fresh, reopened, step.coverage, step.batch.position, limit, append)
+        self._close(step)
+        return reread
+
+    def _insert(self, new: SortedOut, chunk: Chunk, step: Step, insert: Insert) -> None:
         """The fresh entries, and then the one that closes their chunk."""
-        connection, cluster = self.store.connection, self.store.cluster
         closing = chunk.as_entry(step.batch.batch, step.batch.position)
-        self._writer.append(connection, cluster, [*new.fresh, closing], [*new.digests, seal(closing)])
+        entries, digests = [*new.fresh, closing], [*new.digests, seal(closing)]
+        self._writer.append(self.store.connection, self.store.cluster, entries, digests, insert)
+
+    def _close(self, step: Step) -> None:
         self.accept(step)
-        self.move_head(closing.position)
-        save_cluster(connection, cluster)
+        self.move_head(step.batch.position)
+        save_cluster(self.store.connection, self.store.cluster)
 
     def move_head(self, position: int) -> None:
         self._position = self.store.cluster.position = position

@@ -2,8 +2,11 @@
 
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 
@@ -18,6 +21,13 @@ from ledger.recording.projector import Projection, Projector
 from ledger.store.saving import NewRows
 from ledger.store.store import Store
 
+# A group of namespaces, with its rows if the second process has made them.
+Turn = tuple[list[str], NewRows | None]
+
+# A thread takes the rows of so many groups out of the pipe, so that the second process seldom has to wait.
+_GROUPS_AHEAD = 4
+_decode_rows = msgspec.msgpack.Decoder(NewRows).decode
+
 
 class Assignment(msgspec.Struct):
     """`url` holds a password, so this goes through a nameless file and not the command line."""
@@ -29,14 +39,29 @@ class Assignment(msgspec.Struct):
 
 
 @contextmanager
-def shared_out(assignment: Assignment) -> Iterator[Callable[[], NewRows]]:
-    """Gives a function that waits for the next group's rows."""
-    decode = msgspec.msgpack.Decoder(NewRows).decode
-    with tempfile.TemporaryFile() as request:
+def shared_out(assignment: Assignment, kept: list[list[str]]) -> Iterator[Iterator[Turn]]:
+    """The turns of the assigned groups, and of those that are `kept` for this process."""
+    with tempfile.TemporaryFile() as request, ThreadPoolExecutor(1) as thread:
         request.write(msgspec.msgpack.encode(assignment))
         request.seek(0)
         with second_process(__name__, "", request, "the replay's second process") as receive:
-            yield lambda: decode(receive())
+            yield _from_both_ends(deque(assignment.groups), deque(kept), partial(thread.submit, receive))
+
+
+def _from_both_ends(
+    assigned: deque[list[str]], kept: deque[list[str]], order_next: Callable[[], Future[bytes]]
+) -> Iterator[Turn]:
+    """The second process works from the first group on, and this one from the last while it has nothing to store.
+
+    So both are busy until they meet, whatever the groups and the database cost.
+    """
+    ordered = deque(order_next() for _ in range(_GROUPS_AHEAD))
+    while assigned or kept:
+        if assigned and (ordered[0].done() or len(assigned) + len(kept) == 1):
+            ordered.append(order_next())
+            yield assigned.popleft(), _decode_rows(ordered.popleft().result())
+        else:
+            yield (kept or assigned).pop(), None
 
 
 def _project(_: str) -> Iterator[NewRows]:

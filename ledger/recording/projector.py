@@ -1,6 +1,6 @@
 """Bringing the projections of the namespaces that new evidence touches up to date."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ledger.coverage.spans import Coverage
@@ -9,6 +9,7 @@ from ledger.fold.charges import Costing
 from ledger.fold.fold import fold, fold_order
 from ledger.fold.state import FoldState, Past, ScopeTags
 from ledger.journal.database import make_room
+from ledger.journal.inserting import Insert, inserting_meanwhile
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Entry
 from ledger.journal.schema import PROJECTION_VERSION
 from ledger.judge.judge import Judge
@@ -31,9 +32,12 @@ from ledger.times import BEGINNING, FOREVER, SECOND
 PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
+_INSERTED_AT_ONCE = 4000
 _PLAINLY_LATE = 30 * SECOND
 
 CAUGHT_UP = "/"
+
+Append = Callable[[Insert], None]
 
 
 class LongRecount(Exception):
@@ -112,9 +116,14 @@ class Projection:
         self.changes = changes
         self.on_reread: Callable[[int], None] | None = None
         self._unwritten: dict[int, Entry] = {}
+        # Namespaces that have been folded, each with the moment up to which it has yet to be judged.
+        self._unjudged: deque[tuple[Judge, int]] = deque()
 
-    def advance(self, fresh: Sequence[Entry], reopened: Mapping[str | None, int]) -> None:
-        """Fold entries that are about to be appended, and go over each `reopened` namespace again from its time."""
+    def advance(self, fresh: Sequence[Entry], reopened: Mapping[str | None, int], append: Append | None = None) -> None:
+        """Fold the `fresh` entries, and go over each `reopened` namespace again from its time.
+
+        `append` is called to store those entries, as soon as the fold has given them their scope sets.
+        """
         self._unwritten = {entry.position: entry for entry in fresh}
         grouped, reopened = _by_namespace(fresh), dict(reopened)
         broadcast = grouped.pop(EVERY_NAMESPACE, [])
@@ -132,9 +141,18 @@ class Projection:
             self.saver.note_broadcast()
         for namespace in sorted(names | bookmarks.keys()):
             own, unread = grouped.get(namespace, []) + broadcast, min(announced, reopened.get(namespace, FOREVER))
+            reread = self.reread
             self._advance(namespace, bookmarks.get(namespace), own, unread, gaps_differ)
-            if len(self.saver) > _MOST_UNSAVED:
-                self.saver.flush()
+            # What was read back from the journal should not pile up in memory.
+            if self.reread > reread or not append:
+                self._judge_the_folded()
+                if len(self.saver) > _MOST_UNSAVED:
+                    self.saver.flush()
+        if append:
+            # The judge needs no database, so the two can work at once.
+            with inserting_meanwhile(self.store.connection, len(fresh)) as insert:
+                append(insert)
+                self._judge_the_folded(insert)
         self.saver.flush()
         self._bound_the_cache()
 
@@ -146,6 +164,7 @@ class Projection:
             # This may store its last rows anew and appends no entry, so only the serial can tell other writers.
             bookmark = bookmarks[namespace]
             self._advance(namespace, Bookmark(bookmark.latest_at, bookmark.serial + 1), [], FOREVER, FOREVER)
+            self._judge_the_folded()
         self.saver.flush()
         self._bound_the_cache()
 
@@ -153,6 +172,7 @@ class Projection:
         """One namespace alone, from its last mark before a moment. Without a `bookmark`, it has no rows yet."""
         self.any_broadcast = True
         self._advance(namespace, bookmark, [], since, FOREVER)
+        self._judge_the_folded()
         self.saver.flush()
         return self.projector.judges.pop(namespace)
 
@@ -168,6 +188,7 @@ class Projection:
             stored = StoredPast(self.store, namespace, any_voided=self.any_voided)
             judge = self._resume(stored, namespace, None, BEGINNING)
             self._fold(stored, judge, self._entries(stored, [], BEGINNING, FOREVER), [], FOREVER)
+            self._judge_the_folded()
         return self.saver.hand_over()
 
     def _advance(
@@ -205,6 +226,7 @@ class Projection:
                     judge, entries = self._go_back(stored, judge, fresh, entries[0].at, end)
                 judge = self._fold(stored, judge, entries, fresh, end)
                 if end < FOREVER:
+                    self._judge_the_folded()
                     self.saver.flush()
         self.projector.judges[namespace] = judge
 
@@ -216,7 +238,7 @@ class Projection:
         return sorted([*entries, *(entry for entry in fresh if since <= entry.at <= until)], key=fold_order)
 
     def _fold(self, stored: StoredPast, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
-        """Fold the entries up to `end` and judge them. Where they revise what was judged, go back and fold that too."""
+        """Fold the entries up to `end`, and queue them to be judged. Where they revise the past, fold that too."""
         while True:
             state, folded = judge.state, judge.state.time
             known = len(state.revised)
@@ -227,9 +249,16 @@ class Projection:
             if revised > max(folded, judge.time) or folded == BEGINNING or folded == stored.opened_at:
                 break
             judge, entries = self._go_back(stored, judge, fresh, revised, end)
-        judge.run(min(self.horizon, end), self.projector.inspector)
-        self.saver.take(judge, self.changed_by, self.changes)
+        self._unjudged.append((judge, min(self.horizon, end)))
         return judge
+
+    def _judge_the_folded(self, insert: Insert | None = None) -> None:
+        while self._unjudged:
+            judge, until = self._unjudged.popleft()
+            judge.run(until, self.projector.inspector)
+            self.saver.take(judge, self.changed_by, self.changes)
+            if insert and self.saver.bulk > _INSERTED_AT_ONCE:
+                self.saver.flush_bulk(insert)
 
     def _go_back(
         self, stored: StoredPast, judge: Judge, fresh: list[Entry], before: int, end: int

@@ -1,7 +1,7 @@
 """Making all of a cluster's projections afresh from its entries."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 
 from ledger.books.cluster import ClusterBooks
@@ -9,8 +9,9 @@ from ledger.journal.database import Database
 from ledger.journal.observations import CHUNK, EVERY_NAMESPACE, RETRACTION, Entry
 from ledger.journal.schema import PROJECTION_VERSION
 from ledger.judge.marks import Inspector
+from ledger.processes import HAS_SECOND_PROCESS
 from ledger.quota.rules import BUILT_IN, Rules
-from ledger.recording.parallel_replay import Assignment, shared_out
+from ledger.recording.parallel_replay import Assignment, Turn, shared_out
 from ledger.recording.projector import PAGE, Projection, Projector
 from ledger.recording.shared.rebuilding import rebuild_shared_in_place
 from ledger.store.batches import Vouchers, save_batches, save_gaps, save_summary, with_entry
@@ -85,30 +86,33 @@ class Rebuild:
     def run(
         self, progress: Progress | None = None, shared: Database | None = None
     ) -> Iterator[tuple[list[str], NewRows | None]]:
-        """Each group of namespaces, with its rows. Where that is None, they are in the store already.
+        """Each group of namespaces, in no order, with its rows. Where that is None, they are in the store already.
 
         A second process may help if it can read the entries in the `shared` database.
         """
         projection, done, total = self.projection(), 0, sum(self.sizes.values())
-        url = shared.full_url if shared and total > _WORTH_SHARING and self.rules in BUILT_IN.values() else None
-        theirs = [group for group in self.groups[1::2] if self._fits_in_memory(group) and not projection.any_voided]
-        with ExitStack() as second:
-            if url and theirs:
-                assignment = Assignment(url, self.store.cluster, self.vouchers.summary().vouchings, theirs)
-                receive = second.enter_context(shared_out(assignment))
-            for group in self.groups:
+        url = shared.full_url if shared and HAS_SECOND_PROCESS and total > _WORTH_SHARING else None
+        can_share = self.rules in BUILT_IN.values() and not projection.any_voided
+        with self._in_turns(url if can_share else None) as turns:
+            for group, rows in turns:
                 if self._fits_in_memory(group):
-                    rows = receive() if url and group in theirs else projection.afresh(group)
+                    rows = rows or projection.afresh(group)
                     projection.saver.note_matches(rows)
-                    yield group, rows
                 else:
                     projection.on_reread = progress and _counting_from(done - projection.reread, total, progress)
                     projection.advance([], dict.fromkeys(group, BEGINNING))
                     projection.projector.judges.clear()
-                    yield group, None
+                yield group, rows
                 done += sum(self.sizes[namespace] for namespace in group)
                 if progress:
                     progress(done, total)
+
+    def _in_turns(self, url: str | None) -> AbstractContextManager[Iterable[Turn]]:
+        small = [group for group in self.groups if self._fits_in_memory(group)]
+        if not (url and small):
+            return nullcontext((group, None) for group in self.groups)
+        assignment = Assignment(url, self.store.cluster, self.vouchers.summary().vouchings, small)
+        return shared_out(assignment, [group for group in self.groups if not self._fits_in_memory(group)])
 
     def books(self, store: Store | None = None) -> ClusterBooks:
         """Of what it has built, in its own store or wherever that was kept."""
@@ -137,10 +141,7 @@ def _groups(entries: dict[str, int]) -> list[list[str]]:
     groups: list[list[str]] = []
     size = 0
     for namespace in sorted(entries):
-        # The first process keeps the odd groups. They are smaller, since it also does all of the storing, but for the
-        # first, which has to last while the second process starts.
-        full = _GROUP * (4 if len(groups) == 1 else 1 if len(groups) % 2 else 3)
-        if not groups or size >= full or len(groups[-1]) >= 1000:
+        if not groups or size >= _GROUP or len(groups[-1]) >= 1000:
             groups.append([])
             size = 0
         groups[-1].append(namespace)

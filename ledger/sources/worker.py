@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.journal.chain import seal
 from ledger.journal.observations import Observation
-from ledger.processes import answer, second_process
+from ledger.processes import HAS_SECOND_PROCESS, answer, second_process
 from ledger.sources.blocks import descriptor_of, is_pipe
 from ledger.sources.chunks import CHUNK_SIZE, Message, ParsedChunk, ReadSummary
 from ledger.sources.compression import MAGIC_SIZE, compression_of
@@ -19,8 +19,6 @@ from ledger.sources.reading import InputOptions, read_input
 # Below this, starting a process costs more than it saves. Audit logs compress about fifteenfold.
 LARGE = 32 * 1024 * 1024
 _COMPRESSION = 15
-# Windows would not tell it that its parent has gone.
-HAS_SECOND_PROCESS = os.name == "posix"
 _REPETITIVE = [
     index
     for index, field in enumerate(msgspec.structs.fields(Observation))

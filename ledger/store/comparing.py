@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table, and_, e
 
 from ledger.journal import schema
 from ledger.journal.chain import is_storable
-from ledger.journal.database import insert_rows
+from ledger.journal.inserting import insert_rows
 from ledger.journal.schema import select_columns
 from ledger.store import tables
 from ledger.store.store import Store, own

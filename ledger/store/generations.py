@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, Table, exists, or_, select
 
 from ledger.journal.clusters import Cluster
-from ledger.journal.database import Database, insert_rows, scratch_file
+from ledger.journal.database import Database, scratch_file
+from ledger.journal.inserting import insert_rows
 from ledger.journal.long_work import briefly, delete_in_slices
 from ledger.store import tables
 from ledger.store.store import Store, own

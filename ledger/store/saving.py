@@ -11,7 +11,8 @@ from sqlalchemy import Executable, bindparam
 from ledger.coverage.doubts import Doubt
 from ledger.fold.charges import Charge
 from ledger.fold.state import Denial, Unstored
-from ledger.journal.database import in_slices, insert_rows
+from ledger.journal.database import in_slices
+from ledger.journal.inserting import Insert, insert_rows
 from ledger.journal.observations import EVERY_NAMESPACE
 from ledger.judge.judge import Judge
 from ledger.quota.objects import QUOTAS
@@ -61,9 +62,9 @@ class NewRows(msgspec.Struct):
         resource_of = _getter("charges", "resource")
         return [charge_from(row[1:]) for row in self.rows["charges"] if resource_of(row) == QUOTAS]
 
-    def insert_into(self, store: Store) -> None:
+    def insert_into(self, store: Store, insert: Insert = insert_rows) -> None:
         for name, rows in self.rows.items():
-            insert_rows(store.connection, getattr(tables, name), ("cluster_id", *_COLUMNS[name]), rows)
+            insert(store.connection, getattr(tables, name), ("cluster_id", *_COLUMNS[name]), rows)
 
 
 class Saver:
@@ -76,7 +77,11 @@ class Saver:
         self._namespaces: dict[str, tuple[Any, ...]] = {}
 
     def __len__(self) -> int:
-        return len(self._rows["versions"]) + len(self._namespaces)
+        return self.bulk + len(self._namespaces)
+
+    @property
+    def bulk(self) -> int:
+        return len(self._rows["versions"])
 
     def take(self, judge: Judge, changed_by: int, changes: Changes | None = None) -> None:
         """All that is new in a namespace since it was last taken."""
@@ -127,6 +132,12 @@ class Saver:
         row = (self._store.filed_under, EVERY_NAMESPACE, 0, FOREVER, 0, 0, "[]", BEGINNING, BEGINNING)
         self._namespaces[EVERY_NAMESPACE] = row
 
+    def flush_bulk(self, insert: Insert) -> None:
+        """Only the two largest tables' new rows, which none of the changes to stored ones can concern."""
+        new = NewRows({name: self._rows.pop(name, []) for name in ("versions", "charges")})
+        self._note_scopes(new)
+        new.insert_into(self._store, insert)
+
     def flush(self) -> None:
         for statement, values in self._changes.items():
             if values:
@@ -145,9 +156,12 @@ class Saver:
         return new
 
     def note_matches(self, new: NewRows) -> None:
+        self._note_scopes(new)
+        self._matches.save_new(self._store)
+
+    def _note_scopes(self, new: NewRows) -> None:
         for matched in set(map(_getter("charges", "resource", "scopes", "predicate"), new.rows.get("charges", ()))):
             self._matches.note(*matched)
-        self._matches.save_new(self._store)
 
 
 class _Prepared:

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam
 
 from ledger.journal.clusters import Cluster
-from ledger.journal.database import insert_rows
 from ledger.journal.entries import EntryReader
+from ledger.journal.inserting import insert_rows
 from ledger.journal.observations import Entry
 from ledger.journal.schema import journal
 from ledger.store import tables

@@ -15,7 +15,8 @@ import psycopg
 from sqlalchemy import Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.engine.default import DefaultDialect
 
-from ledger.journal.database import Database, insert_rows
+from ledger.journal.database import Database
+from ledger.journal.inserting import insert_rows
 from ledger.journal.schema import clusters, metadata
 from ledger.proof.verification import verify
 from ledger.sources import importer
