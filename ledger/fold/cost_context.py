@@ -7,7 +7,7 @@ from ledger.coverage.doubts import COST, EXTENDED, SIZE
 from ledger.coverage.periods import period_around
 from ledger.coverage.spans import NODE_SILENCE
 from ledger.fold.charges import Terms, costing_more, read_cost
-from ledger.fold.state import FoldState
+from ledger.fold.state import EXTENDED_NAMES, FoldState
 from ledger.fold.versions import Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import LISTING, WATCHED, Entry, read_part
@@ -19,8 +19,6 @@ from ledger.quota.quotas import QUOTA_KINDS, as_meant
 from ledger.quota.shared import SHARED_KINDS
 from ledger.times import FOREVER
 
-# Each namespace's books keep, as the spec under this key, the extended name of every known class ("" for none).
-EXTENDED_NAMES = f"{DEVICE_CLASSES}/"
 _ALL_LISTED = "*"
 
 _CONTROL_PLANE = re.compile(r'"kube-(?:apiserver|controller-manager)/v1\.(\d{1,4})\.')

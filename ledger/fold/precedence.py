@@ -170,8 +170,10 @@ def _deletes_that_it_shows(state: FoldState, old: Version, entry: Entry) -> Iter
 
 def _writes_that_a_collection_shows(state: FoldState, entry: Entry) -> Iterator[Entry]:
     """Its victims' versions up to the one that it shows, and any answer that shows one of them undeleted."""
-    for item in read_part(entry.detail).get("items") or ():
-        old = state.version(f"{entry.resource}/{item['name']}")
+    items = read_part(entry.detail).get("items") or ()
+    state.fetch(keys := [f"{entry.resource}/{item['name']}" for item in items])
+    for key, item in zip(keys, items, strict=True):
+        old = state.versions[key]
         if old is None or old.version < item["version"]:
             state.await_more(entry, item["name"])
         for other in _dated_later(state, entry, entry.resource, item["name"]):

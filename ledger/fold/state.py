@@ -15,12 +15,13 @@ from ledger.fold.charges import Charge, Costing, Terms
 from ledger.fold.effects import AllKnown, DoubtChanged, Effect, Recharged
 from ledger.fold.versions import Version
 from ledger.journal.observations import WRITE, Entry
-from ledger.quota.objects import LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS
+from ledger.quota.objects import DEVICE_CLASSES, LIMIT_RANGES, QUOTAS, RESOURCE_CLAIMS
 from ledger.times import BEGINNING, CLOCK_SKEW, FOREVER, SECOND
 
 # How far apart two sources may date one write.
 TWIN_WINDOW = 10 * SECOND
-
+# Each namespace's books keep, as the spec under this key, the extended name of every known class ("" for none).
+EXTENDED_NAMES = f"{DEVICE_CLASSES}/"
 
 _AT = attrgetter("at")
 
@@ -142,7 +143,8 @@ class FoldState:
         """To the store, which then knows of the objects that have gone."""
         new, self.unstored, self.stored_serial = self.unstored, Unstored(), self.serial
         for key in [key for key, version in self.versions.items() if version is None or version.gone]:
-            del self.versions[key]
+            if key != EXTENDED_NAMES:
+                del self.versions[key]
         return new
 
     def stretches(self, resource: str) -> Stretches:

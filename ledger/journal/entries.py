@@ -15,6 +15,7 @@ from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 
 _CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
+_ROWS = 4096
 _SHARED = [index for index, field in enumerate(Observation.__struct_fields__) if field in PART_COLUMNS]
 _WRITTEN = ("cluster_id", "format", "hash", *Observation.__struct_fields__)
 
@@ -132,18 +133,21 @@ class EntryWriter:
         insert: Insert = insert_rows,
     ) -> bytes:
         """Store entries that follow the one whose hash is `head`, and give the last one's hash."""
-        ids, rows = self._ids, []
+        ids, name = self._ids, cluster.name
         ids.last = cluster.parts
-        for e, digest in zip(entries, digests, strict=True):
-            head = chain.link(head, digest, cluster.name, e)
-            rows.append((
-                cluster.id, chain.FORMAT, head, e.type, e.at, e.received, e.source_id, e.namespace, e.resource, e.name,
-                e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor], ids[e.client],
-                ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint, e.position, e.batch,
-                ids[e.old_scopes], ids[e.new_scopes],
-            ))  # fmt: skip
+        for some, their_digests in zip(in_slices(entries, _ROWS), in_slices(digests, _ROWS), strict=True):
+            rows = []
+            for e, digest in zip(some, their_digests, strict=True):
+                head = chain.link(head, digest, name, e)
+                # SQLite's driver would look for an adapter for each `bytes`.
+                rows.append((
+                    cluster.id, chain.FORMAT, bytearray(head), e.type, e.at, e.received, e.source_id, e.namespace,
+                    e.resource, e.name, e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor],
+                    ids[e.client], ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint,
+                    e.position, e.batch, ids[e.old_scopes], ids[e.new_scopes],
+                ))  # fmt: skip
+            insert(connection, journal, _WRITTEN, rows)
         insert(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
-        insert(connection, journal, _WRITTEN, rows)
         ids.new.clear()
         cluster.parts = ids.last
         return head

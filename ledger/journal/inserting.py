@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 from sqlalchemy import Connection, Table
@@ -78,7 +79,7 @@ def _statements(table: Table, names: Sequence[str], rows: Rows, sizes: Sequence[
     for size in sizes:
         if bulk := len(rows) - len(rows) % size:
             slots = ", ".join([f"({', '.join('?' * len(names))})"] * size)
-            values = [tuple(chain.from_iterable(some)) for some in in_slices(rows[:bulk], size)]
+            values = [tuple(reduce(iadd, some, [])) for some in in_slices(rows[:bulk], size)]
             yield f"INSERT INTO {_target(table, names)} VALUES {slots}", values
             rows = rows[bulk:]
 

@@ -208,7 +208,9 @@ class Batch:
 
     def _append_and_project(self, new: SortedOut, chunk: Chunk, step: Step, more: bool, limit: int | None) -> None:
         locked, fresh = self._locked, new.fresh
-        if more and fresh and self._put_off + len(fresh) < self._reread and not self._is_awaited:
+        may_put_off = more and fresh and self._put_off + len(fresh) < self._reread and not self._is_awaited
+        # Putting off makes the fold read entries back, so for those that come in turn it would feed itself.
+        if may_put_off and (self._put_off or min(entry.at for entry in fresh) < locked.store.cluster.latest_at):
             locked.projector.tag(fresh, step.coverage)
             self._reopened.add((entry.namespace, entry.at) for entry in fresh)
             self._put_off += len(fresh)

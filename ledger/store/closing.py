@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import select
 
-from ledger.fold.cost_context import EXTENDED_NAMES
+from ledger.fold.state import EXTENDED_NAMES
 from ledger.journal.observations import CLUSTER_WIDE
 from ledger.journal.schema import journal, select_columns
 from ledger.judge.marks import decode_mark

@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import Table, bindparam, exists, func, select
 
-from ledger.fold.cost_context import EXTENDED_NAMES
-from ledger.fold.state import Past
+from ledger.fold.state import EXTENDED_NAMES, Past
 from ledger.journal.database import in_slices
 from ledger.journal.entries import ENTRY_ROWS
 from ledger.journal.observations import BOOKKEEPING, EVERY_NAMESPACE, WRITE, Entry
