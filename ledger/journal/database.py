@@ -31,7 +31,7 @@ _T = TypeVar("_T")
 
 _BUSY_SECONDS = 600
 _CONNECT_SECONDS = 10
-POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.005
 _LONGEST_IN_LIST = 5000
 _CACHE_KB = 16384
 # A table that a long import is filling has no statistics yet, and would be scanned as if it were small. The scans that
@@ -148,7 +148,7 @@ class Database:
             return nullcontext()
         from filelock import FileLock
 
-        return FileLock(f"{self.path.resolve()}-lock").acquire(poll_interval=POLL_SECONDS)
+        return FileLock(f"{self.path.resolve()}-lock").acquire(poll_interval=_POLL_SECONDS)
 
 
 @contextmanager

@@ -13,12 +13,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from ledger.errors import DatabaseError
 from ledger.journal.clusters import Cluster
 from ledger.journal.cursors import has_live_source
-from ledger.journal.database import POLL_SECONDS, USE_INDEXES, Database
+from ledger.journal.database import USE_INDEXES, Database
 from ledger.journal.schema import metadata
 
 _LOCK_CLASS = literal(int.from_bytes(b"long"), Integer)
 _ROWS_AT_ONCE, _PAGES_AT_ONCE = 20_000, 4000
 _WORTH_ANALYSING = 20_000
+# The pause for each second under the lock, where no live source waits. Whoever polls for it soon meets one.
+_LEFT_TO_CHANCE = 0.1
 # On PostgreSQL, the connection whose open transaction holds the lock of this thread's long work.
 _lock_holder = ContextVar[Connection | None]("lock_holder", default=None)
 
@@ -75,8 +77,8 @@ def briefly(database: Database) -> Iterator[Connection]:
         yield connection
         _check_lock(database)
     if database.path:
-        held = time.monotonic() - started
-        database.left_free_until = time.monotonic() + min(held, 2 * POLL_SECONDS) + held * is_contested
+        ended = time.monotonic()
+        database.left_free_until = ended + (ended - started) * (1 if is_contested else _LEFT_TO_CHANCE)
 
 
 def _check_lock(database: Database) -> None:
@@ -119,16 +121,26 @@ def update_statistics(database: Database, new_rows: int) -> None:
             connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(metadata.tables)}")
 
 
+@contextmanager
+def shrinking(connection: Connection) -> Iterator[None]:
+    """Fill the pages that the block frees from the end of a SQLite file, so that they are written only once."""
+    yield
+    if connection.dialect.name == "sqlite":
+        with closing(connection.connection.cursor()) as cursor:
+            cursor.execute("PRAGMA freelist_count")
+            (free,) = cursor.fetchall()[0]
+            # Each step of this statement frees one page, and the driver takes only the first.
+            for _ in range(min(free, _PAGES_AT_ONCE)):
+                cursor.execute("PRAGMA incremental_vacuum(1)")
+
+
 def give_back_space(database: Database) -> None:
     """Shrink a SQLite file by the pages that hold nothing. PostgreSQL's autovacuum lets such pages be used again."""
     freed = bool(database.path)
     while freed:
         with briefly(database) as connection:
-            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
-            # Each step of this statement frees one page, and the driver takes only the first.
-            with closing(connection.connection.cursor()) as cursor:
-                for _ in range(min(free, _PAGES_AT_ONCE)):
-                    cursor.execute("PRAGMA incremental_vacuum(1)")
+            with shrinking(connection):
+                free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
             freed = 0 < (connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0) < free
     if database.path:
         with database.sole_writer(), database.connected() as connection:

@@ -142,10 +142,10 @@ class Comparison:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
         if account.episode or not (status := account.status) or not before:
             return False
-        increase, sure = tuple(map(sub, status.used, before.used)), account.sure
-        if not sure or False in sure or min(increase) < 0 or before.used != account.used or self.unanswered:
+        if not (sure := account.sure) or False in sure or before.used != account.used or self.unanswered:
             return False
-        if self.failed and entry.received <= self.failed.ended:
+        increase = tuple(map(sub, status.used, before.used))
+        if min(increase) < 0 or (self.failed and entry.received <= self.failed.ended):
             return False
         account.episode = Episode((entry.at,) * len(sure), [], [InFlight(entry.at, increase, entry.position, True)], {})
         if entry.at + self.settle < self.due:

@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 MOST_EVIDENCE = 100
 _MOST_SUSPECTS = 64
-_CAUSE, _AMOUNTS = attrgetter("cause"), attrgetter("amounts")
+_AMOUNTS = attrgetter("amounts")
 
 
 class Suspect(msgspec.Struct, array_like=True, gc=False):
@@ -114,7 +114,10 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         return self.total([suspect for suspect in self.suspects if suspect.cause == UNKNOWN])
 
     def suspects_any(self, causes: tuple[str, ...]) -> bool:
-        return any(map(causes.__contains__, map(_CAUSE, self.suspects)))
+        for suspect in self.suspects:  # noqa: SIM110 (a loop is three times as fast)
+            if suspect.cause in causes:
+                return True
+        return False
 
     def unwitnessed(self, names: Iterable[str]) -> Vector:
         """What is unexplained, where the fault may be the ledger's."""

@@ -1,7 +1,6 @@
 """What a namespace holds at the moment that is being judged, and which pods will pass their deletion time."""
 
 import heapq
-from collections import Counter
 
 from ledger.fold.charges import Charge, HoldingKey
 from ledger.quota.objects import LIMIT_RANGES
@@ -10,7 +9,7 @@ from ledger.times import FOREVER
 
 class Held:
     def __init__(self) -> None:
-        self.alike: Counter[HoldingKey] = Counter()
+        self.alike: dict[HoldingKey, int] = {}
         self.limit_ranges: dict[str, Charge] = {}
         # Pods past their deletion time, by uid.
         self.lingering: dict[str, Charge] = {}
@@ -20,7 +19,7 @@ class Held:
 
     def hold(self, charge: Charge, at: int) -> HoldingKey:
         holding = charge.holding_at(at)
-        self.alike[holding] += 1
+        self.alike[holding] = self.alike.get(holding, 0) + 1
         if holding.expired:
             self.lingering[charge.uid] = charge
         elif charge.terms.expires < FOREVER:

@@ -22,6 +22,8 @@ from ledger.store.shares import SharedRows
 from ledger.store.store import Store
 
 _ENTRIES_A_ROUND = 1000
+# Each commit waits for the disk, and empties the cache of every connection that reads entries.
+_ROWS_AT_ONCE = 20_000
 
 
 class Beside:
@@ -30,6 +32,7 @@ class Beside:
     def __init__(self, database: Database, cluster: Cluster, held: ExitStack, *, dry_run: bool) -> None:
         self.database, self.name, self._held, self._dry_run = database, cluster.name, held, dry_run
         self._journal = held.enter_context(following(database) if dry_run else alone(database, cluster))
+        self._gathered = NewRows({})
 
     @contextmanager
     def live(self) -> Iterator[Store]:
@@ -45,11 +48,19 @@ class Beside:
         if rows and self._dry_run:
             rows.insert_into(rebuild.store)
         elif rows:
+            self._gathered.extend(rows)
+            if self._gathered.count() > _ROWS_AT_ONCE:
+                self._keep_the_gathered(rebuild)
+
+    def _keep_the_gathered(self, rebuild: Rebuild) -> None:
+        rows, self._gathered = self._gathered, NewRows({})
+        if rows.count():
             with briefly(self.database) as connection:
                 rows.insert_into(Store(connection, rebuild.store.cluster))
 
     def keep_the_rest(self, rebuild: Rebuild) -> None:
         if not self._dry_run:
+            self._keep_the_gathered(rebuild)
             copy_rows(rebuild.store, self.database)
 
     def judge_shared(self, rebuild: Rebuild) -> None:

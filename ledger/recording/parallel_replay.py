@@ -25,7 +25,7 @@ from ledger.store.store import Store
 Turn = tuple[list[str], NewRows | None]
 
 # A thread takes the rows of so many groups out of the pipe, so that the second process seldom has to wait.
-_GROUPS_AHEAD = 4
+_GROUPS_AHEAD = 8
 _decode_rows = msgspec.msgpack.Decoder(NewRows).decode
 
 

@@ -25,7 +25,7 @@ from ledger.times import BEGINNING
 Progress = Callable[[int, int], None]
 
 # Namespaces are rebuilt in groups of about this many entries, which bounds the memory for comparing old and new.
-_GROUP = 3_000
+_GROUP = 1_000
 _WORTH_SHARING = 40_000
 
 

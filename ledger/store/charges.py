@@ -57,9 +57,8 @@ def read_contents(store: Store, names: Sequence[str]) -> dict[str, Contents]:
 
 def read_charge_periods(store: Store, names: Sequence[str]) -> list[tuple[Any, ...]]:
     """Each has the fields of a ChargePeriod. There are too many to make one of each."""
-    table = tables.charges
-    query = select_columns(table, ChargePeriod._fields).where(own(table), table.c.namespace.in_(names))
-    return list(map(tuple, store.run(query).all()))
+    with store.run(_prepared.periods, names=names) as result:
+        return list(result.cursor.fetchall())
 
 
 def read_scoped_charges(store: Store, namespace: str | None) -> Iterator[Charge]:
@@ -80,6 +79,8 @@ class _Prepared:
         self.open = still_open(tables.charges, CHARGE_COLUMNS).where(of_kinds)
         alike = still_open(tables.charges, ("namespace", "resource", "scopes", "cost", "expires"))
         self.totals = alike.add_columns(func.count()).group_by(*alike.selected_columns)
+        named = tables.charges.c.namespace.in_(_NAMES)
+        self.periods = select_columns(tables.charges, ChargePeriod._fields).where(own(tables.charges), named)
         self.doubts = still_open(tables.doubts, DOUBT_COLUMNS)
         c = tables.anchors.c
         newest = select(c.namespace, c.resources, func.max(c.at).label("at")).group_by(c.namespace, c.resources)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table, exists, or_, select
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database, scratch_file
 from ledger.journal.inserting import insert_rows
-from ledger.journal.long_work import briefly, delete_in_slices
+from ledger.journal.long_work import briefly, delete_in_slices, shrinking
 from ledger.store import tables
 from ledger.store.store import Store, own
 
@@ -43,4 +43,4 @@ def has_rows(store: Store) -> bool:
 
 def remove_rows(database: Database, cluster: Cluster) -> None:
     for table in tables.ALL:
-        delete_in_slices(database, table, cluster.id * cluster.generation)
+        delete_in_slices(database, table, cluster.id * cluster.generation, around=shrinking)

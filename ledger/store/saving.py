@@ -54,6 +54,13 @@ class NewRows(msgspec.Struct):
 
     rows: dict[str, list[tuple[Any, ...]]]
 
+    def count(self) -> int:
+        return sum(map(len, self.rows.values()))
+
+    def extend(self, more: "NewRows") -> None:
+        for name, rows in more.rows.items():
+            self.rows.setdefault(name, []).extend(rows)
+
     def charge_periods(self) -> Iterator[tuple[Any, ...]]:
         """What `read_charge_periods` will give once they are stored."""
         return map(_getter("charges", *ChargePeriod._fields), self.rows["charges"])

@@ -76,18 +76,9 @@ charges = _table(
     *numbers("expires", "lingers"),
     *texts("labels", "owner", "spec", "predicate", "limits"),
     Index("charges_by_end", "cluster_id", "namespace", "closed_at"),
-    Index(
-        "quota_versions", "cluster_id", "namespace", "name", "since", sqlite_where=OF_QUOTAS, postgresql_where=OF_QUOTAS
-    ),
-    Index(
-        "governing",
-        "cluster_id",
-        "resource",
-        "namespace",
-        "closed_at",
-        sqlite_where=HAS_SPEC,
-        postgresql_where=HAS_SPEC,
-    ),
+    # The migrations make these partial on PostgreSQL too. Saying so here would have every command load its dialect.
+    Index("quota_versions", "cluster_id", "namespace", "name", "since", sqlite_where=OF_QUOTAS),
+    Index("governing", "cluster_id", "resource", "namespace", "closed_at", sqlite_where=HAS_SPEC),
     clustered=False,
 )
 doubts = _table(

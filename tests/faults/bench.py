@@ -66,7 +66,7 @@ def small_and_repeatable():
         "ledger.recording.rebuilding._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
         "ledger.archive.writing._ENTRIES_A_SEGMENT": 2 * CHUNK,
-        "ledger.journal.long_work.POLL_SECONDS": 0,
+        "ledger.recording.beside._ROWS_AT_ONCE": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }
     with ExitStack() as stack:
