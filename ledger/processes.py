@@ -7,6 +7,7 @@ Unlike `multiprocessing`, it never imports the caller's `__main__`.
 import atexit
 import gc
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -23,14 +24,16 @@ from ledger.errors import LedgerError
 # Windows would not tell it that its parent has gone.
 HAS_SECOND_PROCESS = os.name == "posix"
 
+Work = Callable[[str], Iterable[Any]]
+
 _HEADER = 8
 _PIPE = 1 << 20
 
 
 @contextmanager
-def second_process(module: str, argument: str, stdin: IO[bytes], job: str) -> Iterator[Callable[[], bytes]]:
-    """Start a module that calls `answer`. Gives a function that waits for its next message, as msgpack."""
-    command = [sys.executable, "-P", "-m", module, str(os.getpid()), argument]
+def second_process(work: Work, argument: str, stdin: IO[bytes], job: str) -> Iterator[Callable[[], bytes]]:
+    """Start a generator function on an argument. Gives a function that waits for its next message, as msgpack."""
+    command = [sys.executable, "-P", "-m", __name__, f"{work.__module__}:{work.__name__}", str(os.getpid()), argument]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE) as process:
 
@@ -47,14 +50,13 @@ def second_process(module: str, argument: str, stdin: IO[bytes], job: str) -> It
             process.kill()
 
 
-def answer(work: Callable[[str], Iterable[Any]]) -> None:
-    """The second process's main function. `work` gets the argument."""
-    parent, argument = sys.argv[1:]
+def _answer(work: str, parent: str, argument: str) -> None:
+    """The second process's main function."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers it, and ends this process.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
     collect_rarely()
-    for message in work(argument):
+    for message in pkgutil.resolve_name(work)(argument):
         data = msgspec.msgpack.encode(message)
         del message
         sys.stdout.buffer.write(len(data).to_bytes(_HEADER))
@@ -74,3 +76,7 @@ def _die_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
+
+
+if __name__ == "__main__":
+    _answer(*sys.argv[1:])

@@ -12,7 +12,7 @@ from ledger.fold.effects import EntryEffect, StatusSeen
 from ledger.fold.failures import apply_failure
 from ledger.fold.listings import apply_listing, open_namespace
 from ledger.fold.ordering import in_true_order
-from ledger.fold.state import FoldState, Past, ScopeTags
+from ledger.fold.state import TIME_OF, FoldState, Past, ScopeTags
 from ledger.fold.twins import has_better_twin
 from ledger.fold.versions import version_in
 from ledger.fold.whole import apply_whole
@@ -29,15 +29,20 @@ from ledger.journal.observations import (
 )
 from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS
 from ledger.quota.scopes import SCOPED_RESOURCES
-from ledger.times import CLOCK_SKEW, FOREVER
+from ledger.times import BEGINNING, CLOCK_SKEW, FOREVER
 
 _RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
 # Entries of one moment that have no version to order them come last, in the order of an object's life.
 _UNVERSIONED = {"create": FOREVER - 2, "update": FOREVER - 1, "delete": FOREVER, "": FOREVER}
 
 
-def fold_order(entry: Entry) -> tuple[int, int, int, int]:
+def in_fold_order(entries: list[Entry]) -> list[Entry]:
     """Nothing in it depends on when or where an entry was recorded."""
+    share_times = len(set(map(TIME_OF, entries))) < len(entries)
+    return sorted(entries, key=_fold_order if share_times else TIME_OF)
+
+
+def _fold_order(entry: Entry) -> tuple[int, int, int, int]:
     return entry.at, _RANK[entry.type], entry.version or _UNVERSIONED[entry.operation], entry.fingerprint
 
 
@@ -81,6 +86,9 @@ def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past)
 
 def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> None:
     """A create needs no look at the past, unless it was already under way there."""
+    if state.time == BEGINNING:
+        state.versions = dict.fromkeys(keys) | state.versions
+        return
     wanted, created = set[str](), set[str]()
     for key, entry in zip(keys, entries, strict=True):
         if key not in state.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):

@@ -22,8 +22,7 @@ from ledger.times import BEGINNING, CLOCK_SKEW, FOREVER, SECOND
 TWIN_WINDOW = 10 * SECOND
 # Each namespace's books keep, as the spec under this key, the extended name of every known class ("" for none).
 EXTENDED_NAMES = f"{DEVICE_CLASSES}/"
-
-_AT = attrgetter("at")
+TIME_OF: Callable[[Entry], int] = attrgetter("at")
 
 
 class ScopeTags(msgspec.Struct, gc=False):
@@ -109,11 +108,12 @@ class FoldState:
         self.hoisted: set[int] = set()
         self.delayed: dict[int, int] = {}
         self._by_object: dict[tuple[str, str], list[Entry]] | None = None
+        self._times: list[int] = []
         self._stretches: dict[str, Stretches] = {}
         self.unstored = Unstored()
 
     def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
-        self.folding, self._by_object, self.past = entries, None, past
+        self.folding, self._by_object, self._times, self.past = entries, None, [], past
         self.hoisted, self.delayed, self.tags = set(), {}, {}
         if coverage is not self.coverage:
             self.coverage, self._stretches = coverage, {}
@@ -183,7 +183,8 @@ class FoldState:
 
     def nearby(self, since: int, until: int) -> list[Entry]:
         earlier = self.past.entries(since, min(until, self.time)) if since <= self.time else []
-        return earlier + between(self.folding, since, until)
+        self._times = times = self._times or list(map(TIME_OF, self.folding))
+        return earlier + self.folding[bisect_left(times, since) : bisect_right(times, until)]
 
     def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
         self.versions[key] = version
@@ -309,4 +310,4 @@ class Unstored:
 
 
 def between(entries: list[Entry], since: int, until: int) -> list[Entry]:
-    return entries[bisect_left(entries, since, key=_AT) : bisect_right(entries, until, key=_AT)]
+    return entries[bisect_left(entries, since, key=TIME_OF) : bisect_right(entries, until, key=TIME_OF)]

@@ -30,6 +30,8 @@ def _shows_the_same(write: Entry, seen: Entry) -> bool:
 
 
 def is_outranked(entry: Entry, others: list[Entry]) -> bool:
+    if others == [entry]:
+        return False
     copies = [other for other in others if other.source_id == entry.source_id and other.resource == entry.resource]
     return any(_worth(other) > _worth(entry) for other in copies if other.operation == entry.operation)
 

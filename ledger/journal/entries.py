@@ -16,11 +16,14 @@ from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 _CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
 _ROWS = 4096
-_SHARED = [index for index, field in enumerate(Observation.__struct_fields__) if field in PART_COLUMNS]
-_WRITTEN = ("cluster_id", "format", "hash", *Observation.__struct_fields__)
+_FIELDS = Observation.__struct_fields__
+_SHARED = [index for index, field in enumerate(_FIELDS) if field in PART_COLUMNS]
+_WRITTEN = ("cluster_id", "format", "hash", *_FIELDS)
 
 # Narrow this, and hand the rows to EntryReader.entries.
-ENTRY_ROWS: Select[Any] = select_columns(journal, Observation.__struct_fields__)
+ENTRY_ROWS: Select[Any] = select_columns(journal, _FIELDS)
+# The same for a fold, which must not go by the batch or by the scope sets that were known at the time.
+EVIDENCE_ROWS: Select[Any] = select_columns(journal, _FIELDS[: _FIELDS.index("batch")])
 
 _AT_TIMES = select(journal.c.at, journal.c.fingerprint, journal.c.position).where(
     journal.c.cluster_id == bindparam("cluster_id"), journal.c.at.in_(bindparam("times", expanding=True))
@@ -162,15 +165,16 @@ class EntryReader:
         self._characters = 0
 
     def entries(self, connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Entry]:
-        """The rows start with the columns of ENTRY_ROWS."""
+        """The rows start with the columns of ENTRY_ROWS, or are EVIDENCE_ROWS."""
         if not rows:
             return []
         # Column by column, every loop runs in C.
         columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
-        self._fetch_parts(connection, set().union(*(columns[index] for index in _SHARED)))
-        for index in _SHARED:
+        shared = [index for index in _SHARED if index < len(columns)]
+        self._fetch_parts(connection, set().union(*(columns[index] for index in shared)))
+        for index in shared:
             columns[index] = map(self._texts.__getitem__, columns[index])
-        return list(map(Entry, *columns[: len(Entry.__struct_fields__)]))
+        return list(map(Entry, *columns[: len(_FIELDS)]))
 
     def at_positions(self, connection: Connection, positions: Sequence[int]) -> list[Entry]:
         pages = (

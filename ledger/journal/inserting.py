@@ -79,7 +79,7 @@ def _statements(table: Table, names: Sequence[str], rows: Rows, sizes: Sequence[
     for size in sizes:
         if bulk := len(rows) - len(rows) % size:
             slots = ", ".join([f"({', '.join('?' * len(names))})"] * size)
-            values = [tuple(reduce(iadd, some, [])) for some in in_slices(rows[:bulk], size)]
+            values: list[tuple[Any, ...]] = [tuple(reduce(iadd, some, [])) for some in in_slices(rows[:bulk], size)]
             yield f"INSERT INTO {_target(table, names)} VALUES {slots}", values
             rows = rows[bulk:]
 

@@ -48,7 +48,7 @@ from ledger.times import BEGINNING, FOREVER
 _EFFECTS_BETWEEN_MARKS = 500
 _SERVER_ERROR = 500
 
-_TIME, _SHAPE = attrgetter("at"), attrgetter("shape")
+_TIME = attrgetter("at")
 
 
 class Published(NamedTuple):
@@ -96,6 +96,10 @@ class Judge:
                     self.comparison.due = self.time
                 if charge.name in mark.repriced:
                     self.comparison.postpone(account, self.time, charge.opened_by)
+        self._note_shapes()
+
+    def _note_shapes(self) -> None:
+        self._shapes = tuple([account.shape for account in self.accounts.values()])
 
     @property
     def due(self) -> int:
@@ -222,7 +226,8 @@ class Judge:
             return
         before, status = account.status, account.shape.status(status_text)
         account.status = status
-        self.outrun.discard(name)
+        if self.outrun:
+            self.outrun.discard(name)
         visibility = self.visibility
         visibility.minor_version = minor_version_of(entry.client) or visibility.minor_version
         in_question = before is None or visibility.recounts_hidden or not visibility.admission_seen
@@ -311,6 +316,7 @@ class Judge:
             self._recount(before, after, old, new, entry, inferred=entry is None)
         if charge.resource == QUOTAS:
             self._change_quota(old, new, entry)
+            self._note_shapes()
         elif new is None and charge.uid in self.breaches:
             self._publish("", charge.uid, self.breaches.pop(charge.uid), at, at)
 
@@ -329,7 +335,7 @@ class Judge:
         inferred: bool,
     ) -> None:
         comparison, accounts, moments = self.comparison, list(self.accounts.values()), self.moments
-        changes = count_changes(tuple(map(_SHAPE, accounts)), before, after)
+        changes = count_changes(self._shapes, before, after)
         request = entry if after and entry and entry.subresource != "status" else None
         conflict = 0
         if request and moments.conflicts:

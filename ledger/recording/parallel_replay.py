@@ -15,7 +15,7 @@ from ledger.coverage.vouching import Vouching
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database
 from ledger.journal.long_work import following
-from ledger.processes import answer, second_process
+from ledger.processes import second_process
 from ledger.quota.rules import BUILT_IN
 from ledger.recording.projector import Projection, Projector
 from ledger.store.saving import NewRows
@@ -44,7 +44,7 @@ def shared_out(assignment: Assignment, kept: list[list[str]]) -> Iterator[Iterat
     with tempfile.TemporaryFile() as request, ThreadPoolExecutor(1) as thread:
         request.write(msgspec.msgpack.encode(assignment))
         request.seek(0)
-        with second_process(__name__, "", request, "the replay's second process") as receive:
+        with second_process(_project, "", request, "the replay's second process") as receive:
             yield _from_both_ends(deque(assignment.groups), deque(kept), partial(thread.submit, receive))
 
 
@@ -73,7 +73,3 @@ def _project(_: str) -> Iterator[NewRows]:
         projection.any_voided = False  # The ledger may hold the rows of a replay that was killed.
         for group in assignment.groups:
             yield projection.afresh(group)
-
-
-if __name__ == "__main__":
-    answer(_project)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ledger.coverage.spans import Coverage
 from ledger.fold.bodiless import NAMELESS
 from ledger.fold.charges import Costing
-from ledger.fold.fold import fold, fold_order
-from ledger.fold.state import FoldState, Past, ScopeTags
+from ledger.fold.fold import fold, in_fold_order
+from ledger.fold.state import FoldState, Past, ScopeTags, between
 from ledger.journal.database import make_room
 from ledger.journal.inserting import Insert, inserting_meanwhile
 from ledger.journal.observations import CLUSTER_WIDE, EVERY_NAMESPACE, Entry
@@ -86,7 +86,7 @@ class Projector:
         """Give entries whose folding is put off the scope sets that they show among themselves."""
         for namespace, own in _by_namespace(entries).items():
             state = FoldState(namespace, self.costing, coverage)
-            _set_scopes(own, fold(state, sorted(own, key=fold_order), coverage, Past()))
+            _set_scopes(own, fold(state, in_fold_order(own), coverage, Past()))
 
 
 class Projection:
@@ -195,7 +195,7 @@ class Projection:
         self, namespace: str, bookmark: Bookmark | None, fresh: list[Entry], unread: int, gaps_differ: int
     ) -> None:
         """Both are times: from which the journal may hold unfolded entries, and from which the gaps have changed."""
-        fresh.sort(key=fold_order)
+        fresh = in_fold_order(fresh)
         since = min(unread, gaps_differ, fresh[0].at if fresh else FOREVER)
         if self.changes:
             self.changes.note(since)
@@ -235,7 +235,7 @@ class Projection:
         self.reread += len(entries)
         if self.on_reread:
             self.on_reread(self.reread)
-        return sorted([*entries, *(entry for entry in fresh if since <= entry.at <= until)], key=fold_order)
+        return in_fold_order(entries + between(fresh, since, until))
 
     def _fold(self, stored: StoredPast, judge: Judge, entries: list[Entry], fresh: list[Entry], end: int) -> Judge:
         """Fold the entries up to `end`, and queue them to be judged. Where they revise the past, fold that too."""

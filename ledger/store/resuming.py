@@ -8,7 +8,7 @@ from sqlalchemy import Table, bindparam, exists, func, select
 
 from ledger.fold.state import EXTENDED_NAMES, Past
 from ledger.journal.database import in_slices
-from ledger.journal.entries import ENTRY_ROWS
+from ledger.journal.entries import EVIDENCE_ROWS
 from ledger.journal.observations import BOOKKEEPING, EVERY_NAMESPACE, WRITE, Entry
 from ledger.journal.schema import journal
 from ledger.judge.marks import Mark, decode_mark
@@ -93,7 +93,7 @@ class _Prepared:
     def __init__(self) -> None:
         marks, denials, versions, c = tables.marks, tables.denials, tables.versions, journal.c
         in_period = (here(journal), c.at.between(_MOMENT, bindparam("until")))
-        self.entries = ENTRY_ROWS.where(*in_period, *(c.type != type_ for type_ in BOOKKEEPING))
+        self.entries = EVIDENCE_ROWS.where(*in_period, *(c.type != type_ for type_ in BOOKKEEPING))
         times = select(c.at).where(here(journal), c.at >= _MOMENT).order_by(c.at)
         self.nth_time = times.offset(bindparam("n")).limit(1)
         self.count = select(func.count()).select_from(times.limit(bindparam("n")).subquery())
