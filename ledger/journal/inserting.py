@@ -22,7 +22,7 @@ _Runs = tuple[str, list[tuple[Any, ...]]]
 _SIZES = (100, 1)
 # A thread also waits for the interpreter's lock several times a statement, each time for up to the switch interval.
 _SIZES_IN_A_THREAD = (512, 64, 8, 1)
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.001
 _WORTH_A_THREAD = 2000
 
 

@@ -112,7 +112,7 @@ class Projection:
         self.horizon = BEGINNING if coverage.horizon is None else coverage.horizon
         # Entries that are dated after this are left out.
         self.until = FOREVER
-        self.reread, self._allowance = 0, limit
+        self.reread, self._reread_and_judged, self._allowance = 0, 0, limit
         self.changes = changes
         self.on_reread: Callable[[int], None] | None = None
         self._unwritten: dict[int, Entry] = {}
@@ -141,10 +141,8 @@ class Projection:
             self.saver.note_broadcast()
         for namespace in sorted(names | bookmarks.keys()):
             own, unread = grouped.get(namespace, []) + broadcast, min(announced, reopened.get(namespace, FOREVER))
-            reread = self.reread
             self._advance(namespace, bookmarks.get(namespace), own, unread, gaps_differ)
-            # What was read back from the journal should not pile up in memory.
-            if self.reread > reread or not append:
+            if self.reread - self._reread_and_judged > _MOST_UNSAVED or not append:
                 self._judge_the_folded()
                 if len(self.saver) > _MOST_UNSAVED:
                     self.saver.flush()
@@ -253,6 +251,7 @@ class Projection:
         return judge
 
     def _judge_the_folded(self, insert: Insert | None = None) -> None:
+        self._reread_and_judged = self.reread
         while self._unjudged:
             judge, until = self._unjudged.popleft()
             judge.run(until, self.projector.inspector)
