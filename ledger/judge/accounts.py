@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from operator import gt, itemgetter, sub
-from typing import NamedTuple
+
+import msgspec
 
 from ledger.errors import LedgerError
 from ledger.fold.charges import Charge, HoldingKey
@@ -22,7 +23,7 @@ _CACHED = 4096
 Counts = tuple[int | None, ...]
 
 
-class QuotaStatus(NamedTuple):
+class QuotaStatus(msgspec.Struct, frozen=True, gc=False):
     """A quota's status. Kubernetes shows nothing for the `absent` resources, which is not the same as zero.
 
     It `is_current` if its limits, which are the ones that admission enforces, are those of the spec.

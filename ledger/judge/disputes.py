@@ -66,7 +66,8 @@ class Disputes:
         """Look at a quota's counts as they now stand. Returns when to look again."""
         quota, names = account.quota.name, account.shape.names
         disputes = self.open.pop(quota, {})
-        self._drop_lapsed(quota, disputes, at)
+        if disputes:
+            self._drop_lapsed(quota, disputes, at)
         differences = account.difference()
         slots = self._differing(account, differences, at, disputes)
         for slot, differs in slots.items():

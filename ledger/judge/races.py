@@ -34,8 +34,8 @@ def note_race(account: Account, moments: LastMoments, at: int, write: Entry | No
         near = [
             one
             for one in moments.writes_at(at)
-            if since <= one.ended
-            and one.began <= until
+            if one.began <= until
+            and since <= one.ended
             and one.position not in known
             and (one.before and vector(one.before)) != (one.after and vector(one.after))
         ]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
-from sqlalchemy import Connection, Table, exists, or_, select
+from sqlalchemy import Connection, Table, exists, select
 
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database, scratch_file
@@ -15,6 +16,7 @@ from ledger.store import tables
 from ledger.store.store import Store, own
 
 _ROWS_AT_ONCE = 10_000
+_ANY_ROWS = select(*(exists().where(own(table)) for table in tables.ALL))
 
 
 def scratch_store() -> AbstractContextManager[Connection]:
@@ -38,9 +40,15 @@ def _pages(store: Store) -> Iterator[tuple[Table, list[tuple[Any, ...]]]]:
 
 
 def has_rows(store: Store) -> bool:
-    return bool(store.run(select(or_(*(exists().where(own(table)) for table in tables.ALL)))).scalar())
+    return bool(_tables_in_use(store))
+
+
+def _tables_in_use(store: Store) -> list[Table]:
+    return list(compress(tables.ALL, store.run(_ANY_ROWS).one()))
 
 
 def remove_rows(database: Database, cluster: Cluster) -> None:
-    for table in tables.ALL:
+    with database.reading() as connection:
+        in_use = _tables_in_use(Store(connection, cluster))
+    for table in in_use:
         delete_in_slices(database, table, cluster.id * cluster.generation, around=shrinking)
