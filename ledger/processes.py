@@ -13,9 +13,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import IO
 
 import msgspec
 
@@ -24,30 +25,63 @@ from ledger.errors import LedgerError
 # Windows would not tell it that its parent has gone.
 HAS_SECOND_PROCESS = os.name == "posix"
 
-Work = Callable[[str], Iterable[Any]]
+# What it can do: generator functions of one argument. They go by name, so that starting one loads nothing here.
+PARSING = "ledger.sources.worker:read_and_seal"
+REPLAYING = "ledger.recording.parallel_replay:project_assigned"
 
 _HEADER = 8
 _PIPE = 1 << 20
+_waiting: dict[str, subprocess.Popen[bytes]] = {}
 
 
 @contextmanager
-def second_process(work: Work, argument: str, stdin: IO[bytes], job: str) -> Iterator[Callable[[], bytes]]:
-    """Start a generator function on an argument. Gives a function that waits for its next message, as msgpack."""
-    command = [sys.executable, "-P", "-m", __name__, f"{work.__module__}:{work.__name__}", str(os.getpid()), argument]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE) as process:
+def second_process(work: str, argument: str, stdin: IO[bytes], job: str) -> Iterator[Callable[[], bytes]]:
+    """Gives a function that waits for its next message, as msgpack."""
+    with _started(work, argument, stdin) as process:
+        yield partial(_receive, process, job)
 
-        def receive() -> bytes:
-            assert process.stdout
-            size = int.from_bytes(process.stdout.read(_HEADER))
-            if not size or len(data := process.stdout.read(size)) < size:
-                raise LedgerError(f"{job} stopped with status {process.wait()}")
-            return data
 
+@contextmanager
+def second_process_for(work: str, request: bytes, job: str) -> Iterator[Callable[[], bytes]]:
+    """The same for work that reads a request from its standard input, and so can be `started_early`."""
+    with _ended(_waiting.pop(work)) if work in _waiting else _started(work, "", subprocess.PIPE) as process:
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(request)
+        yield partial(_receive, process, job)
+
+
+@contextmanager
+def started_early(work: str) -> Iterator[None]:
+    """In case the work is needed: both processes then load their code at the same time."""
+    with _started(work, "", subprocess.PIPE) as _waiting[work]:
         try:
-            yield receive
+            yield
+        finally:
+            _waiting.pop(work, None)
+
+
+def _started(work: str, argument: str, stdin: IO[bytes] | int) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    command = [sys.executable, "-P", "-m", __name__, work, str(os.getpid()), argument]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return _ended(subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE))
+
+
+@contextmanager
+def _ended(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    with process:
+        try:
+            yield process
         finally:
             process.kill()
+
+
+def _receive(process: subprocess.Popen[bytes], job: str) -> bytes:
+    assert process.stdout
+    size = int.from_bytes(process.stdout.read(_HEADER))
+    if not size or len(data := process.stdout.read(size)) < size:
+        raise LedgerError(f"{job} stopped with status {process.wait()}")
+    return data
 
 
 def _answer(work: str, parent: str, argument: str) -> None:

@@ -11,7 +11,7 @@ import click
 
 from ledger.cli.completion import answer_kubectl, offer_files
 from ledger.errors import LedgerError
-from ledger.processes import collect_rarely
+from ledger.processes import HAS_SECOND_PROCESS, REPLAYING, collect_rarely, started_early
 from ledger.wording import printable
 
 # Listed here, so that neither `--help` nor one command pays for importing all the others.
@@ -57,6 +57,8 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         """kubectl's users write `-o=json`, where click would keep the sign as part of the value."""
+        if args[0] == "replay" and HAS_SECOND_PROCESS and not ctx.resilient_parsing:
+            ctx.with_resource(started_early(REPLAYING))
         end = args.index("--") if "--" in args else len(args)
         flags = [re.sub(r"^(-[a-z])=(?=.)", r"\1", arg) for arg in args[:end]]
         return super().resolve_command(ctx, flags + args[end:])

@@ -1,7 +1,6 @@
 """A long replay leaves some of its namespaces to a second process, which runs the same fold and only reads."""
 
 import sys
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +14,7 @@ from ledger.coverage.vouching import Vouching
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import Database
 from ledger.journal.long_work import following
-from ledger.processes import second_process
+from ledger.processes import REPLAYING, second_process_for
 from ledger.quota.rules import BUILT_IN
 from ledger.recording.projector import Projection, Projector
 from ledger.store.saving import NewRows
@@ -30,7 +29,7 @@ _decode_rows = msgspec.msgpack.Decoder(NewRows).decode
 
 
 class Assignment(msgspec.Struct):
-    """`url` holds a password, so this goes through a nameless file and not the command line."""
+    """`url` holds a password, so this goes through a pipe and not the command line."""
 
     url: str
     cluster: Cluster
@@ -41,11 +40,12 @@ class Assignment(msgspec.Struct):
 @contextmanager
 def shared_out(assignment: Assignment, kept: list[list[str]]) -> Iterator[Iterator[Turn]]:
     """The turns of the assigned groups, and of those that are `kept` for this process."""
-    with tempfile.TemporaryFile() as request, ThreadPoolExecutor(1) as thread:
-        request.write(msgspec.msgpack.encode(assignment))
-        request.seek(0)
-        with second_process(_project, "", request, "the replay's second process") as receive:
-            yield _from_both_ends(deque(assignment.groups), deque(kept), partial(thread.submit, receive))
+    request = msgspec.msgpack.encode(assignment)
+    with (
+        ThreadPoolExecutor(1) as thread,
+        second_process_for(REPLAYING, request, "the replay's second process") as receive,
+    ):
+        yield _from_both_ends(deque(assignment.groups), deque(kept), partial(thread.submit, receive))
 
 
 def _from_both_ends(
@@ -64,8 +64,11 @@ def _from_both_ends(
             yield (kept or assigned).pop(), None
 
 
-def _project(_: str) -> Iterator[NewRows]:
-    assignment = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Assignment)
+def project_assigned(_: str) -> Iterator[NewRows]:
+    # There is none if the first process was killed before it knew of any.
+    if not (request := sys.stdin.buffer.read()):
+        return
+    assignment = msgspec.msgpack.decode(request, type=Assignment)
     cluster, coverage = assignment.cluster, Coverage(assignment.vouching)
     with Database(assignment.url, to_replay=True) as database, following(database) as connection:
         projector = Projector(BUILT_IN[cluster.rules])

@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.journal.chain import seal
 from ledger.journal.observations import Observation
-from ledger.processes import HAS_SECOND_PROCESS, second_process
+from ledger.processes import HAS_SECOND_PROCESS, PARSING, second_process
 from ledger.sources.blocks import descriptor_of, is_pipe
 from ledger.sources.chunks import CHUNK_SIZE, Message, ParsedChunk, ReadSummary
 from ledger.sources.compression import MAGIC_SIZE, compression_of
@@ -34,7 +34,7 @@ def read(stream: IO[bytes], options: InputOptions, meanwhile: Callable[[], None]
     # The recorder has little to do until the first chunk, so that one is small.
     argument = msgspec.json.encode(msgspec.structs.replace(options, first_chunk=CHUNK_SIZE // 5)).decode()
     decode = msgspec.msgpack.Decoder(Message).decode
-    with second_process(_read_and_seal, argument, stream, f"{options.name}: the process that read it") as receive:
+    with second_process(PARSING, argument, stream, f"{options.name}: the process that read it") as receive:
         meanwhile()
         message = None
         while not isinstance(message, ReadSummary):
@@ -53,7 +53,7 @@ def _is_worth_a_process(stream: IO[bytes]) -> bool:
     return os.fstat(descriptor).st_size * (_COMPRESSION if compression_of(head) else 1) > LARGE
 
 
-def _read_and_seal(options: str) -> Iterator[Message]:
+def read_and_seal(options: str) -> Iterator[Message]:
     for message in read_input(sys.stdin.buffer, msgspec.json.decode(options, type=InputOptions)):
         if isinstance(message, ParsedChunk):
             message.digests = list(map(seal, message.observations))
