@@ -100,7 +100,7 @@ def _answer(work: str, parent: str, argument: str) -> None:
 
 def collect_rarely() -> None:
     """Parsing and folding make millions of short-lived objects and few cycles, so Python's usual pace wastes time."""
-    gc.set_threshold(150_000, 5, 5)
+    gc.set_threshold(300_000, 5, 5)
     # Nor need the last collection, at exit, go over what the system is about to take back.
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
