@@ -58,7 +58,7 @@ MEANING = [
 
 @contextmanager
 def small_and_repeatable():
-    """Small chunks and groups, so that a short log has several, and a fixed clock, so that hashes repeat."""
+    """Small limits, so that a short log is handled like a long one, and a fixed clock, so that hashes repeat."""
     settings = {
         "ledger.sources.blocks.BLOCK": 4096,
         "ledger.sources.chunks.CHUNK_SIZE": CHUNK,
@@ -66,6 +66,7 @@ def small_and_repeatable():
         "ledger.recording.rebuilding._GROUP": 2 * CHUNK,
         "ledger.proof.restoring._PAGE": CHUNK,
         "ledger.archive.writing._ENTRIES_A_SEGMENT": 2 * CHUNK,
+        "ledger.journal.inserting._WORTH_A_THREAD": 0,
         "ledger.recording.beside._ROWS_AT_ONCE": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }

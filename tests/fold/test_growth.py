@@ -6,6 +6,7 @@ from sqlalchemy import event
 from ledger.journal.batches import Span
 from ledger.journal.database import Database
 from ledger.journal.observations import WATCHED, observe_object
+from ledger.recording.projector import Projection
 from ledger.recording.recorder import Recorder
 from tests.support.stories import moment, pod
 
@@ -40,6 +41,17 @@ def steps_for_one_more_chunk(path, others, since):
 def test_other_namespaces_add_no_work(tmp_path, since):
     small, large = (steps_for_one_more_chunk(tmp_path / f"{others}.db", others, since) for others in (1, 30))
     assert large < small * 1.1
+
+
+@pytest.mark.parametrize(("since", "folded"), [(30, [200, 1, 10, 10, 10]), (1, [200, 1, 10])], ids=["in turn", "late"])
+def test_after_a_recount_only_late_chunks_are_put_off(tmp_path, monkeypatch, since, folded):
+    sizes, advance = [], Projection.advance
+    monkeypatch.setattr(Projection, "advance", lambda *args: sizes.append(len(args[1])) or advance(*args))
+    with Database(tmp_path / "l.db", create=True) as database, Recorder(database, "c").batch("log", "long") as batch:
+        for count, start in ((200, 10), (1, 5), (10, since), (10, since + 1)):
+            batch.record(creates("ours", count, start), [Span(moment(0), moment(max(start, 11)))], more=True)
+        batch.record(creates("ours", 10, since + 2))
+    assert sizes == folded
 
 
 def test_a_chunk_that_touches_many_namespaces_is_committed_with_the_next(tmp_path):

@@ -1,6 +1,8 @@
 """Replaying history under other rules."""
 
+import os
 import sys
+from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
@@ -75,6 +77,29 @@ def test_sharing_the_work_or_reading_it_in_pages_changes_nothing(database_url, m
     monkeypatch.setattr(projector, "PAGE", rebuilding.PAGE)
     succeed(database_url, "replay")
     assert [sorted(map(repr, ask(database_url, "sql", query))) for query in queries] == before
+
+
+@pytest.mark.parametrize("second_is_ready", [False, True])
+def test_whichever_process_is_faster_a_replay_reports_the_same(tmp_path, monkeypatch, second_is_ready):
+    succeed(db := tmp_path / "l.db", "import", log_of("churn"), "--rules", WRONG)
+    (alone,) = ask(db, "replay", "--rules", "default", "--dry-run")
+    folded_here, afresh = [], projector.Projection.afresh
+    monkeypatch.setattr(projector.Projection, "afresh", lambda *args: folded_here.append(args[1]) or afresh(*args))
+    monkeypatch.setattr(Future, "done", lambda _: second_is_ready)
+    monkeypatch.setattr(rebuilding, "_GROUP", 10)
+    monkeypatch.setattr(rebuilding, "_WORTH_SHARING", 0)
+    (shared,) = ask(db, "replay", "--rules", "default")
+    assert len({change["namespace"] for change in alone["usage_changes"]}) > 1
+    assert (shared, bool(folded_here)) == (alone | {"dry_run": False}, not second_is_ready)
+    succeed(db, "verify", "--projections")
+
+
+def test_a_short_replay_leaves_no_second_process(tmp_path, ledger_process):
+    succeed(db := tmp_path / "l.db", "import", log_of("incidents-1.30"))
+    process = ledger_process("replay", "--db", db, start_new_session=True)
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
 
 
 def test_later_imports_and_new_clusters_use_the_chosen_rules(tmp_path):
