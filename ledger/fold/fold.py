@@ -89,10 +89,10 @@ def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> 
     if state.time == BEGINNING:
         state.versions = dict.fromkeys(keys) | state.versions
         return
-    wanted, created = set[str](), set[str]()
+    wanted, created, long_after = set[str](), set[str](), state.forgotten_until + CLOCK_SKEW
     for key, entry in zip(keys, entries, strict=True):
         if key not in state.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
-            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > state.time + CLOCK_SKEW
+            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > long_after
             (created if is_new and key not in state.charges and key not in wanted else wanted).add(key)
     state.fetch(wanted)
     state.versions.update(dict.fromkeys(created))

@@ -89,6 +89,8 @@ class FoldState:
         self.time = BEGINNING
         self.serial = self.stored_serial = serial
         self.versions: dict[str, Version | None] = {}
+        # An object that `versions` lacks has not been seen after this moment.
+        self.forgotten_until = BEGINNING
         self.charges: dict[str, Charge] = {}
         self.open_doubts: dict[str, list[Doubt]] = {}
         self.anchors: list[Anchor] = []
@@ -140,11 +142,13 @@ class FoldState:
         self.lagging = [period for period in self.lagging if period.until > at]
 
     def hand_over(self) -> "Unstored":
-        """To the store, which then knows of the objects that have gone."""
+        """To the store, which then knows of the objects that have gone. Those that have just gone are kept too."""
         new, self.unstored, self.stored_serial = self.unstored, Unstored(), self.serial
-        for key in [key for key, version in self.versions.items() if version is None or version.gone]:
-            if key != EXTENDED_NAMES:
+        recent = self.time - 2 * CLOCK_SKEW
+        for key, version in [(key, version) for key, version in self.versions.items() if not version or version.gone]:
+            if key != EXTENDED_NAMES and not (version and version.at > recent):
                 del self.versions[key]
+                self.forgotten_until = max(self.forgotten_until, version.at if version else BEGINNING)
         return new
 
     def stretches(self, resource: str) -> Stretches:

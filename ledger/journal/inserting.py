@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,27 +16,30 @@ from ledger.journal.database import in_slices
 
 Rows = Sequence[Sequence[Any]]
 Insert = Callable[[Connection, Table, Sequence[str], Rows], None]
-# A statement, and the values for each time that it is to be run.
-_Runs = tuple[str, list[tuple[Any, ...]]]
 
-# Much of a statement's cost in SQLite doesn't depend on how many rows it has. Each size has to be prepared once.
-_SIZES = (100, 1)
+# Much of a statement's cost in SQLite doesn't depend on how many rows it has.
+_ROWS_A_STATEMENT = 100
 # A thread also waits for the interpreter's lock several times a statement, each time for up to the switch interval.
-_SIZES_IN_A_THREAD = (512, 64, 8, 1)
+_VALUES_A_STATEMENT = 24_000
 _SWITCH_SECONDS = 0.001
 _WORTH_A_THREAD = 2000
 
 
 def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
     """Each row has a value for each of the named columns."""
+    if not rows:
+        return
     if connection.dialect.name == "sqlite":
-        for statement, values in _statements(table, names, rows, _SIZES):
-            connection.exec_driver_sql(statement, values)
-    elif rows:
-        driver: Any = connection.connection.driver_connection
-        with driver.cursor() as cursor, cursor.copy(f"COPY {_target(table, names)} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        if bulk := len(rows) - len(rows) % _ROWS_A_STATEMENT:
+            values = list(map(_flat, in_slices(rows[:bulk], _ROWS_A_STATEMENT)))
+            connection.exec_driver_sql(_statement(table, names, _ROWS_A_STATEMENT), values)
+        if rest := list(rows[bulk:]):
+            connection.exec_driver_sql(_statement(table, names, 1), rest)
+        return
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(f"COPY {_target(table, names)} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 @contextmanager
@@ -49,19 +53,22 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
         return
     # A failure may end the transaction, and a statement that ran after that would be committed by itself.
     stopped, ordered = threading.Event(), list[Future[None]]()
+    left_over: dict[tuple[Table, tuple[str, ...]], list[Sequence[Any]]] = defaultdict(list)
 
-    def execute(runs: list[_Runs]) -> None:
+    def execute(statement: str, values: tuple[Any, ...]) -> None:
         try:
-            for statement, values in runs:
-                for some in values:
-                    if not stopped.is_set():
-                        connection.exec_driver_sql(statement, some)
+            if not stopped.is_set():
+                connection.exec_driver_sql(statement, values)
         except BaseException:
             stopped.set()
             raise
 
     def insert(_: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
-        ordered.append(thread.submit(execute, list(_statements(table, names, rows, _SIZES_IN_A_THREAD))))
+        waiting, size = left_over[table, tuple(names)], _VALUES_A_STATEMENT // len(names)
+        waiting += rows
+        while len(waiting) >= size:
+            ordered.append(thread.submit(execute, _statement(table, names, size), _flat(waiting[:size])))
+            del waiting[:size]
 
     usual = sys.getswitchinterval()
     with ThreadPoolExecutor(1) as thread:
@@ -73,15 +80,17 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
         finally:
             stopped.set()
             sys.setswitchinterval(usual)
+    for (table, names), rows in left_over.items():
+        insert_rows(connection, table, names, rows)
 
 
-def _statements(table: Table, names: Sequence[str], rows: Rows, sizes: Sequence[int]) -> Iterator[_Runs]:
-    for size in sizes:
-        if bulk := len(rows) - len(rows) % size:
-            slots = ", ".join([f"({', '.join('?' * len(names))})"] * size)
-            values: list[tuple[Any, ...]] = [tuple(reduce(iadd, some, [])) for some in in_slices(rows[:bulk], size)]
-            yield f"INSERT INTO {_target(table, names)} VALUES {slots}", values
-            rows = rows[bulk:]
+def _statement(table: Table, names: Sequence[str], rows: int) -> str:
+    slots = f"({', '.join('?' * len(names))})"
+    return f"INSERT INTO {_target(table, names)} VALUES {', '.join([slots] * rows)}"
+
+
+def _flat(rows: Rows) -> tuple[Any, ...]:
+    return tuple(reduce(iadd, rows, []))
 
 
 def _target(table: Table, names: Sequence[str]) -> str:

@@ -23,7 +23,7 @@ from ledger.times import FOREVER, now
 if TYPE_CHECKING:
     from ledger.recording.recorder import Recorder
 
-_LONGEST_COMMIT = 100_000
+_LONGEST_COMMIT = 200_000
 # Counting this many entries again holds the lock for a second or two.
 _BRIEF_RECOUNT = 15_000
 
@@ -164,7 +164,7 @@ class Batch:
     def _worth_a_commit(self, given: _Given) -> int:
         """A commit rewrites some pages for each namespace that it touched, so one that touches many holds more."""
         namespaces = len({observation.namespace for observation in given.observations})
-        return min(namespaces * 200, _LONGEST_COMMIT) if namespaces > 100 and not self._is_awaited else 0
+        return min(namespaces * 400, _LONGEST_COMMIT) if namespaces > 100 and not self._is_awaited else 0
 
     def _append(self, given: _Given, limit: int | None) -> None:
         locked, store = self._locked, self._locked.store

@@ -32,7 +32,7 @@ from ledger.times import BEGINNING, FOREVER, SECOND
 PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
-_INSERTED_AT_ONCE = 4000
+_INSERTED_AT_ONCE = 2000
 _PLAINLY_LATE = 30 * SECOND
 
 CAUGHT_UP = "/"
@@ -256,7 +256,7 @@ class Projection:
             judge, until = self._unjudged.popleft()
             judge.run(until, self.projector.inspector)
             self.saver.take(judge, self.changed_by, self.changes)
-            if insert and self.saver.bulk > _INSERTED_AT_ONCE:
+            if insert and len(self.saver) > _INSERTED_AT_ONCE:
                 self.saver.flush_bulk(insert)
 
     def _go_back(
@@ -271,6 +271,7 @@ class Projection:
         state = FoldState(namespace, self.projector.costing, self.coverage, bookmark.serial if bookmark else 0)
         found = stored.mark_before(before) if bookmark else None
         state.time, mark = found or (BEGINNING, Mark())
+        state.forgotten_until = state.time
         if bookmark and bookmark.latest_at > state.time:
             self._spend(stored, state.time)
             if self.changes:

@@ -84,11 +84,7 @@ class Saver:
         self._namespaces: dict[str, tuple[Any, ...]] = {}
 
     def __len__(self) -> int:
-        return self.bulk + len(self._namespaces)
-
-    @property
-    def bulk(self) -> int:
-        return len(self._rows["versions"])
+        return len(self._rows["versions"]) + len(self._namespaces)
 
     def take(self, judge: Judge, changed_by: int, changes: Changes | None = None) -> None:
         """All that is new in a namespace since it was last taken."""

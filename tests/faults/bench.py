@@ -67,6 +67,7 @@ def small_and_repeatable():
         "ledger.proof.restoring._PAGE": CHUNK,
         "ledger.archive.writing._ENTRIES_A_SEGMENT": 2 * CHUNK,
         "ledger.journal.inserting._WORTH_A_THREAD": 0,
+        "ledger.journal.inserting._VALUES_A_STATEMENT": 120,
         "ledger.recording.beside._ROWS_AT_ONCE": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }

@@ -29,7 +29,7 @@ def stored(database):
     return list(map(tuple, execute(str(database.path), "SELECT feed, state FROM buckets ORDER BY feed")))
 
 
-@pytest.mark.parametrize("count", [0, 1, 7, 8, 511, 512, 513, 1099])
+@pytest.mark.parametrize("count", [57, 59, 60, 61, 120, 1099])
 def test_every_row_is_inserted_once(database, count):
     threads = set()
     with database.writing() as connection, at_each_step(lambda *_: threads.add(threading.current_thread())):  # noqa: SIM117
@@ -37,7 +37,7 @@ def test_every_row_is_inserted_once(database, count):
             insert(connection, buckets, COLUMNS, rows(count))
             insert(connection, buckets, COLUMNS, rows(3, count))
     assert stored(database) == rows(count + 3)
-    assert threads and threading.current_thread() not in threads
+    assert threads - {threading.current_thread()}
 
 
 def test_nothing_follows_a_failure_that_ended_the_transaction(database):
@@ -49,9 +49,9 @@ def test_nothing_follows_a_failure_that_ended_the_transaction(database):
             raise sqlite3.OperationalError("injected")
 
     with pytest.raises(DatabaseError, match="injected"), database.writing() as connection:  # noqa: SIM117
-        with at_each_step(fail), inserting_meanwhile(connection, 30) as insert:
-            for start in (0, 10, 20):
-                insert(connection, buckets, COLUMNS, rows(10, start))
+        with at_each_step(fail), inserting_meanwhile(connection, 300) as insert:
+            for start in (0, 100, 200):
+                insert(connection, buckets, COLUMNS, rows(100, start))
     assert stored(database) == []
 
 
