@@ -4,12 +4,14 @@ import shutil
 import ssl
 import subprocess
 import sys
+import tomllib
 
 from tests.support import ROOT
 
 RELEASE = "bookworm"
 BASE = "localhost/debian-python"
 LEDGER = "quota-ledger"  # As the chart names it by default.
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def output(*command, **options):

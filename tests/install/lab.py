@@ -13,6 +13,7 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import s3fs
 
+from tests.install.images import LEDGER, VERSION
 from tests.install.node import HOST, offered, running
 from tests.support import ROOT, eventually, free_port
 from tests.support.control_plane import s3_server
@@ -124,7 +125,7 @@ class Lab:
 
     def create_pod(self, namespace, name, query=""):
         """One that asks for 10m of CPU. It gives the API server's code and answer."""
-        container = {"name": "idle", "image": "quota-ledger:1.0.0", "command": ["sleep", "infinity"]}
+        container = {"name": "idle", "image": f"{LEDGER}:{VERSION}", "command": ["sleep", "infinity"]}
         container["resources"] = {"requests": {"cpu": "10m"}}
         pod = {"metadata": {"name": name}, "spec": {"containers": [container], "terminationGracePeriodSeconds": 0}}
         return self.plane.call("POST", f"/api/v1/namespaces/{namespace}/pods{query}", pod)

@@ -53,7 +53,8 @@ def build(folder, mirror):
     say("Making a base image from Debian's packages")
     builder.make_base(mirror)
     say("Building this checkout's image, and that of version 1.0.0")
-    built = [builder.build(ROOT, "1.0.0"), builder.build(images.check_out_release(folder / "released"), "released")]
+    released = images.check_out_release(folder / "released")
+    built = [builder.build(ROOT, images.VERSION), builder.build(released, "released")]
     say("Making the node's disk")
     node.make_disk(builder, built, mirror)
     builder.forget_images()

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ import yaml
 from cryptography import x509
 
 from ledger.cli.main import main
+from tests.install.images import VERSION
 from tests.install.manifests import CHART, DEPLOY, manifests, rendered, template
 from tests.support.control_plane import helm
 
@@ -53,6 +55,12 @@ def test_it_passes_helm_lint(setup):
 
 def test_the_manifests_are_the_charts():
     assert [path for path, text in manifests() if path.read_text() != text] == [], "run scripts/render-deploy"
+
+
+@pytest.mark.parametrize("path", ["chart/Chart.yaml", "base/kustomization.yaml", "Dockerfile", "../docs/deploy.md"])
+def test_the_image_is_tagged_with_this_version(path):
+    tags = re.findall(r"(?:quota-ledger:|newTag: |[vV]ersion: )(\d+\.\d+\.\d+)", (DEPLOY / path).read_text())
+    assert set(tags) == {VERSION}
 
 
 def test_the_base_keeps_the_selectors_of_version_1():
