@@ -32,7 +32,6 @@ from ledger.times import BEGINNING, FOREVER, SECOND
 PAGE = 50_000
 _MOST_UNSAVED = 30_000
 _MOST_CACHED = 250_000
-_INSERTED_AT_ONCE = 2000
 _PLAINLY_LATE = 30 * SECOND
 
 CAUGHT_UP = "/"
@@ -256,7 +255,7 @@ class Projection:
             judge, until = self._unjudged.popleft()
             judge.run(until, self.projector.inspector)
             self.saver.take(judge, self.changed_by, self.changes)
-            if insert and len(self.saver) > _INSERTED_AT_ONCE:
+            if insert:
                 self.saver.flush_bulk(insert)
 
     def _go_back(

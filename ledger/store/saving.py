@@ -32,6 +32,7 @@ from ledger.store.spelling import spell_figures, spell_finding
 from ledger.store.store import Store, own
 from ledger.times import BEGINNING, FOREVER
 
+_BULK = 2000
 # For each table, what the values of a new row stand for, after the cluster's id.
 _COLUMNS = {
     "versions": ("namespace", "object", "at", "position", "state"),
@@ -136,10 +137,11 @@ class Saver:
         self._namespaces[EVERY_NAMESPACE] = row
 
     def flush_bulk(self, insert: Insert) -> None:
-        """Only the two largest tables' new rows, which none of the changes to stored ones can concern."""
-        new = NewRows({name: self._rows.pop(name, []) for name in ("versions", "charges")})
-        self._note_scopes(new)
-        new.insert_into(self._store, insert)
+        """The two largest tables' new rows, once there are many. No change to a stored row can concern them."""
+        if len(self._rows["versions"]) > _BULK:
+            new = NewRows({name: self._rows.pop(name, []) for name in ("versions", "charges")})
+            self._note_scopes(new)
+            new.insert_into(self._store, insert)
 
     def flush(self) -> None:
         for statement, values in self._changes.items():
