@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO
 
@@ -54,17 +54,27 @@ def second_process_for(work: str, request: bytes, job: str) -> Iterator[Callable
 @contextmanager
 def started_early(work: str) -> Iterator[None]:
     """In case the work is needed: both processes then load their code at the same time."""
-    with _started(work, "", subprocess.PIPE) as _waiting[work]:
+    with _started(work, "", subprocess.PIPE) as process:
+        _waiting[work] = process
         try:
             yield
         finally:
             _waiting.pop(work, None)
 
 
-def _started(work: str, argument: str, stdin: IO[bytes] | int) -> AbstractContextManager[subprocess.Popen[bytes]]:
+@contextmanager
+def _started(work: str, argument: str, stdin: IO[bytes] | int) -> Iterator[subprocess.Popen[bytes]]:
     command = [sys.executable, "-P", "-m", __name__, work, str(os.getpid()), argument]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    return _ended(subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE))
+    with ExitStack() as running:
+        # It inherits the mask, and so never sees a Ctrl-C. This process answers that, and ends it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, pipesize=_PIPE)
+            running.enter_context(_ended(process))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield process
 
 
 @contextmanager
@@ -86,7 +96,6 @@ def _receive(process: subprocess.Popen[bytes], job: str) -> bytes:
 
 def _answer(work: str, parent: str, argument: str) -> None:
     """The second process's main function."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers it, and ends this process.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
     collect_rarely()

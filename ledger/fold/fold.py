@@ -15,7 +15,7 @@ from ledger.fold.ordering import in_true_order
 from ledger.fold.state import TIME_OF, FoldState, Past, ScopeTags
 from ledger.fold.twins import has_better_twin
 from ledger.fold.versions import version_in
-from ledger.fold.whole import apply_whole
+from ledger.fold.whole import apply_whole, is_create_long_after
 from ledger.journal.observations import (
     CLUSTER_WIDE,
     EVERY_NAMESPACE,
@@ -29,7 +29,7 @@ from ledger.journal.observations import (
 )
 from ledger.quota.objects import DEVICE_CLASSES, NAMESPACES, QUOTAS
 from ledger.quota.scopes import SCOPED_RESOURCES
-from ledger.times import BEGINNING, CLOCK_SKEW, FOREVER
+from ledger.times import BEGINNING, FOREVER
 
 _RANK = {WRITE: 0, WATCHED: 1, REFUSAL: 2, LISTED: 3, LISTING: 4}
 # Entries of one moment that have no version to order them come last, in the order of an object's life.
@@ -85,15 +85,21 @@ def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past)
 
 
 def _fetch_versions(state: FoldState, keys: list[str], entries: list[Entry]) -> None:
-    """A create needs no look at the past, unless it was already under way there."""
+    """A create needs no look at the past, unless it began soon after something that has been forgotten."""
     if state.time == BEGINNING:
         state.versions = dict.fromkeys(keys) | state.versions
         return
-    wanted, created, long_after = set[str](), set[str](), state.forgotten_until + CLOCK_SKEW
+    wanted, created = set[str](), set[str]()
+    # The kinds of which a collection or a listing may show an earlier object first. A listing's kind is "".
+    shown = set[str]()
     for key, entry in zip(keys, entries, strict=True):
-        if key not in state.versions and key not in created and entry.name and entry.outcome in ("admitted", ""):
-            is_new = entry.type == WRITE and entry.operation == "create" and entry.received > long_after
-            (created if is_new and key not in state.charges and key not in wanted else wanted).add(key)
+        if key in state.versions or key in created or entry.outcome not in ("admitted", ""):
+            continue
+        if entry.name:
+            is_first = key not in state.charges and key not in wanted and shown.isdisjoint(("", entry.resource))
+            (created if is_first and is_create_long_after(entry, state.forgotten_until) else wanted).add(key)
+        elif entry.operation != "create":
+            shown.add(entry.resource)
     state.fetch(wanted)
     state.versions.update(dict.fromkeys(created))
 

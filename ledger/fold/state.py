@@ -142,9 +142,10 @@ class FoldState:
         self.lagging = [period for period in self.lagging if period.until > at]
 
     def hand_over(self) -> "Unstored":
-        """To the store, which then knows of the objects that have gone. Those that have just gone are kept too."""
+        """To the store, which then knows of the objects that have gone."""
         new, self.unstored, self.stored_serial = self.unstored, Unstored(), self.serial
-        recent = self.time - 2 * CLOCK_SKEW
+        # Those that have just gone are kept too, or each of the next creates would have to ask the store about them.
+        recent = self.time - 2 * TWIN_WINDOW
         for key, version in [(key, version) for key, version in self.versions.items() if not version or version.gone]:
             if key != EXTENDED_NAMES and not (version and version.at > recent):
                 del self.versions[key]

@@ -32,6 +32,8 @@ _RESYNC = 5 * MINUTE
 def apply_whole(state: FoldState, key: str, new: Version, entry: Entry, *, before_delete: bool = False) -> None:
     """Take a whole version of an object: what the entry left, or what a collection showed `before_delete`."""
     old = state.version(key)
+    if old is not None and old.gone and is_create_long_after(entry, old.at):
+        old = None
     if old is not None and (old.uid == new.uid if old.uid else not _created_after(old, new, entry)):
         if _is_old_news(state, key, old, new, entry, before_delete=before_delete):
             return
@@ -45,6 +47,11 @@ def apply_whole(state: FoldState, key: str, new: Version, entry: Entry, *, befor
     if key in state.open_doubts:
         state.resolve(key, entry)
     set_version(state, key, old, new, entry, derived=before_delete, removed=not before_delete and removes(new, entry))
+
+
+def is_create_long_after(entry: Entry, moment: int) -> bool:
+    """Whatever its uid and version, such a create has nothing to do with an object that had gone by that moment."""
+    return entry.operation == "create" and entry.type == WRITE and entry.received > moment + TWIN_WINDOW
 
 
 def _is_old_news(state: FoldState, key: str, old: Version, new: Version, entry: Entry, *, before_delete: bool) -> bool:

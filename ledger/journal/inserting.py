@@ -70,18 +70,28 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
             ordered.append(thread.submit(execute, _statement(table, names, size), _flat(waiting[:size])))
             del waiting[:size]
 
-    usual = sys.getswitchinterval()
-    with ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(1) as thread, _switching_often():
         try:
-            sys.setswitchinterval(_SWITCH_SECONDS)
             yield insert
             for future in ordered:
                 future.result()
         finally:
             stopped.set()
-            sys.setswitchinterval(usual)
     for (table, names), rows in left_over.items():
         insert_rows(connection, table, names, rows)
+
+
+@contextmanager
+def _switching_often() -> Iterator[None]:
+    """The interval is the whole process's, so only the thread that lowered it puts it back."""
+    if (usual := sys.getswitchinterval()) <= _SWITCH_SECONDS:
+        yield
+        return
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _statement(table: Table, names: Sequence[str], rows: int) -> str:

@@ -19,7 +19,7 @@ from ledger.journal.schema import metadata
 _LOCK_CLASS = literal(int.from_bytes(b"long"), Integer)
 _ROWS_AT_ONCE, _PAGES_AT_ONCE = 20_000, 4000
 _WORTH_ANALYSING = 20_000
-# The pause for each second under the lock, where no live source waits. Whoever polls for it soon meets one.
+# Seconds of pause for each second under the lock, where no live source waits. Other writers try it 200 times a second.
 _LEFT_TO_CHANCE = 0.1
 # On PostgreSQL, the connection whose open transaction holds the lock of this thread's long work.
 _lock_holder = ContextVar[Connection | None]("lock_holder", default=None)
@@ -126,12 +126,16 @@ def shrinking(connection: Connection) -> Iterator[None]:
     """Fill the pages that the block frees from the end of a SQLite file, so that they are written only once."""
     yield
     if connection.dialect.name == "sqlite":
-        with closing(connection.connection.cursor()) as cursor:
-            cursor.execute("PRAGMA freelist_count")
-            (free,) = cursor.fetchall()[0]
-            # Each step of this statement frees one page, and the driver takes only the first.
-            for _ in range(min(free, _PAGES_AT_ONCE)):
-                cursor.execute("PRAGMA incremental_vacuum(1)")
+        _fill_free_pages(connection)
+
+
+def _fill_free_pages(connection: Connection) -> None:
+    with closing(connection.connection.cursor()) as cursor:
+        cursor.execute("PRAGMA freelist_count")
+        (free,) = cursor.fetchall()[0]
+        # Each step of this statement frees one page, and the driver takes only the first.
+        for _ in range(min(free, _PAGES_AT_ONCE)):
+            cursor.execute("PRAGMA incremental_vacuum(1)")
 
 
 def give_back_space(database: Database) -> None:
@@ -139,8 +143,8 @@ def give_back_space(database: Database) -> None:
     freed = bool(database.path)
     while freed:
         with briefly(database) as connection:
-            with shrinking(connection):
-                free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
+            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0
+            _fill_free_pages(connection)
             freed = 0 < (connection.exec_driver_sql("PRAGMA freelist_count").scalar() or 0) < free
     if database.path:
         with database.sole_writer(), database.connected() as connection:

@@ -78,9 +78,10 @@ class Disputes:
                     disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute.differs != differs:
                 dispute.turn(at)
+        if disputes:
+            self.open[quota] = disputes
         again = FOREVER
         for dispute in disputes.values():
-            self.open[quota] = disputes
             if dispute.lasted:
                 again = min(again, dispute.lapses)
         return again

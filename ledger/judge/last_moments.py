@@ -73,14 +73,12 @@ class LastMoments(msgspec.Struct, omit_defaults=True):
         if len(self.writes) > 2 * _MOST_WRITES:
             del self.writes[:-_MOST_WRITES]
 
-    def writes_at(self, at: int) -> list[RecentWrite]:
-        """Time only moves on, so the others are forgotten."""
+    def forget_writes(self, at: int) -> None:
         since = at - _WRITES_KEPT
         self.writes = [write for write in self.writes[-_MOST_WRITES:] if write.ended >= since]
-        return self.writes
 
     def forget(self, at: int) -> None:
-        self.writes_at(at)
+        self.forget_writes(at)
         for requests in (self.first_counts, self.recounts, self.conflicts, self.tightenings):
             for quota in [quota for quota in requests if not lately(requests, quota, at)]:
                 del requests[quota]

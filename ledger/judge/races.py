@@ -31,9 +31,10 @@ def note_race(account: Account, moments: LastMoments, at: int, write: Entry | No
         kept = episode.race.writes if episode.race and episode.race.recount == recount else []
         known, first = {one.position for one in kept}, lately(moments.first_counts, quota, at)
         since, until, vector = recount.began - RACE, recount.ended, account.shape.vector
+        moments.forget_writes(at)
         near = [
             one
-            for one in moments.writes_at(at)
+            for one in moments.writes
             if one.began <= until
             and since <= one.ended
             and one.position not in known

@@ -1,12 +1,14 @@
 """Replaying history under other rules."""
 
 import os
+import signal
 import sys
 from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
 
+from ledger import processes
 from ledger.quota import rules
 from ledger.recording import projector, rebuilding
 from tests.support import wrong_rules
@@ -100,6 +102,14 @@ def test_a_short_replay_leaves_no_second_process(tmp_path, ledger_process):
     assert (process.communicate()[1], process.returncode) == ("", 0)
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def test_ctrl_c_never_reaches_the_second_process(capfd):
+    with processes.started_early(processes.REPLAYING):
+        second = processes._waiting[processes.REPLAYING]
+        second.send_signal(signal.SIGINT)
+        second.communicate()
+    assert (second.returncode, capfd.readouterr().err) == (0, "")
 
 
 def test_later_imports_and_new_clusters_use_the_chosen_rules(tmp_path):

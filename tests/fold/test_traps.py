@@ -363,3 +363,16 @@ def test_a_pod_made_while_a_bodiless_collection_is_being_deleted_outlives_it():
     story.create(10.3, "pods", "replacement", pod("2"))
     story.request(10.5, "deletecollection", "pods", "", took=0.4)
     assert story.used("cpu", 9, 11) == ["1", "2"]
+
+
+@pytest.mark.parametrize("kept", ["resourceVersion", "uid"])
+@pytest.mark.parametrize("at", [15, 60])
+def test_a_create_long_after_a_delete_counts_whatever_it_shares_with_the_deleted(kept, at):
+    """After etcd was restored, versions begin again lower."""
+    story = Story(["pods"])
+    first = story.create(1, "pods", "web", pod())
+    story.write(2, "delete", "pods", first)
+    story.create(at - 1, "pods", "other", pod())
+    again = changed(story.make(at, "web", pod()), "metadata", **{kept: first["metadata"][kept]})
+    story.request(at, "create", "pods", "web", 201, responseObject=again)
+    assert story.used("pods", 3, at + 1) == ["0", "2"]
