@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from operator import add, sub
 
+import msgspec
+
 from ledger.fold.charges import Charge
 from ledger.journal.allow_list import to_text
-from ledger.journal.observations import read_part
 from ledger.judge.accounts import Counts, QuotaShape, shape_of
 from ledger.judge.episodes import Vector
 from ledger.judge.shared.inputs import Known, Standing
@@ -50,7 +51,8 @@ class SharedCounts:
 
     def report(self, text: str, differing: Iterable[str]) -> dict[str, Counts]:
         """Returns what each share that may have changed was before. The `differing` ones needn't be members."""
-        status, old = read_part(text), self._shares or {}
+        # It lists every member and is read once, so `read_part` would only fill its cache with it.
+        status, old = msgspec.json.decode(text or "{}"), self._shares or {}
         total, shares = self.kind.total_in(status), self.kind.shares(status)
         reported, enforced = (self.shape.counts(total.get(part) or {}) for part in ("used", "hard"))
         new = shares or {}
