@@ -7,10 +7,10 @@ snapshot and a sandbox. From 1.1.0 on it also has shared quotas, a signed checkp
 import gzip
 import json
 import subprocess
-import tomllib
 
 import pytest
 
+from tests.install.images import VERSION
 from tests.support import ROOT
 from tests.support.recordings import ask, assert_findings, log_of, succeed
 
@@ -40,8 +40,7 @@ def assert_whole(db, release):
 
 
 def test_this_version_has_fixtures():
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert version in [release.name for release in RELEASES], "run scripts/write-fixtures"
+    assert VERSION in [release.name for release in RELEASES], "run scripts/write-fixtures"
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -15,7 +15,6 @@ from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 
 _CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
-_ROWS = 4096
 _FIELDS = Observation.__struct_fields__
 _SHARED = [index for index, field in enumerate(_FIELDS) if field in PART_COLUMNS]
 _WRITTEN = ("cluster_id", "format", "hash", *_FIELDS)
@@ -138,7 +137,7 @@ class EntryWriter:
         """Store entries that follow the one whose hash is `head`, and give the last one's hash."""
         ids, name = self._ids, cluster.name
         ids.last = cluster.parts
-        for some, their_digests in zip(in_slices(entries, _ROWS), in_slices(digests, _ROWS), strict=True):
+        for some, their_digests in zip(in_slices(entries, _PAGE), in_slices(digests, _PAGE), strict=True):
             rows = []
             for e, digest in zip(some, their_digests, strict=True):
                 head = chain.link(head, digest, name, e)

@@ -103,7 +103,7 @@ class Comparison:
     def reported_changed(self, account: Account, at: int, before: QuotaStatus | None, entry: Entry) -> None:
         """Kubernetes wrote a status: admission added a request to it, or the controller or a person recounted."""
         by_admission = entry.actor == ADMISSION
-        if _is_settled(account, entry):
+        if _is_settled(account, by_admission):
             account.episode = None
             return
         if by_admission and self._admits_plainly(account, before, entry):
@@ -339,12 +339,12 @@ class Comparison:
                 episode.findings = {key: one for key, one in episode.findings.items() if one.cause != UNKNOWN}
 
 
-def _is_settled(account: Account, status_write: Entry) -> bool:
+def _is_settled(account: Account, by_admission: bool) -> bool:
     """Whether the counts agree, and no finding or request needs the episode to be ended with care."""
     status, episode = account.status, account.episode
     if status is None or status.used != account.used:
         return False
-    return not (episode and (episode.findings or episode.in_flight or status_write.actor == ADMISSION))
+    return not (episode and (episode.findings or episode.in_flight or by_admission))
 
 
 def _may_be_admissions(delta: Vector | None, entry: Entry) -> bool:

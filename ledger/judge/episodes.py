@@ -114,7 +114,7 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         return self.total([suspect for suspect in self.suspects if suspect.cause == UNKNOWN])
 
     def suspects_any(self, causes: tuple[str, ...]) -> bool:
-        for suspect in self.suspects:  # noqa: SIM110 (a loop is three times as fast)
+        for suspect in self.suspects:  # noqa: SIM110 (a loop is faster)
             if suspect.cause in causes:
                 return True
         return False

@@ -226,8 +226,7 @@ class Judge:
             return
         before, status = account.status, account.shape.status(status_text)
         account.status = status
-        if self.outrun:
-            self.outrun.discard(name)
+        self.outrun.discard(name)
         visibility = self.visibility
         visibility.minor_version = minor_version_of(entry.client) or visibility.minor_version
         in_question = before is None or visibility.recounts_hidden or not visibility.admission_seen

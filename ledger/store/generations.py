@@ -16,7 +16,6 @@ from ledger.store import tables
 from ledger.store.store import Store, own
 
 _ROWS_AT_ONCE = 10_000
-_ANY_ROWS = select(*(exists().where(own(table)) for table in tables.ALL))
 
 
 def scratch_store() -> AbstractContextManager[Connection]:
@@ -44,7 +43,8 @@ def has_rows(store: Store) -> bool:
 
 
 def _tables_in_use(store: Store) -> list[Table]:
-    return list(compress(tables.ALL, store.run(_ANY_ROWS).one()))
+    any_rows = select(*(exists().where(own(table)) for table in tables.ALL))
+    return list(compress(tables.ALL, store.run(any_rows).one()))
 
 
 def remove_rows(database: Database, cluster: Cluster) -> None:
