@@ -67,8 +67,15 @@ def requests(space, verb, code, *resources):
     return sum(event["verb"] == verb and event["objectRef"]["resource"] in resources for event in events)
 
 
+def run_then_limit(space, stateful_set, hard):
+    """A StatefulSet's controller repeats a create when its cache lags, and a quota would charge or refuse that too."""
+    space.create(placed(stateful_set))
+    space.until(lambda: ready(space, "statefulsets/pg") == stateful_set["spec"].get("replicas", 1))
+    space.limit(hard)
+
+
 def recount_if_charged_twice(space):
-    """A StatefulSet's controller repeats a create when its cache lags. `explain` then advises this."""
+    """What `explain` advises after such a repeated create."""
     if requests(space, "create", 409, "pods", "persistentvolumeclaims"):
         space.paste(Template(RECOUNT).substitute(namespace=space.name, quota="q"))
 
@@ -150,8 +157,9 @@ def scaled_out(space):
 
 @also_live
 def refused_claim(space):
-    space.limit({"requests.storage": "15Gi", "pods": "2"})
-    space.create(placed(workload("StatefulSet", "pg", replicas=3, volumeClaimTemplates=[claim("data", "10Gi")])))
+    database = workload("StatefulSet", "pg", replicas=1, volumeClaimTemplates=[claim("data", "10Gi")])
+    run_then_limit(space, database, {"requests.storage": "15Gi", "pods": "2"})
+    space.patch("statefulsets/pg/scale", {"spec": {"replicas": 3}})
     space.wait_for_refusal()
     told = yield
     assert blocked(told) == [("statefulset/pg", 1, 3, {"pods": "3", "requests.storage": "30Gi"})]
@@ -159,7 +167,7 @@ def refused_claim(space):
     space.raise_limits(told)
     retry(space, told)
     space.until(lambda: ready(space, "statefulsets/pg") == 3 or recount_if_charged_twice(space))
-    assert requests(space, "patch", 200, "statefulsets") == 1
+    assert requests(space, "patch", 200, "statefulsets") == 2  # The scaling, and one retry.
 
 
 @also_live
@@ -456,9 +464,7 @@ def rolled_back(space):
 
 @also_live
 def larger_stateful_pods(space):
-    space.limit({"requests.cpu": "3"})
-    space.create(placed(workload("StatefulSet", "pg", replicas=3)))
-    space.until(lambda: ready(space, "statefulsets/pg") == 3)
+    run_then_limit(space, workload("StatefulSet", "pg", replicas=3), {"requests.cpu": "3"})
     space.patch("statefulsets/pg", placed(workload("StatefulSet", "pg", cpu="2", replicas=3)))
     space.until(lambda: any("used: requests.cpu=2" in event["message"] for event in space.get("events")["items"]))
     told = yield
@@ -530,9 +536,7 @@ def two_full_quotas(space):
 
 @scene
 def not_the_stateful_sets_claim(space):
-    space.limit({"requests.storage": "1Gi"})
-    space.create(placed(workload("StatefulSet", "pg", volumeClaimTemplates=[claim()])))
-    space.until(lambda: ready(space, "statefulsets/pg"))
+    run_then_limit(space, workload("StatefulSet", "pg", volumeClaimTemplates=[claim()]), {"requests.storage": "1Gi"})
     space.create(claim("data-pg-7"), 403)
     told = yield
     assert "statefulset" not in told.answer
