@@ -133,7 +133,8 @@ def _creates_of_its_object(state: FoldState, key: str, entry: Entry) -> Iterator
     for other in reversed(_later(state, entry)):
         if other.operation == "create":
             # In a log that has only begun, this may be an older object, which is then deleted and made again.
-            if entry.uid == other.uid != "" or (not (entry.uid and other.uid) and (all_known or entry.subresource)):
+            needs_it = all_known or (entry.subresource and entry.operation != "delete")
+            if entry.uid == other.uid != "" or (not (entry.uid and other.uid) and needs_it):
                 yield other
             return
         if other.operation == "delete" and not all_known:

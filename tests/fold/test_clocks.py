@@ -117,6 +117,14 @@ def test_an_eviction_waits_for_the_binding_that_gives_its_pod_a_grace_period():
     assert story.used("cpu", 19, 22)[1].startswith("1")
 
 
+@pytest.mark.parametrize("request_", [("create", "pods/eviction"), ("delete", "pods")])
+def test_what_removes_a_pod_from_before_the_log_does_not_wait_for_the_create_of_its_successor(request_):
+    story = Story(["cpu"], since=10)
+    story.request(20, *request_, "web", 201)
+    story.snapshot(26, "pods", story.create(24, "pods", "web", pod("2")))
+    assert story.used("cpu", 25, 50) == ["2", "2"]
+
+
 def test_a_create_waits_for_the_collection_delete_that_freed_its_name():
     story, _ = with_one_pod()
     story.create(20, "pods", "web", pod("2"))
