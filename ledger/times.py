@@ -19,6 +19,8 @@ BEGINNING = -(2**62)
 FOREVER = 2**62
 # How far apart two API servers may date one moment: five seconds between their clocks, and the time to answer.
 CLOCK_SKEW = 5 * SECOND + SECOND // 2
+# By default the quota controller recounts this often, whether or not anything has changed.
+RESYNC = 5 * MINUTE
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

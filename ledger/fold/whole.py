@@ -21,12 +21,10 @@ from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.fold.versions import ABSENT, PROVED, Version
 from ledger.journal.observations import LISTED, WATCHED, WRITE, Entry, read_part
 from ledger.quota.quotas import QUOTA_KINDS
-from ledger.times import BEGINNING, MINUTE, SECOND
+from ledger.times import BEGINNING, MINUTE, RESYNC, SECOND
 
 # No request stays open this long, so a version that is lower after it means that etcd was restored.
 _OVERTAKEN = 10 * MINUTE
-# The controller recounts this often, so a change that is any older has shown as a difference between the counts.
-_RESYNC = 5 * MINUTE
 
 
 def apply_whole(state: FoldState, key: str, new: Version, entry: Entry, *, before_delete: bool = False) -> None:
@@ -216,7 +214,8 @@ def _check_written(state: FoldState, key: str, old: Version, new: Version, entry
         state.doubt(key, LIMITS, confirmed + 1, entry.at, entry, UNLOGGED)
     else:
         scopes = held.scopes if held.scopes == shown.scopes else ""
-        state.doubt(key, EVERYTHING, max(confirmed + 1, entry.at - _RESYNC), entry.at, entry, UNLOGGED, scopes=scopes)
+        # A change that is any older has shown as a difference between the counts.
+        state.doubt(key, EVERYTHING, max(confirmed + 1, entry.at - RESYNC), entry.at, entry, UNLOGGED, scopes=scopes)
 
 
 def _displace(state: FoldState, key: str, old: Version, by: int, entry: Entry) -> None:

@@ -6,10 +6,12 @@ from operator import mul, sub
 from ledger.fold.charges import Charge
 from ledger.fold.cost_context import minor_version_of
 from ledger.journal.observations import WRITE, Entry
+from ledger.judge import races
 from ledger.judge.accounts import Account, QuotaStatus
 from ledger.judge.causes import (
     DOUBLE_CHARGE,
     FAILED_WRITE,
+    RECOUNT_RACE,
     STALE_CHARGE,
     UNKNOWN,
     cause_of,
@@ -25,12 +27,13 @@ from ledger.judge.episodes import (
     positive,
 )
 from ledger.judge.last_moments import CACHE_LAG
-from ledger.judge.races import MAY_BE_RACES
 from ledger.judge.suspects import draft_findings, lingering_suspects, suspects_of
 from ledger.judge.witnesses import is_by_hand
-from ledger.times import FOREVER, SECOND
+from ledger.times import BEGINNING, FOREVER, SECOND
 
 ADMISSION = "system:apiserver"
+# Published as its end, for a finding that has turned out to be none.
+WITHDRAWN = BEGINNING
 
 _LONGEST_REQUEST = 2 * SECOND
 _TIMED_OUT = 504
@@ -127,6 +130,8 @@ class Comparison:
         cause = UNKNOWN
         if by_controller and account.status and not any(account.status.used):
             cause = cause_of(WrongRecount(account.quota, is_zero=True, minor_version=minor_version_of(entry.client)))
+        if by_controller and account.episode and account.episode.findings:
+            account.episode.give_up_races(at)
         self.reconcile(account, at, entry.position, kind, cause, recount=by_controller)
         if (episode := account.episode) is None or entry.actor == ADMISSION:
             return
@@ -266,8 +271,12 @@ class Comparison:
         in_flight, due = episode.in_flight, at + self.settle
         if (in_flight and in_flight[-1].by_admission) or not _agrees(account, episode):
             episode.agreed_at = FOREVER
-        elif in_flight:
+        elif in_flight or at < episode.open_until:
             episode.agreed_at = min(episode.agreed_at, at)
+        elif episode.findings and episode.suspects_any((RECOUNT_RACE,)):
+            # A delete has made up for the race. Unless the log lost a write, the recount will write nothing.
+            episode.suspects, episode.open_until = [], at + races.NEXT_RECOUNT
+            episode.agreed_at, due = min(episode.agreed_at, at), episode.open_until
         else:
             self.end(account, min(episode.agreed_at, at), at)
             return
@@ -304,13 +313,16 @@ class Comparison:
             self.weigh(account)  # While those requests still say since when.
             episode.in_flight = [request for request in episode.in_flight if self._ends_by(request) > at]
             self.reconcile(account, at, 0, recount=False)
+        if (episode := account.episode) and episode.findings:
+            self._review_races(account, episode, at)
         self.weigh(account)
         if (episode := account.episode) is None:
             return
         self.due = min([self.due, *map(self._ends_by, episode.in_flight)])
-        may_be_races = (suspect for suspect in episode.suspects if suspect.cause in MAY_BE_RACES and not suspect.found)
+        may_be_races = (one for one in episode.suspects if one.cause in races.MAY_BE_RACES and not one.found)
         if episode.race and any(episode.matures_at(suspect, self.settle) <= at for suspect in may_be_races):
             self.settle_race(account, episode)
+            self.due = min(self.due, races.over_by(episode))
         matured = []
         for suspect in episode.suspects:
             if not suspect.found:
@@ -323,9 +335,25 @@ class Comparison:
         matured = [pair for pair in matured if pair[1].cause != UNKNOWN or any(map(mul, pair[1].amounts, difference))]
         if matured and any(difference):
             self._end_if_unfounded(account, episode, min(since for since, _ in matured), at)
-            draft_findings(account, episode, matured)
+            draft_findings(account, episode, [self._instead_of_races(account, *pair, at) for pair in matured])
             self.weigh(account)
             self.publish_all(account, episode)
+
+    def _review_races(self, account: Account, episode: Episode, at: int) -> None:
+        if races.over_by(episode) <= at:
+            episode.give_up_races(at)
+        elif 0 < episode.open_until <= at:
+            episode.open_until = 0
+            self.conclude(account, at)
+        self.due = min(self.due, races.over_by(episode), episode.open_until or FOREVER)
+
+    def _instead_of_races(self, account: Account, since: int, suspect: Suspect, at: int) -> tuple[int, Suspect]:
+        """A suspect that has lasted, and since when, once it has taken the place of any race that it disproves."""
+        assert account.episode is not None
+        taken = races.take_back(account, account.episode, suspect) if suspect.cause == UNKNOWN else {}
+        for key, finding in taken.items():
+            self.publish(account.quota.name, key, finding, WITHDRAWN, at)
+        return min([since, *(finding.since for finding in taken.values())]), suspect
 
     def _end_if_unfounded(self, account: Account, episode: Episode, until: int, at: int) -> None:
         """An unconfirmed finding whose own figures agree again must not be confirmed by another difference."""

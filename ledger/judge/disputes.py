@@ -75,7 +75,9 @@ class Disputes:
                 if differs:
                     since = min([at, *[request.at for request in account.awaited(slot)]])
                     may_be_claims, steady = self._may_be_claims(names[slot], differences[slot]), differences[slot]
-                    disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
+                    race = account.episode and account.episode.outlasted_race(names[slot], steady)
+                    earliest = min(since, race.since) if race else since
+                    disputes[names[slot]] = Dispute(earliest, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute.differs != differs:
                 dispute.turn(at)
         if disputes:

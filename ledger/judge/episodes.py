@@ -17,6 +17,7 @@ from ledger.judge.causes import (
     MISSED_CHARGE,
     OVER_ADMISSION,
     PRIORITY_SCOPE,
+    RECOUNT_RACE,
     STALE_CHARGE,
     UNKNOWN,
 )
@@ -109,6 +110,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
     # The time and the version of the last recount that left something unexplained.
     puzzled: tuple[int, int] | None = None
     race: Race | None = None
+    # Until then it stays open though the counts agree, for the recount that may show that they do so by chance.
+    open_until: int = 0
 
     def unexplained(self) -> Vector:
         return self.total([suspect for suspect in self.suspects if suspect.cause == UNKNOWN])
@@ -118,6 +121,18 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             if suspect.cause in causes:
                 return True
         return False
+
+    def give_up_races(self, at: int) -> None:
+        """A race explains nothing once the controller has counted again."""
+        for suspect in self.suspects:
+            if suspect.cause == RECOUNT_RACE:
+                suspect.cause, suspect.at, suspect.found = UNKNOWN, at, False
+
+    def outlasted_race(self, name: str, unexplained: int) -> DraftFinding | None:
+        """The finding of a race that should be over, if what nothing explains errs in the same way."""
+        finding = self.findings.get(miscount_key(kind_of(RECOUNT_RACE, unexplained > 0), RECOUNT_RACE))
+        is_over = not self.suspects_any((RECOUNT_RACE,))
+        return finding if finding and finding.has_share_in(name, unexplained) and is_over else None
 
     def unwitnessed(self, names: Iterable[str]) -> Vector:
         """What is unexplained, where the fault may be the ledger's."""
@@ -344,8 +359,12 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         return miscount is not None and (miscount_in(key) == key or miscount.confirmed)
 
     def finding_key(self, suspect: Suspect) -> str:
-        """Whatever can't be explained is one finding, however many ways it is wrong."""
-        return UNKNOWN if suspect.cause == UNKNOWN else f"{suspect.kind} {suspect.cause}"
+        return miscount_key(suspect.kind, suspect.cause)
+
+
+def miscount_key(kind: str, cause: str) -> str:
+    """Whatever can't be explained is one finding, however many ways it is wrong."""
+    return UNKNOWN if cause == UNKNOWN else f"{kind} {cause}"
 
 
 def harm_key(kind: str, miscount: str) -> str:

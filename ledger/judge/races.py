@@ -1,7 +1,8 @@
 """Telling a recount that raced with writes from a write that the log lost.
 
 Both first look like a difference of no known cause, and are disputed as one. Only when that has lasted is it put down
-to the race, and only if the writes of the recount's last moments add up to it exactly.
+to the race, and only if the writes of the recount's last moments add up to it exactly. If it then outlasts the next
+recount as well, it was no race after all.
 """
 
 from operator import sub
@@ -10,13 +11,25 @@ from ledger.journal.observations import Entry
 from ledger.judge.accounts import Account, count_changes
 from ledger.judge.causes import MISSED_CHARGE, RECOUNT_RACE, STALE_CHARGE, UNKNOWN, UNRELEASED_DELETE, cause_of
 from ledger.judge.detectors import Bypass, WrongRecount
-from ledger.judge.episodes import Episode, Suspect, Vector, negated, negative, positive
+from ledger.judge.episodes import (
+    DraftFinding,
+    Episode,
+    Suspect,
+    Vector,
+    miscount_in,
+    miscount_key,
+    negated,
+    negative,
+    positive,
+)
 from ledger.judge.last_moments import CACHE_LAG, RACE, LastMoments, Race, RecentWrite, began, lately
-from ledger.times import BEGINNING
+from ledger.times import BEGINNING, FOREVER, RESYNC
 
 # Past so many sums almost any amount would be among them.
 _MOST_SUMS = 4096
 MAY_BE_RACES = (UNKNOWN, UNRELEASED_DELETE)
+# The controller recounts as soon as it has seen a change that lowers a count.
+NEXT_RECOUNT = 2 * RACE
 
 
 def note_race(account: Account, moments: LastMoments, at: int, write: Entry | None = None) -> None:
@@ -62,6 +75,7 @@ def settle_race(account: Account, episode: Episode, *, one_clock: bool) -> Vecto
     total = episode.total(pool)
     # What an earlier recount showed too was no passing state of a cache.
     is_fresh = any(total) and all(one.at >= since and not one.found for one in unknown)
+    is_fresh = is_fresh and not any(map(episode.outlasted_race, account.shape.names, total))
     left_out = _adding_up(account, race.writes, negated(total)) if is_fresh and one_clock else None
     # The controller was at work, so it was not stalled. By another clock these may have been part of the race.
     for one in deletes:
@@ -79,6 +93,26 @@ def settle_race(account: Account, episode: Episode, *, one_clock: bool) -> Vecto
             episode.suspects.append(suspect)
             episode.pass_harms_to(suspect, MAY_BE_RACES)
     return total
+
+
+def over_by(episode: Episode) -> int:
+    """When the controller must have counted again since a race. If it then found the same, it wrote nothing."""
+    return min((one.at + 2 * RESYNC for one in episode.suspects if one.cause == RECOUNT_RACE), default=FOREVER)
+
+
+def take_back(account: Account, episode: Episode, lasting: Suspect) -> dict[str, DraftFinding]:
+    """Remove, and return by key, the findings of the races that an amount of no known cause has outlasted.
+
+    It takes over their harms, which then wait for a witness.
+    """
+    taken: dict[str, DraftFinding] = {}
+    for name, amount in zip(account.shape.names, lasting.amounts, strict=True):
+        if race := episode.outlasted_race(name, amount):
+            miscount = miscount_key(race.kind, race.cause)
+            taken |= {key: finding for key, finding in episode.findings.items() if miscount_in(key) == miscount}
+            del episode.findings[miscount]
+            episode.pass_harms_to(lasting, (RECOUNT_RACE,))
+    return taken
 
 
 def _cause(account: Account, race: Race, writes: list[RecentWrite]) -> str:

@@ -14,6 +14,7 @@ from ledger.fold.state import Denial, Unstored
 from ledger.journal.database import in_slices
 from ledger.journal.inserting import Insert, insert_rows
 from ledger.journal.observations import EVERY_NAMESPACE
+from ledger.judge.comparison import WITHDRAWN
 from ledger.judge.judge import Judge
 from ledger.quota.objects import QUOTAS
 from ledger.store import tables
@@ -128,7 +129,8 @@ class Saver:
         for published in judge.findings.values():
             finding = spell_finding(self._store.cluster.name, namespace, published)
             self._changes[_prepared.drop_finding].append({**place, "key": finding.id})
-            rows["findings"].append((cluster, *finding))
+            if published.until != WITHDRAWN:
+                rows["findings"].append((cluster, *finding))
         judge.marks, judge.findings, judge.left_undecided = {}, {}, bool(undecided)
 
     def note_broadcast(self) -> None:

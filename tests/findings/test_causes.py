@@ -64,6 +64,74 @@ def test_recount_race_needs_the_write_within_half_a_second(recount, cause):
     assert causes(story) == [("missed-charge", cause)]
 
 
+def raced():
+    """Or else `late` was deleted at once, and the log lost that. So far nothing tells the two apart."""
+    story = counted("pods")
+    first = admit(story, 5, "first", {"pods": "1"})
+    admit(story, 10, "late", {"pods": "2"})
+    story.report(10.2, {"pods": "1"})
+    return story, first
+
+
+def test_a_race_ends_with_the_recount_that_puts_it_right():
+    story, _ = raced()
+    story.report(50, {"pods": "2"})
+    assert story.findings() == [("missed-charge", "recount-race", 10.2, 50)]
+    assert story.used("pods", 30, 60) == ["2", "2"]
+
+
+def test_a_race_ends_with_a_delete_after_which_the_controller_has_nothing_to_write():
+    story, first = raced()
+    story.write(50, "delete", "pods", first)
+    admit(story, 50.5, "next", {"pods": "2"})
+    assert story.findings() == [("missed-charge", "recount-race", 10.2, 50.5)]
+    assert story.used("pods", 30, 60) == ["2", "2"]
+
+
+@pytest.mark.parametrize("deleted", [True, False])
+def test_what_the_next_recount_leaves_out_too_was_no_race(deleted):
+    story, first = raced()
+    if deleted:
+        story.write(50, "delete", "pods", first)
+    else:
+        story.quota = story.write(50, "update", "resourcequotas", changed(story.quota, "spec", hard={"pods": "9"}))
+    story.report(50.1, {"pods": "0" if deleted else "1"})
+    assert story.findings() == [("missed-charge", "unknown?", 10.2, None)]
+    assert story.used("pods", 7, 30, 60) == ["1", "2?", "1?" if deleted else "2?"]
+
+
+def test_a_pod_that_was_replaced_out_of_the_logs_sight_was_no_race_and_did_no_harm():
+    story = counted("cpu")
+    pods = [admit(story, 2 + number, f"p{number}", {"cpu": str(number + 1)}) for number in range(4)]
+    story.write(10, "delete", "pods", pods[0])
+    story.write(10.1, "delete", "pods", pods[1])
+    story.report(10.2, {"cpu": "3"})
+    refuse(story, 30, "create", "pods", "more", "requested: cpu=2, used: cpu=3, limited: cpu=4", requestObject=pod("2"))
+    assert causes(story) == [("stale-charge", "recount-race"), ("wrongful-denial", "recount-race")]
+    story.write(50, "delete", "pods", pods[2])
+    story.report(50.1, {"cpu": "2"})
+    assert story.findings() == [("stale-charge", "unknown?", 10.2, None)]
+    assert story.used("cpu", 7, 30) == ["4", "2?"]
+
+
+def test_a_passing_difference_at_the_next_recount_leaves_a_race_standing():
+    story, first = raced()
+    story.write(50, "delete", "pods", first)
+    admit(story, 50.05, "next", {"pods": "2"})
+    story.report(50.1, {"pods": "1"})
+    story.report(50.3, {"pods": "2"})
+    assert story.findings() == [("missed-charge", "recount-race", 10.2, 50.3)]
+    assert story.used("pods", 30, 60) == ["2", "2"]
+
+
+@pytest.mark.parametrize(("until", "cause", "used"), [(500, "recount-race", "2"), (700, "unknown?", "2?")])
+def test_what_outlasts_two_of_the_controllers_own_recounts_was_no_race(until, cause, used):
+    story, _ = raced()
+    story.until = until
+    assert story.findings() == [("missed-charge", cause, 10.2, None)]
+    assert story.used("pods", 30) == [used]
+
+
 @pytest.mark.parametrize(("copied", "found"), [(None, [("wrongful-denial", "stale-limit")]), (12, [])])
 def test_stale_limit_is_a_finding_once_the_status_has_lagged_for_the_settling_time(copied, found):
     story = counted("requests.cpu")

@@ -46,11 +46,11 @@ def _rebuilt(database, read):
 
 
 class Story:
-    """One namespace, `ns`, with one quota, `q`. The log runs from `since`, and to 100 s."""
+    """One namespace, `ns`, with one quota, `q`. The log runs from `since` to `until`."""
 
     def __init__(self, hard, since=0, **spec):
         self.since, self.seen, self.listings, self.version = since, [], [], 0
-        self.watches = []
+        self.watches, self.until = [], 100
         self.namespace = self.create(0, "namespaces", "ns", {"spec": {"finalizers": ["kubernetes"]}})
         self.quota = self.create(0.1, "resourcequotas", "q", {"spec": {"hard": dict.fromkeys(hard, "4"), **spec}})
 
@@ -101,7 +101,7 @@ class Story:
     def watch_from(self, at, resource, *objects):
         """A watch lists, and then vouches to the end."""
         self.snapshot(at, resource, *objects)
-        self.watches.append(Span(moment(at), moment(100), ("resourcequotas", resource)))
+        self.watches.append(Span(moment(at), moment(self.until), ("resourcequotas", resource)))
 
     def snapshot(self, at, resource, *objects, with_quota=True):
         pairs = [*[("resourcequotas", self.quota)] * with_quota, *((resource, obj) for obj in objects)]
@@ -140,7 +140,7 @@ class Story:
                     for chunk in chunks:
                         until = max([moment(self.since), *(one.at for one in chunk)])
                         batch.record([replace(one) for one in chunk], [Span(moment(self.since), until)])
-                    batch.record([], [Span(moment(self.since), moment(100))])
+                    batch.record([], [Span(moment(self.since), moment(self.until))])
                 for at, listed in self.listings:
                     with recorder.batch("snapshot", "story") as batch:
                         batch.record([replace(one) for one in listed], [Span(at, at)])
