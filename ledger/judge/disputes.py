@@ -12,7 +12,7 @@ import msgspec
 from ledger.coverage.doubts import DISPUTED, LASTING, OR_CLAIMS, Doubt
 from ledger.fold.state import FoldState
 from ledger.judge.accounts import Account
-from ledger.judge.episodes import Vector
+from ledger.judge.episodes import Episode, Vector
 from ledger.judge.visibility import Visibility
 from ledger.judge.witnesses import is_witnessed
 from ledger.quota.objects import QUOTAS
@@ -75,13 +75,13 @@ class Disputes:
                 if differs:
                     since = min([at, *[request.at for request in account.awaited(slot)]])
                     may_be_claims, steady = self._may_be_claims(names[slot], differences[slot]), differences[slot]
-                    race = account.episode and account.episode.outlasted_race(names[slot], steady)
-                    earliest = min(since, race.since) if race else since
-                    disputes[names[slot]] = Dispute(earliest, since, may_be_claims=may_be_claims, steady=steady)
+                    disputes[names[slot]] = Dispute(since, since, may_be_claims=may_be_claims, steady=steady)
             elif dispute.differs != differs:
                 dispute.turn(at)
         if disputes:
             self.open[quota] = disputes
+            if account.episode and account.episode.findings:
+                _reach_back_to_races(disputes, account.episode, names)
         again = FOREVER
         for dispute in disputes.values():
             if dispute.lasted:
@@ -122,10 +122,11 @@ class Disputes:
             if dispute and dispute.lasts(at):
                 lasting.append(slot)
         if lasting:
-            # While a write of some kind is known to be missing, a count of that kind can only agree by chance.
+            # While a write of some kind is known to be missing, its counts only agree, or fit a cause, by chance.
             kinds = account.shape.resources
             missing = {kinds[slot] for slot in lasting if slots[slot]}
-            slots |= {slot: True for slot in lasting if kinds[slot] in missing}
+            doubtful = [slot for slot in slots if slot in lasting or differences[slot]]
+            slots |= {slot: True for slot in doubtful if kinds[slot] in missing}
         return slots
 
     def _may_be_claims(self, name: str, difference: int) -> bool:
@@ -198,3 +199,10 @@ class Disputes:
             self.state.namespace, self.state.serial, QUOTAS, quota, DISPUTED + name, "", reason, dispute.since,
             FOREVER if dispute.differs else dispute.turned_at, decided_at, decided_at, 0, 0,
         )  # fmt: skip
+
+
+def _reach_back_to_races(disputes: dict[str, Dispute], episode: Episode, names: tuple[str, ...]) -> None:
+    """If the log lost a write, it did so when what seemed to be a race began."""
+    for name, amount in zip(names, episode.unexplained(), strict=True):
+        if name in disputes and (race := episode.outlasted_race(name, amount)):
+            disputes[name].since = min(disputes[name].since, race.since)

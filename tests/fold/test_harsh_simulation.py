@@ -24,9 +24,9 @@ from tests.support.feeding import Input, record_calmly, record_wildly, views, wa
 from tests.support.miscounts import FaultyHistory
 from tests.support.simulation import SECOND, START
 
-# 57 loses the delete of a pod that was just made. 82 evicts a pod whose binding was lost.
-# In 129 a difference changes its sign before a watch begins.
-SEEDS = sorted({57, 82, 129, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 4)))})
+# 57 and 271 lose a delete just after a create of the same size. 82 evicts a pod whose binding was lost.
+# In 129 a difference changes its sign before a watch begins. In 283 a second grace period fits a lost create in part.
+SEEDS = sorted({57, 82, 129, 271, 283, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 4)))})
 SKEW = 5 * SECOND
 
 
