@@ -76,7 +76,7 @@ class Judge:
         self.admissions = Admissions(self.comparison, self.certainty, self.moments, self.wrong_answers)
         self.disputes = Disputes(state, mark.visibility, mark.disputes, mark.failed_creates)
         self.breaches, self.visibility, self.comparison.failed = mark.breaches, mark.visibility, mark.failed
-        self.comparison.unanswered, self.outrun = mark.unanswered, mark.outrun
+        self.comparison.unanswered, self.comparison.due, self.outrun = mark.unanswered, mark.due, mark.outrun
         self.accounts: dict[str, Account] = {}
         self._effects: list[Effect] = []
         self._unmarked = 0
@@ -92,8 +92,6 @@ class Judge:
                 account = self.accounts[charge.name] = Account(charge, self.held.alike.items())
                 account.status = account.shape.status(version.status)
                 account.episode = mark.episodes.get(charge.name)
-                if account.episode or charge.name in mark.disputes or charge.name in mark.wrong_answers:
-                    self.comparison.due = self.time
                 if charge.name in mark.repriced:
                     self.comparison.postpone(account, self.time, charge.opened_by)
         self._note_shapes()
@@ -218,7 +216,7 @@ class Judge:
         episodes = {name: account.episode for name, account in self.accounts.items() if account.episode}
         return Mark(
             episodes, self.breaches, self.visibility, comparison.failed, comparison.unanswered, disputes.open,
-            disputes.failed, self.outrun, self.moments, self.wrong_answers.open,
+            disputes.failed, self.outrun, self.moments, self.wrong_answers.open, due=comparison.due,
         )  # fmt: skip
 
     def _take_status(self, name: str, status_text: str, entry: Entry) -> None:

@@ -17,7 +17,8 @@ from tests.support.miscounts import FaultyHistory
 from tests.support.recordings import ask, lasting, succeed
 from tests.support.simulation import SECOND, START
 
-SEEDS = range(int(os.environ.get("LEDGER_TEST_SEEDS", 1)))
+# In 116, a judge that resumed from a mark must review when one that never stopped does.
+SEEDS = sorted({*range(int(os.environ.get("LEDGER_TEST_SEEDS", 1))), 116})
 SUMMED = (
     "SELECT namespace, quota, resource, sum(amount) FROM postings GROUP BY ALL HAVING sum(amount) <> 0 ORDER BY ALL"
 )

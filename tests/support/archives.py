@@ -12,10 +12,12 @@ def engine(archive):
     """DuckDB, with each of the archive's folders as a view."""
     connection = duckdb.connect()
     connection.execute("SET TimeZone = 'UTC'")
-    for view in SCHEMAS:
+    for view, schema in SCHEMAS.items():
         if (Path(archive) / view).exists():
             files = f"read_parquet('{archive}/{view}/*/*/*.parquet', hive_partitioning = true)"
             connection.execute(f"CREATE VIEW {view} AS SELECT * FROM {files}")
+        else:
+            connection.register(view, schema.empty_table())
     return connection
 
 
