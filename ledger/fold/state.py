@@ -146,8 +146,8 @@ class FoldState:
         new, self.unstored, self.stored_serial = self.unstored, Unstored(), self.serial
         # Those that have just gone are kept too, or each of the next creates would have to ask the store about them.
         recent = self.time - 2 * TWIN_WINDOW
-        for key, version in [(key, version) for key, version in self.versions.items() if not version or version.gone]:
-            if key != EXTENDED_NAMES and not (version and version.at > recent):
+        for key in self.versions.keys() - self.charges.keys() - {EXTENDED_NAMES}:
+            if not (version := self.versions[key]) or (version.gone and version.at <= recent):
                 del self.versions[key]
                 self.forgotten_until = max(self.forgotten_until, version.at if version else BEGINNING)
         return new

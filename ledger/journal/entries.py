@@ -137,18 +137,17 @@ class EntryWriter:
         """Store entries that follow the one whose hash is `head`, and give the last one's hash."""
         ids, name = self._ids, cluster.name
         ids.last = cluster.parts
-        for some, their_digests in zip(in_slices(entries, _PAGE), in_slices(digests, _PAGE), strict=True):
-            rows = []
-            for e, digest in zip(some, their_digests, strict=True):
-                head = chain.link(head, digest, name, e)
-                # SQLite's driver would look for an adapter for each `bytes`.
-                rows.append((
-                    cluster.id, chain.FORMAT, bytearray(head), e.type, e.at, e.received, e.source_id, e.namespace,
-                    e.resource, e.name, e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor],
-                    ids[e.client], ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint,
-                    e.position, e.batch, ids[e.old_scopes], ids[e.new_scopes],
-                ))  # fmt: skip
-            insert(connection, journal, _WRITTEN, rows)
+        rows = []
+        for e, digest in zip(entries, digests, strict=True):
+            head = chain.link(head, digest, name, e)
+            # SQLite's driver would look for an adapter for each `bytes`.
+            rows.append((
+                cluster.id, chain.FORMAT, bytearray(head), e.type, e.at, e.received, e.source_id, e.namespace,
+                e.resource, e.name, e.subresource, e.uid, e.version, e.operation, e.outcome, e.code, ids[e.actor],
+                ids[e.client], ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint, e.position,
+                e.batch, ids[e.old_scopes], ids[e.new_scopes],
+            ))  # fmt: skip
+        insert(connection, journal, _WRITTEN, rows)
         insert(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
         ids.new.clear()
         cluster.parts = ids.last
