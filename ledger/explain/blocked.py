@@ -16,12 +16,12 @@ from ledger.books.shared import ClusterAt
 from ledger.errors import LedgerError
 from ledger.explain.answers import Blocked, Rollout, Standing
 from ledger.explain.appetite import Appetite, Estimator
-from ledger.explain.demand import Demand, Workloads, created_at
+from ledger.explain.demand import Demand, Workloads
 from ledger.journal.observations import read_part
 from ledger.quota.costs import is_tracked
 from ledger.quota.holdings import Holding
 from ledger.quota.kinds import shown
-from ledger.quota.objects import CLAIMS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS
+from ledger.quota.objects import CLAIMS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, created_at
 from ledger.quota.quantity import ZERO, Amounts, add, largest
 from ledger.quota.refusals import EXCEEDED, LIMIT_RANGE, MUST_SPECIFY, OTHER, STATUS_UNKNOWN, UNCOVERED
 from ledger.quota.workloads import Pace

@@ -21,6 +21,7 @@ from ledger.quota.objects import (
     STATEFUL_SETS,
     WORKLOADS,
     Object,
+    created_at,
     dig,
 )
 from ledger.quota.workloads import (
@@ -36,7 +37,7 @@ from ledger.quota.workloads import (
     updated_ordinals,
 )
 from ledger.store.denials import DenialGroup
-from ledger.times import BEGINNING, FOREVER, parse_timestamp
+from ledger.times import BEGINNING, FOREVER
 
 
 @dataclass(frozen=True)
@@ -313,8 +314,3 @@ def _ordinal(name: str, stem: str) -> int:
     """-1 for a name that is not the stem and a number."""
     ending = name.removeprefix(stem)
     return int(ending) if name.startswith(stem) and ending.isdecimal() else -1
-
-
-def created_at(obj: Object | None) -> int:
-    stamp = dig(obj, "metadata", "creationTimestamp")
-    return parse_timestamp(stamp) if stamp else BEGINNING

@@ -6,10 +6,20 @@ from dataclasses import replace
 
 from ledger.books.recent import RecentHistory
 from ledger.explain.answers import Leftover
-from ledger.explain.demand import created_at
 from ledger.quota.costs import counted_resource
 from ledger.quota.kinds import shown
-from ledger.quota.objects import CLAIMS, CRON_JOBS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, SECRETS, Object, dig
+from ledger.quota.objects import (
+    CLAIMS,
+    CRON_JOBS,
+    DEPLOYMENTS,
+    JOBS,
+    PODS,
+    REPLICA_SETS,
+    SECRETS,
+    Object,
+    created_at,
+    dig,
+)
 from ledger.quota.pods import is_finished
 from ledger.quota.quantity import total
 from ledger.quota.quotas import Quota

@@ -1,11 +1,12 @@
 """Keeping one quota's episode up to date, and deciding when it has lasted long enough to be a finding."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import mul, sub
 
 from ledger.fold.charges import Charge
 from ledger.fold.cost_context import minor_version_of
-from ledger.journal.observations import WRITE, Entry
+from ledger.journal.observations import WRITE, Entry, as_object
 from ledger.judge import races
 from ledger.judge.accounts import Account, QuotaStatus
 from ledger.judge.causes import (
@@ -29,6 +30,7 @@ from ledger.judge.episodes import (
 from ledger.judge.last_moments import CACHE_LAG
 from ledger.judge.suspects import draft_findings, lingering_suspects, suspects_of
 from ledger.judge.witnesses import is_by_hand
+from ledger.quota.objects import created_at
 from ledger.times import BEGINNING, FOREVER, SECOND
 
 ADMISSION = "system:apiserver"
@@ -89,7 +91,7 @@ class Comparison:
             unreported = episode.match_stored(unreported, _window_start(entry))
         for suspect in suspects_of(at, unreported, delta, old, new, entry, bypass):
             if episode.suspects:
-                episode.excuse_catching_up(suspect, account.shape.names)
+                episode.excuse_catching_up(suspect, account.shape.names, partial(_created, entry))
             episode.accuse(suspect)
         self.conclude(account, at)
 
@@ -389,6 +391,10 @@ def _agrees(account: Account, episode: Episode) -> bool:
     found = {name for finding in episode.findings.values() for name in finding.amounts}
     slots = zip(account.shape.names, account.difference(), episode.trusted, strict=True)
     return not any(amount and (since < FOREVER or name in found) for name, amount, since in slots)
+
+
+def _created(entry: Entry | None) -> int:
+    return created_at(as_object(entry.metadata, "", "")) if entry else BEGINNING
 
 
 def _window_start(entry: Entry) -> int:

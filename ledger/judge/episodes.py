@@ -152,8 +152,11 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
             finding.confirmed, finding.amounts = True, {name: finding.amounts[name] for name in doubtful}
         return finding.confirmed
 
-    def excuse_catching_up(self, suspect: Suspect, names: Iterable[str]) -> None:
-        """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault."""
+    def excuse_catching_up(self, suspect: Suspect, names: Iterable[str], created: Callable[[], int]) -> None:
+        """A change that Kubernetes' count had already shown, by another clock or after a lost write, is no fault.
+
+        No count can have shown it long before its object was `created`.
+        """
         if not (unknown := [other for other in self.suspects if other.cause == UNKNOWN]):
             return
         at, version = self.puzzled or (BEGINNING, 0)
@@ -164,7 +167,8 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
         ):
             suspect.cause = UNKNOWN
         recent = [other for other in unknown if not other.found and suspect.at - other.at <= CACHE_LAG]
-        older = unknown if suspect.cause != DOUBLE_GRACE else []
+        may_be_older = len(recent) == len(unknown) or created() <= max(other.at for other in unknown) + CACHE_LAG
+        older = unknown if may_be_older and suspect.cause != DOUBLE_GRACE else []
         for shown, others in ((self.total(recent), recent), (self.unwitnessed(names), older)):
             if others and not any(_cancelled(shown, suspect.amounts)[1]):
                 for other in others:

@@ -5,6 +5,8 @@ A `resource` is a plural, followed by its API group unless that is the core one:
 
 from typing import Any
 
+from ledger.times import BEGINNING, parse_timestamp
+
 Object = dict[str, Any]
 
 PODS = "pods"
@@ -46,6 +48,11 @@ def dig(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def created_at(obj: Object | None) -> int:
+    stamp = dig(obj, "metadata", "creationTimestamp")
+    return parse_timestamp(stamp) if stamp else BEGINNING
 
 
 def qualified(plural: str, group: str) -> str:

@@ -26,7 +26,8 @@ from tests.support.simulation import SECOND, START
 
 # 57 and 271 lose a delete just after a create of the same size. 82 evicts a pod whose binding was lost.
 # In 129 a difference changes its sign before a watch begins. In 283 a second grace period fits a lost create in part.
-SEEDS = sorted({57, 82, 129, 271, 283, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 4)))})
+# In 239 a pod's change is of the size of a write that was lost before that pod was made.
+SEEDS = sorted({57, 82, 129, 239, 271, 283, *range(int(os.environ.get("LEDGER_TEST_SEEDS", 4)))})
 SKEW = 5 * SECOND
 
 
