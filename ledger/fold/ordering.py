@@ -62,9 +62,9 @@ class _Queue:
 
     def offer(self, key: str, entry: Entry) -> Iterator[Turn]:
         """The entry, unless it has to wait, and then all that waited for it."""
-        self._now, ready = entry.at, [(key, entry)]
+        self._now, ready = entry.at, deque([(key, entry)])
         while ready:
-            key, entry = ready.pop(0)
+            key, entry = ready.popleft()
             self.held.pop(entry.position, None)
             if first := self._awaited_by(key, entry):
                 self.held[entry.position], self._last_held[key] = (key, entry, first), entry

@@ -147,6 +147,7 @@ class EntryWriter:
                 ids[e.client], ids[e.metadata], ids[e.spec], ids[e.status], ids[e.detail], e.fingerprint, e.position,
                 e.batch, ids[e.old_scopes], ids[e.new_scopes],
             ))  # fmt: skip
+        # All at once: a thread that began sooner would compete for a core with the process that parses.
         insert(connection, journal, _WRITTEN, rows)
         insert(connection, parts, ("cluster_id", "id", "text"), [(cluster.id, *part) for part in ids.new])
         ids.new.clear()
