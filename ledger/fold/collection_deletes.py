@@ -3,7 +3,7 @@
 from ledger.coverage.doubts import EVERYTHING
 from ledger.errors import LedgerError
 from ledger.fold.bodiless import apply_to_object
-from ledger.fold.lifetimes import created_at, vanish
+from ledger.fold.lifetimes import born_at, vanish
 from ledger.fold.state import FoldState
 from ledger.fold.versions import Version
 from ledger.fold.whole import apply_whole
@@ -77,7 +77,7 @@ def _delete_selected(state: FoldState, resource: str, entry: Entry, detail: Obje
         version = None if key in newcomers else state.version(key)
         if version and version.at < start:
             vanish(state, key, version, entry)
-        elif version and created_at(version, state.charges[key].since) <= entry.received:
+        elif version and born_at(version, state.charges[key].since) <= entry.received:
             apply_to_object(state, key, entry, detail)
 
 

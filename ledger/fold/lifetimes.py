@@ -94,7 +94,7 @@ def mere_existence(state: FoldState, resource: str) -> Terms:
     return terms
 
 
-def created_at(version: Version, at_the_latest: int) -> int:
+def born_at(version: Version, at_the_latest: int) -> int:
     stamp = read_part(version.metadata).get("creationTimestamp")
     return min(parse_timestamp(stamp), at_the_latest) if stamp else at_the_latest
 

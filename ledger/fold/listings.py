@@ -1,7 +1,7 @@
 """Entries that show all that a namespace holds: a listing, and its creation."""
 
 from ledger.coverage.doubts import ALL_KINDS
-from ledger.fold.lifetimes import created_at, empty_namespace, vanish
+from ledger.fold.lifetimes import born_at, empty_namespace, vanish
 from ledger.fold.state import TWIN_WINDOW, FoldState
 from ledger.fold.versions import Version
 from ledger.journal.observations import WRITE, Entry, read_part
@@ -24,7 +24,7 @@ def apply_listing(state: FoldState, entry: Entry) -> None:
 
 def open_namespace(state: FoldState, entry: Entry, created: Version) -> None:
     """A new namespace is empty, whatever an earlier one of its name held."""
-    born = created_at(created, entry.at)
+    born = born_at(created, entry.at)
     if born < entry.at - TWIN_WINDOW and entry.type != WRITE:
         return
     empty_namespace(state, entry, born)

@@ -6,7 +6,7 @@ from ledger.fold.charges import GOVERNING, NO_SCOPES, read_cost
 from ledger.fold.cost_context import terms_of
 from ledger.fold.lifetimes import (
     UNLOGGED,
-    created_at,
+    born_at,
     is_deleting,
     mere_existence,
     note_late_delete,
@@ -83,10 +83,10 @@ def _is_of_predecessor(holder: Version, new: Version, entry: Entry) -> bool:
 
 def _begin_life(state: FoldState, key: str, predecessor: Version | None, new: Version, entry: Entry) -> None:
     at = entry.at
-    created = entry.operation == "create" and (entry.type == WRITE or created_at(new, at) > at - TWIN_WINDOW)
+    created = entry.operation == "create" and (entry.type == WRITE or born_at(new, at) > at - TWIN_WINDOW)
     held = state.charges.get(key)
     if predecessor is not None and not predecessor.gone:
-        _displace(state, key, predecessor, at if created else created_at(new, at), entry)
+        _displace(state, key, predecessor, at if created else born_at(new, at), entry)
     adopted = entry.resource in state.nameless and _adopt_nameless(state, key, new, entry)
     if created:
         state.scopes.old = NO_SCOPES
@@ -105,7 +105,7 @@ def _created_after(old: Version, new: Version, entry: Entry) -> bool:
         return old.gone > 0 or old.at < entry.received
     if not old.gone and "creationTimestamp" not in new.metadata:
         return False
-    return created_at(new, entry.at) > old.at - (SECOND if old.gone and entry.operation == "create" else 0)
+    return born_at(new, entry.at) > old.at - (SECOND if old.gone and entry.operation == "create" else 0)
 
 
 def _is_outdated(state: FoldState, old: Version, new: Version, entry: Entry) -> bool:
@@ -136,7 +136,7 @@ def _was_foreseen(listed: Version, new: Version, entry: Entry) -> bool:
 
 def _meet(state: FoldState, key: str, new: Version, start: int, entry: Entry, free_from: int) -> None:
     """An object that was not seen being created."""
-    since = created_at(new, entry.at)
+    since = born_at(new, entry.at)
     if not read_part(new.metadata).get("creationTimestamp"):
         state.doubt(key, EVERYTHING, start, entry.at, entry, "an object does not say when it was created")
     backfill.fill_in(state, key, new, max(since, free_from), dict.fromkeys(possible_changes(entry), entry.at), entry)
@@ -174,9 +174,9 @@ def _meet_again(state: FoldState, key: str, old: Version, new: Version, start: i
         return
     born = changes.pop(CREATED, None)
     state.recharge(key, None, "", state.charges[key].since, entry, seen=False)
-    backfill.fill_in(state, key, new, created_at(new, entry.at) if born is None else born, changes, entry)
+    backfill.fill_in(state, key, new, born_at(new, entry.at) if born is None else born, changes, entry)
     if born is None:
-        _doubt_creation(state, key, created_at(new, entry.at), start, entry)
+        _doubt_creation(state, key, born_at(new, entry.at), start, entry)
 
 
 def _check_listed(state: FoldState, key: str, old: Version, new: Version, entry: Entry) -> None:
@@ -228,7 +228,7 @@ def _displace(state: FoldState, key: str, old: Version, by: int, entry: Entry) -
 
 def _adopt_nameless(state: FoldState, key: str, new: Version, entry: Entry) -> bool:
     """Give a name to an object whose create was logged without one."""
-    created = created_at(new, entry.at)
+    created = born_at(new, entry.at)
     for nameless in state.nameless[entry.resource]:
         if abs(state.charges[nameless].since - created) < 2 * SECOND and (last := state.version(nameless)):
             remove(state, nameless, last, entry, PROVED, at=entry.at)
