@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData
 VERSION_TABLE = "ledger_version"
 REVISION = "0004"
 # Raise this when the fold or the judge comes to conclude otherwise from the same entries. `db upgrade` then replays.
-PROJECTION_VERSION = 4
+PROJECTION_VERSION = 5
 
 metadata = MetaData()
 

@@ -102,7 +102,8 @@ class Judge:
     @property
     def due(self) -> int:
         """The next moment at which something is to be judged, even if no entry comes."""
-        return min(self.comparison.due, self.held.next_expiry, self._effects[0].at if self._effects else FOREVER)
+        review = self.comparison.due if self._has_anything_to_review() else FOREVER
+        return min(review, self.held.next_expiry, self._effects[0].at if self._effects else FOREVER)
 
     @property
     def pending_at(self) -> int:
@@ -189,18 +190,21 @@ class Judge:
                     self._recheck()
                 elif (charge := self.held.pop_expiry()) is not None:
                     self._expire(charge)
-            elif comparison.due <= reviews_until:
+            elif comparison.due > reviews_until:
+                return
+            elif reviews_until == changes_until < change and not self._has_anything_to_review():
+                # It stays due, as it would in a replay, in case entries from before it are yet to come.
+                return
+            else:
                 at, comparison.due = max(comparison.due, self.time), FOREVER
                 for account in self.accounts.values():
-                    if account.episode or account.unreconciled is not None or self._has_lasting_dispute(account):
+                    if self._is_under_review(account):
                         self.time = self.reviewed_at = at
                         comparison.review(account, at)
                     if account.quota.name in self.wrong_answers.open:
                         self.time = self.reviewed_at = at
                         self.admissions.review(account, self.time)
                 comparison.due = max(comparison.due, at + 1)
-            else:
-                return
 
     def mark(self, at: int) -> None:
         """For a moment up to which all has been judged, unless later entries have a say in that."""
@@ -291,7 +295,12 @@ class Judge:
                 self.comparison.publish_all(account, episode)
         account.by_hand = ()
 
-    def _has_lasting_dispute(self, account: Account) -> bool:
+    def _has_anything_to_review(self) -> bool:
+        return bool(self.wrong_answers.open) or any(map(self._is_under_review, self.accounts.values()))
+
+    def _is_under_review(self, account: Account) -> bool:
+        if account.episode or account.unreconciled is not None:
+            return True
         disputes = self.disputes.open.get(account.quota.name)
         return disputes is not None and any(dispute.lasted for dispute in disputes.values())
 

@@ -10,7 +10,7 @@ from ledger.judge.episodes import DraftFinding, Episode, FailedRequest
 from ledger.judge.last_moments import LastMoments
 from ledger.judge.visibility import Visibility
 from ledger.judge.wrong_answers import WrongAnswer
-from ledger.times import FOREVER
+from ledger.times import BEGINNING
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -30,7 +30,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     # In an opening balance, the quotas that are now counted by other rules, so that a difference has no cause yet.
     repriced: set[str] = set()
     # The next review. One at another moment could see a passing state, and conclude otherwise than a replay does.
-    due: int = FOREVER
+    due: int = BEGINNING
 
     def cited(self) -> Iterator[int]:
         """The positions that its findings have as evidence, or may come to have."""
