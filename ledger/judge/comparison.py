@@ -144,6 +144,7 @@ class Comparison:
             # A miscount that this recount put right did not last, so what it did was no harm.
             standing = {episode.finding_key(suspect) for suspect in episode.suspects if suspect.at < at}
             episode.drop_unproved_harms(lambda _harm, miscount: miscount not in (*standing, *episode.findings))
+            self._end_races(account, episode, at)
 
     def _admits_plainly(self, account: Account, before: QuotaStatus | None, entry: Entry) -> bool:
         """The everyday case, taken without bookkeeping: admission raises a count that was right."""
@@ -344,10 +345,24 @@ class Comparison:
     def _review_races(self, account: Account, episode: Episode, at: int) -> None:
         if races.over_by(episode) <= at:
             episode.give_up_races(at)
-        elif 0 < episode.open_until <= at:
+        # These will never be findings, but they cast doubt on a race all the same.
+        for suspect in [one for one in episode.suspects if one.cause == UNKNOWN and episode.blind]:
+            if suspect.at + self.settle <= at:
+                self._instead_of_races(account, suspect.at, suspect, at)
+            else:
+                self.due = min(self.due, suspect.at + self.settle)
+        if 0 < episode.open_until <= at:
+            self._end_races(account, episode, at)
+        self.due = min(self.due, races.over_by(episode), episode.open_until or FOREVER)
+
+    def _end_races(self, account: Account, episode: Episode, at: int) -> None:
+        """The controller has counted again. The episode may go on for other causes, and meet another race."""
+        made_up_at = episode.open_until and episode.open_until - races.NEXT_RECOUNT
+        for key, finding in races.put_right(account, episode).items():
+            self.publish(account.quota.name, key, finding, made_up_at or at, at)
+        if made_up_at:
             episode.open_until = 0
             self.conclude(account, at)
-        self.due = min(self.due, races.over_by(episode), episode.open_until or FOREVER)
 
     def _instead_of_races(self, account: Account, since: int, suspect: Suspect, at: int) -> tuple[int, Suspect]:
         """A suspect that has lasted, and since when, once it has taken the place of any race that it disproves."""

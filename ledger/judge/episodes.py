@@ -357,6 +357,13 @@ class Episode(msgspec.Struct, array_like=True, gc=False):
                     joined.count += harm.count
                     joined.cite(harm.evidence, harm.subjects)
 
+    def remove_with_harms(self, miscount: DraftFinding) -> dict[str, DraftFinding]:
+        keys = [key for key in self.findings if miscount_in(key) == miscount_key(miscount.kind, miscount.cause)]
+        return {key: self.findings.pop(key) for key in keys}
+
+    def is_unknown_confirmed(self) -> bool:
+        return UNKNOWN in self.findings and self.findings[UNKNOWN].confirmed
+
     def is_proved(self, key: str) -> bool:
         """A harm is a finding only once the miscount behind it is a confirmed one."""
         miscount = self.findings.get(miscount_in(key))

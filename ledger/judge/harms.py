@@ -69,7 +69,7 @@ def _record(account: Account, episode: Episode, kind: str, amounts: dict[str, di
             if any(doubtful[slot] for slot in slots):
                 # It was a harm only if the ledger's own count is right, so it waits for a witness that is yet to come.
                 miscount = cause = UNKNOWN
-                if UNKNOWN in episode.findings and episode.findings[UNKNOWN].confirmed:
+                if episode.is_unknown_confirmed():
                     return False
             fresh = DraftFinding(kind, cause, entry.at, 0, amounts, [], [])
             finding = episode.findings.setdefault(harm_key(kind, miscount), fresh)

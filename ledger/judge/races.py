@@ -17,7 +17,6 @@ from ledger.judge.episodes import (
     Suspect,
     Vector,
     miscount_in,
-    miscount_key,
     negated,
     negative,
     positive,
@@ -28,8 +27,8 @@ from ledger.times import BEGINNING, FOREVER, RESYNC
 # Past so many sums almost any amount would be among them.
 _MOST_SUMS = 4096
 MAY_BE_RACES = (UNKNOWN, UNRELEASED_DELETE)
-# The controller recounts as soon as it has seen a change that lowers a count.
-NEXT_RECOUNT = 2 * RACE
+# The controller recounts as soon as its cache shows a change that lowers a count.
+NEXT_RECOUNT = CACHE_LAG
 
 
 def note_race(account: Account, moments: LastMoments, at: int, write: Entry | None = None) -> None:
@@ -103,16 +102,26 @@ def over_by(episode: Episode) -> int:
 def take_back(account: Account, episode: Episode, lasting: Suspect) -> dict[str, DraftFinding]:
     """Remove, and return by key, the findings of the races that an amount of no known cause has outlasted.
 
-    It takes over their harms, which then wait for a witness.
+    It takes over their harms, which then wait for a witness. One that has already spoken of others can't prove them.
     """
     taken: dict[str, DraftFinding] = {}
     for name, amount in zip(account.shape.names, lasting.amounts, strict=True):
         if race := episode.outlasted_race(name, amount):
-            miscount = miscount_key(race.kind, race.cause)
-            taken |= {key: finding for key, finding in episode.findings.items() if miscount_in(key) == miscount}
-            del episode.findings[miscount]
-            episode.pass_harms_to(lasting, (RECOUNT_RACE,))
+            taken |= (removed := episode.remove_with_harms(race))
+            if not episode.is_unknown_confirmed():
+                episode.findings |= {key: harm for key, harm in removed.items() if harm is not race}
+                episode.pass_harms_to(lasting, (RECOUNT_RACE,))
     return taken
+
+
+def put_right(account: Account, episode: Episode) -> dict[str, DraftFinding]:
+    """Remove, and return by key, the findings of the races of which nothing is left, with their harms."""
+    if episode.suspects_any((RECOUNT_RACE,)):
+        return {}
+    outlasted = list(map(episode.outlasted_race, account.shape.names, episode.unexplained()))
+    miscounts = [one for key, one in episode.findings.items() if miscount_in(key) == key]
+    over = [one for one in miscounts if one.cause == RECOUNT_RACE and one not in outlasted]
+    return {key: finding for race in over for key, finding in episode.remove_with_harms(race).items()}
 
 
 def _cause(account: Account, race: Race, writes: list[RecentWrite]) -> str:

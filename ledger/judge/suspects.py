@@ -63,7 +63,7 @@ def draft_findings(account: Account, episode: Episode, matured: list[tuple[int, 
     for suspect in episode.suspects:
         if (key := episode.finding_key(suspect)) in episode.findings and suspect.found:
             totals[key] = tuple(map(add, totals.get(key, account.shape.zero), episode.masked(suspect.amounts)))
-    if UNKNOWN in totals and episode.findings[UNKNOWN].confirmed:
+    if UNKNOWN in totals and episode.is_unknown_confirmed():
         doubtful = zip(totals[UNKNOWN], episode.unwitnessed(account.shape.names), strict=True)
         totals[UNKNOWN] = tuple([0 if doubt else amount for amount, doubt in doubtful])
     assert account.status is not None

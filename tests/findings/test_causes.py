@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.recordings import ask, succeed
-from tests.support.stories import Story, changed, pod
+from tests.support.stories import Story, changed, deleting, pod
 
 ADMISSION = "system:apiserver"
 
@@ -84,18 +84,34 @@ def test_a_race_ends_with_a_delete_after_which_the_controller_has_nothing_to_wri
     story, first = raced()
     story.write(50, "delete", "pods", first)
     admit(story, 50.5, "next", {"pods": "2"})
-    assert story.findings() == [("missed-charge", "recount-race", 10.2, 50.5)]
+    assert story.findings() == [("missed-charge", "recount-race", 10.2, 50)]
     assert story.used("pods", 30, 60) == ["2", "2"]
 
 
-@pytest.mark.parametrize("deleted", [True, False])
-def test_what_the_next_recount_leaves_out_too_was_no_race(deleted):
+@pytest.mark.parametrize(("recount", "second"), [(200.2, "recount-race"), (205, "unknown?")])
+def test_a_race_that_was_put_right_stands_whatever_comes_later_in_its_episode(recount, second):
+    story = counted("pods", "services")
+    story.until = 280
+    lingering = admit(story, 2, "lingering", {"pods": "1", "services": "0"})
+    story.write(3, "delete", "pods", deleting(lingering, 6, 330))
+    for number, (at, missed_at) in enumerate([(10, 10.2), (200, recount)]):
+        story.report(at - 0.005, {"pods": "1", "services": str(number + 1)}, ADMISSION)
+        story.create(at, "services", f"s{number}", {"spec": {"type": "ClusterIP"}})
+        story.report(missed_at, {"pods": "1", "services": str(number)})
+        story.report(at + 40, {"pods": "1", "services": str(number + 1)})
+    first, then = story.findings()[1:]
+    assert (first, then[:3]) == (("missed-charge", "recount-race", 10.2, 50), ("missed-charge", second, recount))
+    assert story.used("services", 30, 100) == ["1", "1"]
+
+
+@pytest.mark.parametrize(("deleted", "recount"), [(True, 50.1), (True, 55), (False, 50.1)])
+def test_what_the_next_recount_leaves_out_too_was_no_race(deleted, recount):
     story, first = raced()
     if deleted:
         story.write(50, "delete", "pods", first)
     else:
         story.quota = story.write(50, "update", "resourcequotas", changed(story.quota, "spec", hard={"pods": "9"}))
-    story.report(50.1, {"pods": "0" if deleted else "1"})
+    story.report(recount, {"pods": "0" if deleted else "1"})
     assert story.findings() == [("missed-charge", "unknown?", 10.2, None)]
     assert story.used("pods", 7, 30, 60) == ["1", "2?", "1?" if deleted else "2?"]
 
@@ -112,6 +128,30 @@ def test_a_pod_that_was_replaced_out_of_the_logs_sight_was_no_race_and_did_no_ha
     story.report(50.1, {"cpu": "2"})
     assert story.findings() == [("stale-charge", "unknown?", 10.2, None)]
     assert story.used("cpu", 7, 30) == ["4", "2?"]
+
+
+def test_a_witness_of_another_difference_proves_no_harm_of_a_race_that_is_taken_back():
+    story = counted("cpu", "services")
+    story.until = 900
+    pods = [admit(story, 2 + number, f"p{number}", {"cpu": str(number + 1), "services": "0"}) for number in range(4)]
+    story.write(10, "delete", "pods", pods[0])
+    story.write(10.1, "delete", "pods", pods[1])
+    story.report(10.2, {"cpu": "3", "services": "0"})
+    refuse(story, 30, "create", "pods", "more", "requested: cpu=2, used: cpu=3, limited: cpu=4", requestObject=pod("2"))
+    story.report(40, {"cpu": "3", "services": "2"}, "alice")
+    assert story.findings() == [("double-charge", "unknown", 40, None)]
+    assert story.used("cpu", 30) == ["2?"]
+
+
+def test_a_race_is_taken_back_though_a_timeout_leaves_no_finding_in_its_place():
+    story = counted("pods", "services")
+    story.until = 200
+    admit(story, 10, "late", {"pods": "1", "services": "0"})
+    story.report(10.2, {"pods": "0", "services": "0"})
+    story.report(30, {"pods": "0", "services": "1"}, ADMISSION)
+    story.request(30.5, "create", "services", "slow", 504)
+    story.report(100, {"pods": "0", "services": "0"})
+    assert (story.findings(), story.used("pods", 15)) == ([], ["1?"])
 
 
 def test_a_passing_difference_at_the_next_recount_leaves_a_race_standing():
