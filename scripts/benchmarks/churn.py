@@ -11,6 +11,7 @@ from tests.support.postgres import fresh_database, shared_server
 from tests.support.recordings import amounts, expected
 
 _CHANGES = ("usage_changes", "findings_added", "findings_removed")
+_ROUNDS = 5
 
 
 def measure(scratch: Path, sizes: list[int]) -> None:
@@ -21,13 +22,15 @@ def measure(scratch: Path, sizes: list[int]) -> None:
             events = sum(bool(file.write(line)) for line in amplified(copies))
         size = f"{events:,} events"
         # A shared machine's pace drifts, so the rounds take turns, and the medians are compared.
-        rounds = [_one_round(log, db) for _ in range(5 if events < 500_000 else 1)]
-        jq, imported, replayed = (sorted(costs)[len(costs) // 2] for costs in zip(*rounds, strict=True))
-        for name, cost in (("`import` into SQLite", imported), ("`replay`", replayed)):
+        rounds = [_one_round(log, db) for _ in range(_ROUNDS)]
+        jqs, imports, replays = zip(*rounds, strict=True)
+        jq, imported, replayed = (sorted(costs)[_ROUNDS // 2] for costs in (jqs, imports, replays))
+        for name, cost, costs in (("`import` into SQLite", imported, imports), ("`replay`", replayed, replays)):
+            ratios = [baseline.seconds / one.seconds for baseline, one in zip(jqs, costs, strict=True)]
             report(
                 f"{name}, {size}",
                 f"{jq.seconds / cost.seconds:.2f} times as fast as jq",
-                f"{cost.seconds:.1f} s; jq {jq.seconds:.1f} s",
+                f"{cost.seconds:.1f} s; jq {jq.seconds:.1f} s; single rounds {min(ratios):.2f} to {max(ratios):.2f}",
             )
         report(
             f"Peak memory, {size}",
