@@ -28,24 +28,26 @@ def _bodies(copies: int) -> list[bytes]:
     ]
 
 
-def _times(db: Path, bodies: list[bytes]) -> list[float]:
-    seconds = []
-    with Server(db.parent, db) as server:
-        for body in bodies:
-            started = time.perf_counter()
-            status, answer = server.call("POST", "/audit/default", body)
-            seconds.append(time.perf_counter() - started)
-            if status != 200:
-                raise SystemExit(f"the sink answered {status}: {answer}")
-    query = "SELECT sum(entries) AS n FROM batches WHERE source = 'sink'"
-    if ask(db, "sql", query) != [{"n": _POST * len(bodies)}]:
+def _seconds(server: Server, body: bytes) -> float:
+    started = time.perf_counter()
+    status, answer = server.call("POST", "/audit/default", body)
+    if status != 200:
+        raise SystemExit(f"the sink answered {status}: {answer}")
+    return time.perf_counter() - started
+
+
+def _check_recorded(db: Path) -> None:
+    if ask(db, "sql", "SELECT sum(entries) AS n FROM batches WHERE source = 'sink'") != [{"n": _POST * _POSTS}]:
         raise SystemExit("the sink did not record every event")
-    return seconds
 
 
 def measure(scratch: Path, full: Path, copies: int, size: str) -> None:
-    bodies = _bodies(copies)
-    empty, filled = _times(scratch / "empty.db", bodies), _times(full, bodies)
+    bodies, new = _bodies(copies), scratch / "empty.db"
+    # A shared machine's pace drifts, so the two ledgers take turns.
+    with Server(scratch, new) as on_new, Server(scratch, full) as on_full:
+        empty, filled = zip(*[(_seconds(on_new, body), _seconds(on_full, body)) for body in bodies], strict=True)
+    for db in (new, full):
+        _check_recorded(db)
     ours, baseline = statistics.median(filled), statistics.median(empty)
     report(
         f"One more post of {_POST} events, {size}",
