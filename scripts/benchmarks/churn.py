@@ -1,6 +1,7 @@
 """Import, replay and queries on `churn`, multiplied."""
 
 import json
+import statistics
 import sys
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def measure(scratch: Path, sizes: list[int]) -> None:
         # A shared machine's pace drifts, so the rounds take turns, and the medians are compared.
         rounds = [_one_round(log, db) for _ in range(_ROUNDS)]
         jqs, imports, replays = zip(*rounds, strict=True)
-        jq, imported, replayed = (sorted(costs)[_ROUNDS // 2] for costs in (jqs, imports, replays))
+        jq, imported, replayed = map(statistics.median_low, (jqs, imports, replays))
         for name, cost, costs in (("`import` into SQLite", imported, imports), ("`replay`", replayed, replays)):
             ratios = [baseline.seconds / one.seconds for baseline, one in zip(jqs, costs, strict=True)]
             report(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scripts.benchmarks.amplify import amplified
 from scripts.benchmarks.timing import ask, report
-from tests.server.servers import Server
+from tests.server.servers import Server, event_list, in_posts
 
 _POST, _POSTS = 400, 15
 
@@ -22,10 +22,7 @@ def _bodies(copies: int) -> list[bytes]:
     for event in events:
         for field in ("stageTimestamp", "requestReceivedTimestamp"):
             event[field] = (datetime.fromisoformat(event[field]) + timedelta(minutes=1)).isoformat()
-    posts = (events[start : start + _POST] for start in range(0, len(events), _POST))
-    return [
-        json.dumps({"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": post}).encode() for post in posts
-    ]
+    return [json.dumps(event_list(post)).encode() for post in in_posts(events, _POST)]
 
 
 def _seconds(server: Server, body: bytes) -> float:
