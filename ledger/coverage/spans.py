@@ -61,9 +61,10 @@ class Stretches:
     def around(self, at: int) -> Period | None:
         return period_around(self.periods, at)
 
-    def is_past_the_end(self, at: int) -> bool:
-        """A live source may yet vouch for such a moment."""
-        return bool(self.periods) and at > self.periods[-1][1]
+    def may_cover(self, since: int, before: int) -> bool:
+        """Whether any of these moments has no gap, or lies past the end, where a live source may yet vouch for it."""
+        index = bisect_right(self._starts, before - 1)
+        return index > 0 and (index == len(self._starts) or since <= self.periods[index - 1][1])
 
     def unbroken_since(self, at: int) -> int:
         """How far back from `at` nothing was missed. A live source has yet to vouch for its newest entries."""

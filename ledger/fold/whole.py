@@ -148,8 +148,8 @@ def _doubt_creation(state: FoldState, key: str, created: int, start: int, entry:
     stretches = state.stretches(entry.resource)
     if created >= start or start <= state.last_anchor(entry.resource) < entry.at:
         state.doubt(key, EVERYTHING, max(created, start), entry.at, entry, "an object's creation is in no entry")
-    if stretches.around(created) or stretches.around(created + SECOND - 1) or stretches.is_past_the_end(created):
-        until = min(created + SECOND, entry.at)
+    until = min(created + SECOND, entry.at)
+    if stretches.may_cover(created, until):
         state.doubt(
             key, EVERYTHING, created, until, entry, "a creation time is known only to the second", scopes=scopes
         )
