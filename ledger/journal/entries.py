@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection, Select, bindparam, or_, select
 
 from ledger.errors import LedgerError
@@ -10,19 +11,22 @@ from ledger.journal import chain
 from ledger.journal.clusters import Cluster
 from ledger.journal.database import in_slices
 from ledger.journal.inserting import Insert, insert_rows
-from ledger.journal.observations import Entry, Observation
+from ledger.journal.json_arrays import json_array_of
+from ledger.journal.observations import REPETITIVE, Entry, Observation, without_copies
 from ledger.journal.schema import PART_COLUMNS, journal, parts, select_columns
 
 _CACHED_CHARACTERS = 4_000_000
 _PAGE = 5000
 _FIELDS = Observation.__struct_fields__
 _SHARED = [index for index, field in enumerate(_FIELDS) if field in PART_COLUMNS]
+_INLINE = {*REPETITIVE} - {*_SHARED}
 _WRITTEN = ("cluster_id", "format", "hash", *_FIELDS)
 
 # Narrow this, and hand the rows to EntryReader.entries.
 ENTRY_ROWS: Select[Any] = select_columns(journal, _FIELDS)
-# The same for a fold, which must not go by the batch or by the scope sets that were known at the time.
-EVIDENCE_ROWS: Select[Any] = select_columns(journal, _FIELDS[: _FIELDS.index("batch")])
+# For a fold, which must not go by the batch or by the scope sets that were known at the time. Narrow this, and hand
+# its one row to EntryReader.evidence. The drivers are much slower to fetch each value on its own.
+EVIDENCE_COLUMNS = select(*(json_array_of(journal.c[name]) for name in _FIELDS[: _FIELDS.index("batch")]))
 
 _AT_TIMES = select(journal.c.at, journal.c.fingerprint, journal.c.position).where(
     journal.c.cluster_id == bindparam("cluster_id"), journal.c.at.in_(bindparam("times", expanding=True))
@@ -164,11 +168,15 @@ class EntryReader:
         self._characters = 0
 
     def entries(self, connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Entry]:
-        """The rows start with the columns of ENTRY_ROWS, or are EVIDENCE_ROWS."""
-        if not rows:
-            return []
-        # Column by column, every loop runs in C.
-        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
+        """The rows start with the columns of ENTRY_ROWS."""
+        return self._from_columns(connection, list(zip(*rows, strict=True))) if rows else []
+
+    def evidence(self, connection: Connection, row: Sequence[str]) -> list[Entry]:
+        columns = enumerate(map(msgspec.json.decode, row))
+        return self._from_columns(connection, [without_copies(one) if n in _INLINE else one for n, one in columns])
+
+    def _from_columns(self, connection: Connection, columns: list[Iterable[Any]]) -> list[Entry]:
+        """Column by column, every loop runs in C."""
         shared = [index for index in _SHARED if index < len(columns)]
         self._fetch_parts(connection, set().union(*(columns[index] for index in shared)))
         for index in shared:

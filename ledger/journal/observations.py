@@ -1,6 +1,6 @@
 """One thing seen, in the same shape whatever its source."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -74,6 +74,17 @@ class Observation(msgspec.Struct, array_like=True, gc=False):
 
 
 Entry = Observation
+# The indexes of the fields whose texts repeat from entry to entry.
+REPETITIVE = [
+    index
+    for index, field in enumerate(msgspec.structs.fields(Observation))
+    if field.type is str and field.name != "source_id"
+]
+
+
+def without_copies(texts: Sequence[str]) -> list[str]:
+    """Equal texts become one object. Folding is bound by memory, and most of a column's texts repeat."""
+    return list(map(dict[str, str]().setdefault, texts, texts))
 
 
 def size_of(entry: Entry) -> int:

@@ -9,7 +9,7 @@ from typing import IO, Any
 import msgspec
 
 from ledger.journal.chain import seal
-from ledger.journal.observations import Observation
+from ledger.journal.observations import REPETITIVE, Observation, without_copies
 from ledger.processes import HAS_SECOND_PROCESS, PARSING, second_process
 from ledger.sources.blocks import descriptor_of, is_pipe
 from ledger.sources.chunks import CHUNK_SIZE, Message, ParsedChunk, ReadSummary
@@ -19,11 +19,6 @@ from ledger.sources.reading import InputOptions, read_input
 # Below this, starting a process costs more than it saves. Audit logs compress about fifteenfold.
 LARGE = 32 * 1024 * 1024
 _COMPRESSION = 15
-_REPETITIVE = [
-    index
-    for index, field in enumerate(msgspec.structs.fields(Observation))
-    if field.type is str and field.name != "source_id"
-]
 
 
 def read(stream: IO[bytes], options: InputOptions, meanwhile: Callable[[], None]) -> Generator[Message, None, None]:
@@ -64,8 +59,8 @@ def read_and_seal(options: str) -> Iterator[Message]:
 def _pack(observations: list[Observation]) -> bytes:
     """Column by column. Most text repeats, and marshal sends, and later allocates, each object only once."""
     columns: list[Sequence[Any]] = list(zip(*map(msgspec.structs.astuple, observations), strict=True))
-    for index in _REPETITIVE if columns else ():
-        columns[index] = list(map({}.setdefault, columns[index], columns[index]))
+    for index in REPETITIVE if columns else ():
+        columns[index] = without_copies(columns[index])
     return marshal.dumps(columns)
 
 

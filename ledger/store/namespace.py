@@ -5,14 +5,13 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import ColumnElement, Executable, Select, Table, and_, bindparam, exists, func, or_, select
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement
 
 from ledger.coverage.doubts import Anchor, Doubt
 from ledger.fold.charges import Charge
 from ledger.fold.versions import Version, decode_version, version_in
 from ledger.journal.database import in_slices
 from ledger.journal.entries import ENTRY_ROWS
+from ledger.journal.json_arrays import elements_of
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
 from ledger.journal.schema import journal, select_columns
 from ledger.quota.quotas import Labels
@@ -115,7 +114,8 @@ class NamespaceStore:
         query = ENTRY_ROWS.where(here(journal), c.at.between(since, until), _COUNTS)
         query = query if resources is None else query.where(c.resource.in_(resources), c.subresource != "status")
         query = query.where(*(c[column] == value for column, value in equal.items()))
-        return self._entries(self.run_on_journal(query.order_by(c.at.desc()).limit(most)).all())
+        rows = self.run_on_journal(query.order_by(c.at.desc()).limit(most)).all()
+        return self.store.reader.entries(self.store.journal, rows)
 
     def start_of_last(self, count: int, since: int, until: int) -> int:
         """When the last so many entries of a period began."""
@@ -141,9 +141,6 @@ class NamespaceStore:
         held = select(charges.c.labels).where(here(charges), charges.c.owner == owner)
         return read_part(self.run(held.order_by(charges.c.closed_at.desc()).limit(1)).scalar() or "")
 
-    def _entries(self, rows: Sequence[Sequence[Any]]) -> list[Entry]:
-        return self.store.reader.entries(self.store.journal, rows)
-
 
 def here(table: Table) -> ColumnElement[bool]:
     """Keeps to the namespace of the store that runs the statement."""
@@ -163,25 +160,12 @@ class _Prepared:
             wanted = (here(versions), versions.c.object == key, versions.c.at <= _MOMENT)
             return query.where(*wanted).order_by(versions.c.at.desc())
 
-        key = _elements(bindparam("keys")).table_valued("value").c.value
+        key = elements_of(bindparam("keys")).table_valued("value").c.value
         parts = (newest(select(versions.c[name]), key).limit(1).scalar_subquery() for name in ("position", "state"))
         self.versions = select(key, *parts)
         is_status = (own(journal), journal.c.position == versions.c.position, journal.c.subresource == "status")
         writes = select(versions.c.position).where(~exists().where(*is_status))
         self.writes = newest(writes, bindparam("key")).limit(_MOST_WRITES)
-
-
-class _elements(FunctionElement[str]):
-    """The strings of a JSON array, as a table with the one column `value`."""
-
-    inherit_cache = True
-    name = "elements"
-
-
-@compiles(_elements)
-def _compile_elements(element: _elements, compiler: Any, **options: Any) -> str:
-    form = "json_each({})" if compiler.dialect.name == "sqlite" else "json_array_elements_text(CAST({} AS json))"
-    return form.format(compiler.process(element.clauses, **options))
 
 
 _prepared = _Prepared()

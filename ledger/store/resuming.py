@@ -8,7 +8,7 @@ from sqlalchemy import Table, bindparam, exists, func, select
 
 from ledger.fold.state import EXTENDED_NAMES, Past
 from ledger.journal.database import in_slices
-from ledger.journal.entries import EVIDENCE_ROWS
+from ledger.journal.entries import EVIDENCE_COLUMNS
 from ledger.journal.observations import BOOKKEEPING, EVERY_NAMESPACE, WRITE, Entry
 from ledger.journal.schema import journal
 from ledger.judge.marks import Mark, decode_mark
@@ -47,10 +47,8 @@ class StoredPast(NamespaceStore, Past):
         """The entries that count and that this namespace's fold sees, in no order."""
         found = []
         for namespace in self._filed_under:
-            # The driver's own tuples, since there are many and no value needs converting.
-            with self.run_on_journal(_prepared.entries, since, until=until, here=namespace) as result:
-                rows = list(result.cursor.fetchall())
-            found += self._entries(rows)
+            columns = self.run_on_journal(_prepared.entries, since, until=until, here=namespace).one()
+            found += self.store.reader.evidence(self.store.journal, columns)
         voided = voided_among(self.store, [entry.position for entry in found]) if self._any_voided else ()
         return [entry for entry in found if entry.position not in voided] if voided else found
 
@@ -93,7 +91,7 @@ class _Prepared:
     def __init__(self) -> None:
         marks, denials, versions, c = tables.marks, tables.denials, tables.versions, journal.c
         in_period = (here(journal), c.at.between(_MOMENT, bindparam("until")))
-        self.entries = EVIDENCE_ROWS.where(*in_period, *(c.type != type_ for type_ in BOOKKEEPING))
+        self.entries = EVIDENCE_COLUMNS.where(*in_period, *(c.type != type_ for type_ in BOOKKEEPING))
         times = select(c.at).where(here(journal), c.at >= _MOMENT).order_by(c.at)
         self.nth_time = times.offset(bindparam("n")).limit(1)
         self.count = select(func.count()).select_from(times.limit(bindparam("n")).subquery())
