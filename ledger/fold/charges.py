@@ -1,8 +1,8 @@
 """What one object holds in its namespace, from one moment until another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,16 +12,18 @@ from ledger.journal.observations import as_object, read_part
 from ledger.quota import objects
 from ledger.quota.costs import is_count
 from ledger.quota.holdings import Holding, Holdings
-from ledger.quota.objects import NAMESPACES, QUOTAS, Object, controller_of
+from ledger.quota.objects import NAMESPACES, PODS, QUOTAS, Object, controller_of
 from ledger.quota.pods import MINOR_VERSION
 from ledger.quota.quantity import Amounts, Notation, Quantity, add, base_units, parse_quantity
 from ledger.quota.quotas import QUOTA_KINDS, Quota, parent_of
-from ledger.quota.rules import KUBERNETES, Rules
+from ledger.quota.rules import DEFAULT, KUBERNETES, Rules
 from ledger.quota.scopes import SCOPED_RESOURCES, ScopeSet, read_scopes
 from ledger.quota.selectors import Traits
 from ledger.times import FOREVER
 
 NO_SCOPES = "[]"
+_FREE = ("{}", "{}", NO_SCOPES)
+_T = TypeVar("_T")
 
 # The kinds whose spec says what other objects may hold, so that their charges carry it.
 GOVERNING = frozenset(
@@ -156,27 +158,29 @@ class Costing:
         self.rules = rules
         self.terms = lru_cache(maxsize=4096)(self._terms)
         self._spell = lru_cache(maxsize=4096)(_spell)
+        # The built-in rules price a pod without its metadata, and so all of a workload's pods at once.
+        self._prices_pods_alike = (rules.cost, rules.scopes) == (DEFAULT.cost, DEFAULT.scopes)
+        self._price = lru_cache(maxsize=4096)(self._price_of)
 
     def _terms(
         self, resource: str, namespaced: bool, metadata: str, spec: str, status: str, minor_version: int = 0
     ) -> Terms | None:
         """None where the object holds a value that can't be read. With no parts, the terms of a mere existence."""
-        obj = as_object(metadata, spec, status)
-        if minor_version:
-            obj[MINOR_VERSION] = minor_version
+        obj = _as_priced(metadata, spec, status, minor_version)
+        priced = "" if resource == PODS and self._prices_pods_alike else metadata
         try:
             governs = _governing_terms(resource, obj, spec) if metadata else ("", "", "")
-            cost, scopes, ends = self._apply_rules(resource, obj) if namespaced else ({}, (), None)
+            cost, amounts, scopes = self._price(resource, priced, spec, status, minor_version) if namespaced else _FREE
+            ends = self._ask(self.rules.charge_ends, resource, obj) if namespaced else None
         except LedgerError as error:
             if isinstance(error, _BrokenRules):
                 raise
             return None
         upstream = FOREVER if ends is None else KUBERNETES.charge_ends(resource, obj)
         return Terms(
-            *self._spell(
-                tuple([(name, amount.nanos, amount.notation) for name, amount in cost.items() if amount.nanos])
-            ),
-            to_text(sorted(scopes)) if metadata or resource not in SCOPED_RESOURCES else "",
+            cost,
+            amounts,
+            scopes if metadata or resource not in SCOPED_RESOURCES else "",
             FOREVER if ends is None else min(ends, FOREVER),
             FOREVER if upstream is None else min(upstream, FOREVER),
             to_text(labels) if (labels := obj["metadata"].get("labels")) else "",
@@ -184,18 +188,31 @@ class Costing:
             *governs,
         )
 
-    def _apply_rules(self, resource: str, obj: Object) -> tuple[Amounts, ScopeSet, int | None]:
-        rules = self.rules
+    def _price_of(
+        self, resource: str, metadata: str, spec: str, status: str, minor_version: int
+    ) -> tuple[str, str, str]:
+        """The first three of the terms."""
+        obj = _as_priced(metadata, spec, status, minor_version)
+        cost, scopes = self._ask(self.rules.cost, resource, obj), self._ask(self.rules.scopes, resource, obj)
+        held = tuple([(name, amount.nanos, amount.notation) for name, amount in cost.items() if amount.nanos])
+        return *self._spell(held), to_text(sorted(scopes))
+
+    def _ask(self, rule: Callable[[str, Object], _T], resource: str, obj: Object) -> _T:
         try:
-            return rules.cost(resource, obj), rules.scopes(resource, obj), rules.charge_ends(resource, obj)
+            return rule(resource, obj)
         except LedgerError:
             raise
         except Exception as error:
-            raise _BrokenRules(f"the rules {rules.name} failed on one of the {resource}: {error!r}") from error
+            raise _BrokenRules(f"the rules {self.rules.name} failed on one of the {resource}: {error!r}") from error
 
 
 class _BrokenRules(LedgerError):
     pass
+
+
+def _as_priced(metadata: str, spec: str, status: str, minor_version: int) -> Object:
+    obj = as_object(metadata, spec, status)
+    return obj | {MINOR_VERSION: minor_version} if minor_version else obj
 
 
 def _spell(cost: tuple[tuple[str, int, Notation], ...]) -> tuple[str, str]:

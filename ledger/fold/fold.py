@@ -75,7 +75,7 @@ def fold(state: FoldState, entries: list[Entry], coverage: Coverage, past: Past)
                 state.effects.append(StatusSeen(entry.at, entry.name, entry.status, entry))
             scopes = state.charges[key].terms.scopes
             tags[position], versions[key] = ScopeTags(scopes, scopes), version_in(entry)
-            unstored[key, entry.at] = (entry.position, "")
+            unstored[key][entry.at] = (entry.position, "")
         elif entry.position not in state.hoisted:
             tags[position] = _apply(state, key, entry)
     if entries:

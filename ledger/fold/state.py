@@ -109,13 +109,14 @@ class FoldState:
         # Entries that are folded before their own time, and those that are folded after it, with that time.
         self.hoisted: set[int] = set()
         self.delayed: dict[int, int] = {}
-        self._by_object: dict[tuple[str, str], list[Entry]] | None = None
+        # By resource and name, for the resources that were asked about.
+        self._writes: dict[str, dict[str, list[Entry]]] = {}
         self._times: list[int] = []
         self._stretches: dict[str, Stretches] = {}
         self.unstored = Unstored()
 
     def begin(self, entries: list[Entry], coverage: Coverage, past: Past) -> None:
-        self.folding, self._by_object, self._times, self.past = entries, None, [], past
+        self.folding, self._writes, self._times, self.past = entries, {}, [], past
         self.hoisted, self.delayed, self.tags = set(), {}, {}
         if coverage is not self.coverage:
             self.coverage, self._stretches = coverage, {}
@@ -179,12 +180,12 @@ class FoldState:
 
     def writes_to(self, resource: str, name: str, since: int, until: int) -> list[Entry]:
         """The admitted writes among the entries that are being folded."""
-        if self._by_object is None:
-            self._by_object = defaultdict(list)
+        if (by_name := self._writes.get(resource)) is None:
+            by_name = self._writes[resource] = defaultdict(list)
             for other in self.folding:
-                if other.type == WRITE and other.outcome == "admitted":
-                    self._by_object[other.resource, other.name].append(other)
-        return between(self._by_object.get((resource, name), []), since, until)
+                if other.resource == resource and other.type == WRITE and other.outcome == "admitted":
+                    by_name[other.name].append(other)
+        return between(by_name.get(name, []), since, until)
 
     def nearby(self, since: int, until: int) -> list[Entry]:
         earlier = self.past.entries(since, min(until, self.time)) if since <= self.time else []
@@ -194,7 +195,7 @@ class FoldState:
     def keep(self, key: str, version: Version, entry: Entry, *, derived: bool = True) -> None:
         self.versions[key] = version
         encoded = msgspec.json.encode(version).decode() if derived or entry.position in self.delayed else ""
-        self.unstored.versions[key, entry.at] = (entry.position, encoded)
+        self.unstored.versions[key][entry.at] = (entry.position, encoded)
 
     def recharge(
         self, key: str, terms: Terms | None, uid: str, at: int, entry: Entry, *, seen: bool = True, status: str = ""
@@ -304,7 +305,7 @@ class Unstored:
 
     def __init__(self) -> None:
         # By key and time: the entry's position, and the version as JSON unless it is simply that entry's object.
-        self.versions: dict[tuple[str, int], tuple[int, str]] = {}
+        self.versions: dict[str, dict[int, tuple[int, str]]] = defaultdict(dict)
         self.charges: list[Charge] = []
         self.closed_charges: list[Charge] = []
         self.doubts: list[Doubt] = []

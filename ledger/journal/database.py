@@ -117,7 +117,7 @@ class Database:
         """One transaction, committed unless the block raises. On PostgreSQL, go on to lock the cluster's head."""
         with self.sole_writer(), self.connected() as connection:
             if self.is_sqlite:
-                # The guards give each insert an undo log of its own, which would otherwise spill into a file.
+                # The guards make each insert pass through a temporary table, which would otherwise spill into a file.
                 connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else USE_INDEXES)
             yield connection

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +22,8 @@ _ROWS_A_STATEMENT = 100
 _VALUES_A_STATEMENT = 24_000
 _SWITCH_SECONDS = 0.001
 _WORTH_A_THREAD = 2000
+# After a failure the whole transaction is rolled back, so SQLite needn't keep an undo log for each statement.
+_INSERT = "INSERT OR FAIL INTO"
 
 
 def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
@@ -53,7 +54,6 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
         return
     # A failure may end the transaction, and a statement that ran after that would be committed by itself.
     stopped, ordered = threading.Event(), list[Future[None]]()
-    left_over: dict[tuple[Table, tuple[str, ...]], list[Sequence[Any]]] = defaultdict(list)
 
     def execute(statement: str, values: tuple[Any, ...]) -> None:
         try:
@@ -64,11 +64,12 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
             raise
 
     def insert(_: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
-        waiting, size = left_over[table, tuple(names)], _VALUES_A_STATEMENT // len(names)
-        waiting += rows
-        while len(waiting) >= size:
-            ordered.append(thread.submit(execute, _statement(table, names, size), _flat(waiting[:size])))
-            del waiting[:size]
+        # The last rows are padded, since a statement of another size would have to be compiled, and then kept.
+        size = _VALUES_A_STATEMENT // len(names)
+        statement = f"{_INSERT} {_target(table, names)} SELECT * FROM ({_values(names, size)}) LIMIT ?"
+        for some in in_slices(rows, size):
+            padding = (0,) * ((size - len(some)) * len(names))
+            ordered.append(thread.submit(execute, statement, _flat([*some, padding, [len(some)]])))
 
     with ThreadPoolExecutor(1) as thread, _switching_often():
         try:
@@ -77,8 +78,6 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
                 future.result()
         finally:
             stopped.set()
-    for (table, names), rows in left_over.items():
-        insert_rows(connection, table, names, rows)
 
 
 @contextmanager
@@ -95,8 +94,12 @@ def _switching_often() -> Iterator[None]:
 
 
 def _statement(table: Table, names: Sequence[str], rows: int) -> str:
+    return f"{_INSERT} {_target(table, names)} {_values(names, rows)}"
+
+
+def _values(names: Sequence[str], rows: int) -> str:
     slots = f"({', '.join('?' * len(names))})"
-    return f"INSERT INTO {_target(table, names)} VALUES {', '.join([slots] * rows)}"
+    return f"VALUES {', '.join([slots] * rows)}"
 
 
 def _flat(rows: Rows) -> tuple[Any, ...]:

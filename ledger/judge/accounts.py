@@ -43,11 +43,8 @@ class QuotaShape:
         hard = self.quota.hard
         self.names = tuple(sorted(hard))
         self.hard = tuple(hard[name].nanos for name in self.names)
-        # A row of the `usage` view for each name, to be filled with the quota, used, reported and complete.
-        quoted = (to_text(name).replace("{", "{{").replace("}", "}}") for name in self.names)
-        self.figure_forms = [
-            f"[{{}},{name},{{}},{base_units(most)},{{}},{{}}]" for name, most in zip(quoted, self.hard, strict=True)
-        ]
+        # Each name and its limit, as JSON.
+        self.spelt = [(to_text(name), base_units(most)) for name, most in zip(self.names, self.hard, strict=True)]
         self.resources = tuple(map(counted_resource, self.names))
         self.predicate = self.quota.scopes
         self.zero = (0,) * len(self.names)

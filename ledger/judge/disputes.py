@@ -61,6 +61,8 @@ class Disputes:
         failed: dict[str, dict[str, int]],
     ) -> None:
         self.state, self.visibility, self.open, self.failed = state, visibility, open_disputes, failed
+        # The doubts of disputes that have ended, until the store takes them.
+        self.decided: list[Doubt] = []
 
     def weigh(self, account: Account, at: int) -> int:
         """Look at a quota's counts as they now stand. Returns when to look again."""
@@ -174,7 +176,7 @@ class Disputes:
         if dispute and dispute.differs:
             dispute.turn(at)
         if dispute and dispute.lasted:
-            self.state.unstored.doubts.append(self._doubt(quota, name, dispute, at))
+            self.decided.append(self._doubt(quota, name, dispute, at))
 
     def undecided(self, accounts: Iterable[Account]) -> list[Doubt]:
         """The doubts as of now, which later entries may end or drop. A request in flight may never be logged."""

@@ -62,7 +62,7 @@ def _close(projection: Projection, namespace: str, moment: int) -> Balance:
         undecided = judge.state.undecided_since(moment)
         if undecided == FOREVER:
             judge.mark(moment)
-            projection.saver.take(judge, projection.changed_by)
+            projection.saver.take_judged(judge, projection.changed_by)
             projection.saver.flush()
         if undecided == FOREVER or undecided - 1 <= judge.marked_at > BEGINNING:
             return read_balance(StoredPast(projection.store, namespace), judge.marked_at, judge.state.serial)

@@ -149,7 +149,8 @@ class Projection:
             # The judge needs no database, so the two can work at once.
             with inserting_meanwhile(self.store.connection, len(fresh)) as insert:
                 append(insert)
-                self._judge_the_folded(insert)
+                self.saver.flush_bulk(insert)
+                self._judge_the_folded()
         self.saver.flush()
         self._bound_the_cache()
 
@@ -246,17 +247,16 @@ class Projection:
             if revised > max(folded, judge.time) or folded == BEGINNING or folded == stored.opened_at:
                 break
             judge, entries = self._go_back(stored, judge, fresh, revised, end)
+        self.saver.take_folded(judge.state, self.changes)
         self._unjudged.append((judge, min(self.horizon, end)))
         return judge
 
-    def _judge_the_folded(self, insert: Insert | None = None) -> None:
+    def _judge_the_folded(self) -> None:
         self._reread_and_judged = self.reread
         while self._unjudged:
             judge, until = self._unjudged.popleft()
             judge.run(until, self.projector.inspector)
-            self.saver.take(judge, self.changed_by, self.changes)
-            if insert:
-                self.saver.flush_bulk(insert)
+            self.saver.take_judged(judge, self.changed_by)
 
     def _go_back(
         self, stored: StoredPast, judge: Judge, fresh: list[Entry], before: int, end: int

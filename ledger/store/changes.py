@@ -31,7 +31,7 @@ class Changes:
 
     def note_rows(self, namespace: str, new: Unstored) -> None:
         self.namespaces.add(namespace)
-        self.note(min((at for _, at in new.versions), default=FOREVER))
+        self.note(min(map(min, new.versions.values()), default=FOREVER))
         self.note(min([FOREVER, *(one.at for one in new.denials), *(one.at for one in new.anchors.values())]))
         self.note_charges(new.charges, BEGINNING)
         self.note_charges(new.closed_charges, FOREVER)

@@ -8,9 +8,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import Executable, bindparam
 
-from ledger.coverage.doubts import Doubt
 from ledger.fold.charges import Charge
-from ledger.fold.state import Denial, Unstored
+from ledger.fold.state import Denial, FoldState
 from ledger.journal.database import in_slices
 from ledger.journal.inserting import Insert, insert_rows
 from ledger.journal.observations import EVERY_NAMESPACE
@@ -33,7 +32,6 @@ from ledger.store.spelling import spell_figures, spell_finding
 from ledger.store.store import Store, own
 from ledger.times import BEGINNING, FOREVER
 
-_BULK = 2000
 # For each table, what the values of a new row stand for, after the cluster's id.
 _COLUMNS = {
     "versions": ("namespace", "object", "at", "position", "state"),
@@ -88,26 +86,18 @@ class Saver:
     def __len__(self) -> int:
         return len(self._rows["versions"]) + len(self._namespaces)
 
-    def take(self, judge: Judge, changed_by: int, changes: Changes | None = None) -> None:
-        """All that is new in a namespace since it was last taken."""
-        state, undecided = judge.state, judge.disputes.undecided(judge.accounts.values())
-        place = {"filed_under": self._store.filed_under, "here": state.namespace}
-        self._take_folded(state.namespace, new := state.hand_over(), place)
+    def take_folded(self, state: FoldState, changes: Changes | None = None) -> None:
+        """All that the fold has added to a namespace since it was last taken."""
+        cluster, namespace, rows, new = self._store.filed_under, state.namespace, self._rows, state.hand_over()
+        place = {"filed_under": cluster, "here": namespace}
         if changes:
-            changes.note_rows(state.namespace, new)
-        self._take_judged(judge, undecided, place)
-        self._namespaces[state.namespace] = (
-            self._store.filed_under, state.namespace, max(state.time, judge.time), judge.due, state.serial, changed_by,
-            spell_figures(judge, undecided), judge.pending_at, judge.marked_at,
-        )  # fmt: skip
-
-    def _take_folded(self, namespace: str, new: Unstored, place: dict[str, Any]) -> None:
-        cluster, rows = self._store.filed_under, self._rows
-        versions = [
-            (cluster, namespace, key, at, position, state) for (key, at), (position, state) in new.versions.items()
-        ]
+            changes.note_rows(namespace, new)
         # In key order, so that each page of the table is visited once.
-        rows["versions"] += sorted(versions, key=_getter("versions", "object"))
+        rows["versions"] += [
+            (cluster, namespace, key, at, position, kept)
+            for key in sorted(new.versions)
+            for at, (position, kept) in new.versions[key].items()
+        ]
         rows["charges"] += [(cluster, *charge_values(charge)) for charge in new.charges]
         rows["doubts"] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in new.doubts]
         rows["anchors"] += [(cluster, namespace, a.at, n, " ".join(a.resources)) for n, a in new.anchors.items()]
@@ -120,9 +110,12 @@ class Saver:
             {**place, "key": d.serial, "closed_at": d.closed_at, "withdrawn": d.withdrawn} for d in new.closed_doubts
         ]
 
-    def _take_judged(self, judge: Judge, undecided: list[Doubt], place: dict[str, Any]) -> None:
-        cluster, namespace, rows = self._store.filed_under, judge.state.namespace, self._rows
-        rows["doubts"] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in undecided]
+    def take_judged(self, judge: Judge, changed_by: int) -> None:
+        """All that the judge has added since, and where the namespace now stands."""
+        state, disputes = judge.state, judge.disputes
+        cluster, namespace, rows = self._store.filed_under, state.namespace, self._rows
+        place, undecided = {"filed_under": cluster, "here": namespace}, disputes.undecided(judge.accounts.values())
+        rows["doubts"] += [(cluster, *msgspec.structs.astuple(doubt)) for doubt in disputes.decided + undecided]
         rows["marks"] += [(cluster, namespace, at, state) for at, state in judge.marks.items()]
         if judge.left_undecided:
             self._changes[_prepared.drop_undecided].append(place)
@@ -131,7 +124,11 @@ class Saver:
             self._changes[_prepared.drop_finding].append({**place, "key": finding.id})
             if published.until != WITHDRAWN:
                 rows["findings"].append((cluster, *finding))
-        judge.marks, judge.findings, judge.left_undecided = {}, {}, bool(undecided)
+        judge.marks, judge.findings, judge.left_undecided, disputes.decided = {}, {}, bool(undecided), []
+        self._namespaces[namespace] = (
+            cluster, namespace, max(state.time, judge.time), judge.due, state.serial, changed_by,
+            spell_figures(judge, undecided), judge.pending_at, judge.marked_at,
+        )  # fmt: skip
 
     def note_broadcast(self) -> None:
         """Some entry concerns every namespace."""
@@ -139,11 +136,10 @@ class Saver:
         self._namespaces[EVERY_NAMESPACE] = row
 
     def flush_bulk(self, insert: Insert) -> None:
-        """The two largest tables' new rows, once there are many. No change to a stored row can concern them."""
-        if len(self._rows["versions"]) > _BULK:
-            new = NewRows({name: self._rows.pop(name, []) for name in ("versions", "charges")})
-            self._note_scopes(new)
-            new.insert_into(self._store, insert)
+        """The two largest tables' new rows. The judge adds none, and no change to a stored row can concern them."""
+        new = NewRows({name: self._rows.pop(name, []) for name in ("versions", "charges")})
+        self._note_scopes(new)
+        new.insert_into(self._store, insert)
 
     def flush(self) -> None:
         for statement, values in self._changes.items():

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
-from itertools import repeat
 
 import msgspec
 
@@ -67,6 +66,9 @@ def spell_counts(
     shape: QuotaShape, quota: str, used: Vector, reported: Iterable[int | None], complete: Iterable[bool]
 ) -> str:
     """One quota's list of what `StoredFigure` reads."""
-    theirs = ["null" if nanos is None else _number(nanos) for nanos in reported]
-    rows = map(str.format, shape.figure_forms, repeat(to_text(quota)), map(_number, used), theirs, map(int, complete))
+    quoted = to_text(quota)
+    rows = [
+        f"[{quoted},{name},{_number(ours)},{hard},{'null' if theirs is None else _number(theirs)},{'01'[whole]}]"
+        for (name, hard), ours, theirs, whole in zip(shape.spelt, used, reported, complete, strict=True)
+    ]
     return f"[{','.join(rows)}]"

@@ -29,6 +29,13 @@ def upgrade() -> None:
         "bucket_objects", text("feed", key=True), text("name", key=True), text("stamp"), sqlite_with_rowid=False
     )
 
+    if sqlite:
+        # To ABORT, SQLite would copy each page that an insert touches, in case that one statement has to be undone.
+        guard = connection.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name = 'journal_guard_insert'").scalar()
+        if guard:
+            connection.exec_driver_sql("DROP TRIGGER journal_guard_insert")
+            connection.exec_driver_sql(guard.replace("RAISE(ABORT", "RAISE(ROLLBACK"))
+
     # Replacing a view keeps its grants, and the views that users have built on it.
     for view in first.statements_in("0004_views.sql", sqlite):
         replaced = re.sub(r"CREATE OR REPLACE VIEW (\w+)", r"DROP VIEW \1;\nCREATE VIEW \1", view) if sqlite else view

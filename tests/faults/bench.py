@@ -68,7 +68,6 @@ def small_and_repeatable():
         "ledger.archive.writing._ENTRIES_A_SEGMENT": 2 * CHUNK,
         "ledger.journal.inserting._WORTH_A_THREAD": 0,
         "ledger.journal.inserting._VALUES_A_STATEMENT": 120,
-        "ledger.store.saving._BULK": 2,
         "ledger.recording.beside._ROWS_AT_ONCE": 0,
         **{f"ledger.recording.{module}.now": lambda: 2 * 10**15 for module in ("batch", "replay", "retraction")},
     }
