@@ -81,7 +81,7 @@ class StoredPast(NamespaceStore, Past):
 
     def wind_back(self, to: int) -> None:
         """Forget all that entries after this moment brought about."""
-        for some in in_slices([*sorted({charge.key for charge in self.charges(to)}), EXTENDED_NAMES]):
+        for some in in_slices([*sorted(self.run(_prepared.charged_keys, to).scalars()), EXTENDED_NAMES]):
             self.run(_prepared.forget_versions, to, keys=some)
         for statement in _prepared.wind_back:
             self.run(statement, to)
@@ -107,6 +107,9 @@ class _Prepared:
             closed = (here(table), table.c.closed_at > _MOMENT, table.c.closed_at < FOREVER)
             return table.update().where(*closed).values(closed_at=FOREVER, **values)
 
+        charges = tables.charges
+        key = charges.c.resource + "/" + charges.c.name
+        self.charged_keys = select(key).where(here(charges), charges.c.closed_at > _MOMENT).distinct()
         self.forget_versions = forget(versions, "at").where(versions.c.object.in_(bindparam("keys", expanding=True)))
         self.wind_back = [
             *(forget(table, "at") for table in (marks, tables.anchors, denials)),
