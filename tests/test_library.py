@@ -140,6 +140,21 @@ def test_a_snapshot_is_counted_by_the_given_rules():
     assert [str(figure.used) for figure in figures] == ["0"]
 
 
+def test_rules_of_ones_own_can_price_pods_that_differ_only_in_their_labels(tmp_path):
+    def cost(resource, obj):
+        return {} if obj["metadata"].get("labels") == {"free": "yes"} else ledger.DEFAULT.cost(resource, obj)
+
+    def item(kind, name, spec, **labels):
+        metadata = {"name": name, "namespace": "ns", "uid": name, "creationTimestamp": "2026-01-01T00:00:00Z"}
+        return {"apiVersion": "v1", "kind": kind, "metadata": metadata | {"labels": labels}, "spec": spec}
+
+    pods = [item("Pod", free, {"containers": [{"name": "c"}]}, free=free) for free in ("yes", "no")]
+    items = [item("ResourceQuota", "q", {"hard": {"pods": "5"}}), *pods]
+    (tmp_path / "ns.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": items}))
+    figures = ledger.Ledger.snapshot(tmp_path / "ns.yaml", rules=ledger.DEFAULT.derive("by-label", cost=cost)).usage()
+    assert [str(figure.used) for figure in figures] == ["1"]
+
+
 def test_a_result_carries_its_own_warnings(books, tmp_path):
     assert books.usage().warnings == books.findings().warnings == []
     assert "last known state" in books.usage(at=date(2030, 1, 1)).warnings[0]

@@ -4,6 +4,7 @@ Requests that overlap prove nothing about clocks. The fold itself sees to those.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import takewhile
 
 from ledger.fold.bodiless import is_whole
@@ -12,7 +13,7 @@ from ledger.fold.state import TWIN_WINDOW, FoldState, between
 from ledger.fold.versions import Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
-from ledger.quota.objects import NAMESPACES, PODS, dig
+from ledger.quota.objects import NAMESPACES, PODS, Object, dig
 from ledger.quota.patches import apply_patch
 from ledger.quota.pods import is_finished
 from ledger.times import CLOCK_SKEW, FOREVER, SECOND
@@ -176,15 +177,17 @@ def _writes_that_a_collection_shows(state: FoldState, entry: Entry) -> Iterator[
     for key, item in zip(keys, items, strict=True):
         old = state.versions[key]
         if old is None or old.version < item["version"]:
-            state.await_more(entry, item["name"])
-        for other in _dated_later(state, entry, entry.resource, item["name"]):
-            undeleted = other.uid == item["uid"] and is_whole(other) and _DELETING not in other.metadata
-            is_shown = 0 < other.version <= item["version"] and not _changes_nothing(state, old, other)
-            if is_shown or (undeleted and other.operation == "update"):
-                yield other
+            state.await_more(entry, item["name"], partial(_came_before, item, old))
+        yield from filter(partial(_came_before, item, old), _dated_later(state, entry, entry.resource, item["name"]))
 
 
-def _changes_nothing(state: FoldState, old: Version | None, write: Entry) -> bool:
+def _came_before(victim: Object, old: Version | None, write: Entry) -> bool:
+    undeleted = write.uid == victim["uid"] and is_whole(write) and _DELETING not in write.metadata
+    is_shown = 0 < write.version <= victim["version"] and not _changes_nothing(old, write)
+    return is_shown or (undeleted and write.operation == "update")
+
+
+def _changes_nothing(old: Version | None, write: Entry) -> bool:
     """Such an update answers with the version that was there, however long ago that was made."""
     if old is None or old.gone or old.uid != write.uid or write.operation != "update" or not is_whole(write):
         return False
@@ -194,12 +197,12 @@ def _changes_nothing(state: FoldState, old: Version | None, write: Entry) -> boo
 def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry) -> Iterator[Entry]:
     """For a write with no body: the answers that show its object as it was before, even if they overlap it."""
     if may_lack_binding := entry.subresource == "eviction" and old.metadata and _BOUND not in old.spec:
-        state.await_more(entry, entry.name, "binding")
+        state.await_more(entry, entry.name, _is_binding)
     if not (near := _dated_later(state, entry, entry.resource, entry.name)):
         return
     later = list(takewhile(lambda other: other.operation != "create", reversed(near)))[::-1]
     if may_lack_binding:
-        yield from (other for other in later if other.subresource == "binding")
+        yield from filter(_is_binding, later)
     whole = [other for other in later if other.uid == old.uid and other.operation == "update" and is_whole(other)]
     if entry.operation == "delete":
         yield from (other for other in whole if _DELETING not in other.metadata)
@@ -212,6 +215,10 @@ def _writes_that_lack_it(state: FoldState, key: str, old: Version, entry: Entry)
             patched = to_text(apply_patch(read_part(other.status), status))
             if other.subresource != "status" and _costs_otherwise(state, key, other, patched):
                 yield other
+
+
+def _is_binding(write: Entry) -> bool:
+    return write.subresource == "binding"
 
 
 def _audited_copies(state: FoldState, old: Version | None, seen: Entry) -> Iterator[Entry]:

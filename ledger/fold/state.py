@@ -41,14 +41,15 @@ class Lag(NamedTuple):
 
 
 class Awaited(NamedTuple):
-    """A period in which a write to a `target` could change what was folded.
+    """A period in which a write to a `target` could change what was folded, if it is one that `matters`.
 
-    That is a resource and a name, which is "" for a whole collection, and then a subresource if only that one matters.
+    The target is a resource and a name, which is "" for a whole collection.
     """
 
     since: int
     until: int
-    target: tuple[str, ...]
+    target: tuple[str, str]
+    matters: Callable[[Entry], bool]
 
 
 class Denial(NamedTuple):
@@ -125,11 +126,13 @@ class FoldState:
         """Whether entries in fold order can simply be folded on top."""
         if entries and entries[0].at <= max([self.time, *(until - 1 for _, until in self.revised)]):
             return False
-        awaited = {one.target: one.until for one in sorted(self.awaited)}
+        by_target = defaultdict(list)
+        for one in self.awaited:
+            by_target[one.target].append(one)
         return not any(
-            entry.at < awaited.get(target, BEGINNING)
-            for entry in between(entries, BEGINNING, max(awaited.values(), default=BEGINNING))
-            for target in ((entry.resource, entry.name), (entry.resource, entry.name, entry.subresource))
+            entry.at < one.until and one.matters(entry)
+            for entry in between(entries, BEGINNING, max((one.until for one in self.awaited), default=BEGINNING))
+            for one in by_target.get((entry.resource, entry.name), ())
         )
 
     def undecided_since(self, at: int) -> int:
@@ -273,9 +276,9 @@ class FoldState:
         if since < entry.at:
             self.revise(doubt.resource, since, entry)
 
-    def await_more(self, entry: Entry, name: str, *subresource: str) -> None:
+    def await_more(self, entry: Entry, name: str, matters: Callable[[Entry], bool] = lambda _: True) -> None:
         """A write of this kind and name, dated a little later and yet to arrive, could change what an entry means."""
-        self.awaited.append(Awaited(entry.at, entry.at + CLOCK_SKEW + 1, (entry.resource, name, *subresource)))
+        self.awaited.append(Awaited(entry.at, entry.at + CLOCK_SKEW + 1, (entry.resource, name), matters))
 
     def anchor(self, resources: tuple[str, ...], entry: Entry) -> None:
         for resource in resources:

@@ -141,6 +141,29 @@ def test_a_collection_delete_does_not_wait_for_an_update_that_changed_nothing():
     assert story.used("cpu", 22) == ["1"]
 
 
+@pytest.mark.parametrize("is_shown", [True, False])
+def test_a_collection_delete_waits_for_the_resize_that_it_shows_and_for_an_answer_that_lacks_it(is_shown):
+    story = Story(["cpu"])
+    web = story.create(10, "pods", "web", pod())
+    resized = story.stored(web | pod("2"))
+    shown = resized if is_shown else story.stored(web | pod("3"))
+    story.request(20, "deletecollection", "pods", "", responseObject={"kind": "PodList", "items": [shown]})
+    story.request(21, "patch", "pods/resize", "web", responseObject=resized if is_shown else story.stored(resized))
+    assert story.used("cpu", 19, 20.5, 22) == ["1", "1?", "0"]
+
+
+def test_the_writes_that_follow_a_collection_delete_are_folded_on_top_of_it(monkeypatch):
+    story = Story(["cpu"])
+    shown = story.stored(story.create(10, "pods", "web", pod(nodeName="node-1")))
+    story.request(20, "deletecollection", "pods", "", responseObject={"kind": "PodList", "items": [shown]})
+    story.write(21, "patch", "pods/status", deleting(shown, ends=50, grace=30))
+    monkeypatch.setattr(projector, "fold", fold := Mock(wraps=projector.fold))
+    with Database.in_memory() as database, Recorder(database, "c").batch("log", "chunks") as batch:
+        for write in story.seen:
+            batch.record([write], [Span(story.seen[0].at, write.at)])
+    assert sum(len(call.args[1]) for call in fold.call_args_list) == len(story.seen)
+
+
 def test_a_finishing_patch_waits_for_the_answer_that_lacks_it():
     story, web = with_one_pod()
     story.request(20, "patch", "pods/status", "web", requestObject={"status": {"phase": "Succeeded"}})
