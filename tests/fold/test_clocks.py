@@ -141,14 +141,12 @@ def test_a_collection_delete_does_not_wait_for_an_update_that_changed_nothing():
     assert story.used("cpu", 22) == ["1"]
 
 
-@pytest.mark.parametrize("is_shown", [True, False])
-def test_a_collection_delete_waits_for_the_resize_that_it_shows_and_for_an_answer_that_lacks_it(is_shown):
+def test_a_collection_delete_waits_for_the_write_whose_version_it_shows():
     story = Story(["cpu"])
-    web = story.create(10, "pods", "web", pod())
-    resized = story.stored(web | pod("2"))
-    shown = resized if is_shown else story.stored(web | pod("3"))
-    story.request(20, "deletecollection", "pods", "", responseObject={"kind": "PodList", "items": [shown]})
-    story.request(21, "patch", "pods/resize", "web", responseObject=resized if is_shown else story.stored(resized))
+    web = story.create(10, "pods", "web", deleting(pod(nodeName="node-1"), ends=90, grace=80))
+    finished = story.stored(web | {"status": {"phase": "Succeeded"}})
+    story.request(20, "deletecollection", "pods", "", responseObject={"kind": "PodList", "items": [finished]})
+    story.request(21, "patch", "pods/status", "web", responseObject=finished)
     assert story.used("cpu", 19, 20.5, 22) == ["1", "1?", "0"]
 
 
