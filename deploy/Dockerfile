@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t quota-ledger:1.0.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t quota-ledger:1.1.0 .
 # Another BASE needs `python3` (3.11 or later, with venv), `install`, `sleep` and the usual certificate authorities.
 ARG BASE=python:3.13-slim
 

@@ -1,11 +1,12 @@
 """What a released version stored opens, whole, in this one. Never write these fixtures again: add a folder.
 
 Each holds the first 80 lines of incidents-1.30 with its miscounts still open, a retracted import, a replay, a
-snapshot and a sandbox.
+snapshot and a sandbox. From 1.1.0 on it also has shared quotas, a signed checkpoint, and the same books after a prune.
 """
 
 import gzip
 import json
+import subprocess
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support import ROOT
 from tests.support.recordings import ask, assert_findings, log_of, succeed
 
 RELEASES = sorted((ROOT / "tests" / "released").iterdir())
+WITH_ARCHIVES = [release for release in RELEASES if (release / "archive.tar.gz").exists()]
 
 
 def opened(path, folder):
@@ -22,13 +24,15 @@ def opened(path, folder):
     return db
 
 
-def assert_answers(db, release):
+def assert_answers(db, release, commands=None):
     for command, rows in json.loads((release / "answers.json").read_text()).items():
-        assert [{key: row[key] for key in rows[0]} for row in ask(db, *command.split())] == rows
+        if commands is None or command in commands:
+            assert [{key: row[key] for key in rows[0]} for row in ask(db, *command.split())] == rows
 
 
 def assert_whole(db, release):
-    succeed(db, "verify", "--projections", "--checkpoint", release / "checkpoint.json")
+    key = ["--key", release / "public.pem"] if (release / "public.pem").exists() else []
+    succeed(db, "verify", "--projections", "--checkpoint", release / "checkpoint.json", *key)
     assert_answers(db, release)
     succeed(db, "import", log_of("incidents-1.30"), "--cluster", "lab")
     assert_findings(db, "incidents-1.30")
@@ -68,6 +72,21 @@ def test_what_a_release_stored_is_archived_pruned_and_restored(release, stored, 
 
     export.write_text(succeed(db, "export").stdout)
     succeed(database_url, "import", archive, export)
+    succeed(db, "import", archive)
+    for restored in (database_url, db):
+        assert_whole(restored, release)
+
+
+@pytest.mark.parametrize("release", WITH_ARCHIVES, ids=lambda path: path.name)
+def test_a_released_archive_and_the_ledger_that_was_pruned_into_it_open(release, database_url, tmp_path):
+    subprocess.run(["tar", "-xzf", release / "archive.tar.gz", "-C", tmp_path], check=True)
+    db, archive = opened(release / "pruned.db.gz", tmp_path), tmp_path / "books"
+    for _ in ("as it was stored", "as this version counts it"):
+        succeed(db, "verify", "--projections", "--archive", archive, "--checkpoint", release / "checkpoint.json")
+        assert_answers(db, release, ["usage", "findings"])
+        succeed(db, "replay")
+
+    succeed(database_url, "import", archive, release / "pruned.jsonl.gz")
     succeed(db, "import", archive)
     for restored in (database_url, db):
         assert_whole(restored, release)

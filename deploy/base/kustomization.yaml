@@ -8,4 +8,4 @@ resources:
   - serve.yaml
 images:
   - name: quota-ledger
-    newTag: 1.0.0
+    newTag: 1.1.0

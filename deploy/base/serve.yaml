@@ -85,7 +85,7 @@ spec:
             # The Service needs a moment to stop sending requests here.
             preStop:
               exec: {command: [sleep, "5"]}
-          image: "quota-ledger:1.0.0"
+          image: "quota-ledger:1.1.0"
           env:
             - name: LEDGER_DB
               valueFrom:

@@ -23,7 +23,7 @@ spec:
           args:
             - watch
             - "--cluster=default"
-          image: "quota-ledger:1.0.0"
+          image: "quota-ledger:1.1.0"
           env:
             - name: LEDGER_DB
               valueFrom:

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: quota-ledger
 description: The books for Kubernetes resource quotas
-version: 1.0.0
-appVersion: 1.0.0
+version: 1.1.0
+appVersion: 1.1.0
