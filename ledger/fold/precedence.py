@@ -10,7 +10,7 @@ from itertools import takewhile
 from ledger.fold.bodiless import is_whole
 from ledger.fold.cost_context import terms_of
 from ledger.fold.state import TWIN_WINDOW, FoldState, between
-from ledger.fold.versions import Version
+from ledger.fold.versions import ABSENT, Version
 from ledger.journal.allow_list import to_text
 from ledger.journal.observations import WATCHED, WRITE, Entry, read_part
 from ledger.quota.objects import NAMESPACES, PODS, Object, dig
@@ -19,6 +19,7 @@ from ledger.quota.pods import is_finished
 from ledger.times import CLOCK_SKEW, FOREVER, SECOND
 
 _DELETING, _BOUND = '"deletionTimestamp"', '"nodeName"'
+_NO_OBJECT = Version(0, WRITE, gone=ABSENT)
 
 
 def dated_too_late(keys: list[str], entries: list[Entry]) -> list[Entry]:
@@ -84,11 +85,28 @@ def reopens(state: FoldState, key: str, entry: Entry, folded: int) -> int:
         watched = entry.operation == "delete" and state.coverage.watched_until >= entry.received - TWIN_WINDOW
         return entry.received - SECOND if watched else entry.at - CLOCK_SKEW if entry.name else FOREVER
     old = state.version(key)
-    if old is not None and old.type == WATCHED and entry.at - old.at <= TWIN_WINDOW:
+    if old is not None and _was_watched_first(state, old, entry, folded):
         return entry.at - TWIN_WINDOW
     if old is None or entry.at - old.at > CLOCK_SKEW or not entry.version or entry.received <= entry.at - CLOCK_SKEW:
         return FOREVER
     return entry.at - CLOCK_SKEW if _is_behind(state, key, old, entry) else FOREVER
+
+
+def _was_watched_first(state: FoldState, old: Version, write: Entry, folded: int) -> bool:
+    """Whether a watch may have shown this write by then. Other writes may have replaced that version since."""
+    if old.type == WATCHED and write.at - old.at <= TWIN_WINDOW:
+        return True
+    if state.coverage.watched_until < write.received - TWIN_WINDOW:
+        return False
+    # Only a write whose version is no news can have been seen long before it began.
+    since = write.at - TWIN_WINDOW
+    if not write.version or (0 < old.version < write.version and not old.gone):
+        since = FOREVER if _has_own_version(write) else max(since, write.received - SECOND)
+    return since <= folded and any(
+        _is_copy(write, state.past.versions([write.key], seen.at - 1).get(write.key), seen)
+        for seen in state.past.entries(since, folded)
+        if seen.type == WATCHED and seen.key == write.key
+    )
 
 
 def _is_behind(state: FoldState, key: str, old: Version, entry: Entry) -> bool:
@@ -223,33 +241,37 @@ def _is_binding(write: Entry) -> bool:
 
 def _audited_copies(state: FoldState, old: Version | None, seen: Entry) -> Iterator[Entry]:
     """The audit log's entries for what a watch shows. They go first, since only they say who wrote."""
-    if (
-        old is not None
-        and old.uid == seen.uid
-        and (old.gone or 0 < seen.version <= old.version)
-        and seen.operation != "delete"
-    ):
-        return
-    if old is None or old.gone:
-        old = Version(0, WRITE, gone=1)
-    for other in reversed(state.upcoming(seen)):
-        # A delete that finishes at once makes two versions, and answers with the second.
-        unversioned = not other.version or other.operation == "delete"
-        if 0 < other.version <= seen.version or (unversioned and _is_copy(other, old, seen)):
-            yield other
-    if _begins_to_delete(old, seen):
+    yield from (other for other in reversed(state.upcoming(seen)) if _is_copy(other, old, seen))
+    if old is not None and not _is_no_news(old, seen) and _begins_to_delete(old, seen):
         collections = state.writes_to(seen.resource, "", seen.at, seen.at + TWIN_WINDOW)
         yield from (one for one in collections if one.operation == "delete" and one.received - SECOND <= seen.at)
 
 
-def _is_copy(write: Entry, old: Version, seen: Entry) -> bool:
-    if write.received - SECOND > seen.at or write.uid not in ("", seen.uid):
+def _is_no_news(old: Version | None, seen: Entry) -> bool:
+    if old is None or old.uid != seen.uid or seen.operation == "delete":
+        return False
+    return bool(old.gone) or 0 < seen.version <= old.version
+
+
+def _is_copy(write: Entry, old: Version | None, seen: Entry) -> bool:
+    """Whether a write made what a watch has `seen`, where the `old` version came before both."""
+    if _is_no_news(old, seen):
+        return False
+    if 0 < write.version <= seen.version:
+        return True
+    old = _NO_OBJECT if old is None or old.gone else old
+    if _has_own_version(write) or write.received - SECOND > seen.at or write.uid not in ("", seen.uid):
         return False
     if write.operation != "update":
         return bool(old.gone) if write.operation == "create" else _begins_to_delete(old, seen)
     if write.subresource == "binding":
         return _BOUND in seen.spec and _BOUND not in old.spec
     return old.status != seen.status if write.subresource == "status" else old.spec != seen.spec
+
+
+def _has_own_version(write: Entry) -> bool:
+    """A delete that finishes at once makes two versions, and answers with the second."""
+    return bool(write.version) and write.operation != "delete"
 
 
 def _begins_to_delete(old: Version, seen: Entry) -> bool:

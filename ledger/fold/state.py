@@ -71,7 +71,7 @@ class Denial(NamedTuple):
 class Past:
     """What was folded before this state was taken up. This one is empty; the store has another."""
 
-    def versions(self, keys: list[str]) -> dict[str, Version]:
+    def versions(self, keys: list[str], at: int = FOREVER) -> dict[str, Version]:
         return {}
 
     def entries(self, since: int, until: int) -> list[Entry]:
