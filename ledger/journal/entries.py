@@ -1,6 +1,6 @@
 """Appending entries to a chain, and reading them back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -26,7 +26,11 @@ _WRITTEN = ("cluster_id", "format", "hash", *_FIELDS)
 ENTRY_ROWS: Select[Any] = select_columns(journal, _FIELDS)
 # For a fold, which must not go by the batch or by the scope sets that were known at the time. Narrow this, and hand
 # its one row to EntryReader.evidence. The drivers are much slower to fetch each value on its own.
-EVIDENCE_COLUMNS = select(*(json_array_of(journal.c[name]) for name in _FIELDS[: _FIELDS.index("batch")]))
+_EVIDENCE = [journal.c[name] for name in _FIELDS[: _FIELDS.index("batch")]]
+EVIDENCE_COLUMNS = select(*(json_array_of(column).label(column.name) for column in _EVIDENCE))
+_DECODERS: list[Callable[[str], Any]] = [
+    msgspec.json.Decoder(list[int] if column.type.python_type is int else list[str]).decode for column in _EVIDENCE
+]
 
 _AT_TIMES = select(journal.c.at, journal.c.fingerprint, journal.c.position).where(
     journal.c.cluster_id == bindparam("cluster_id"), journal.c.at.in_(bindparam("times", expanding=True))
@@ -172,7 +176,11 @@ class EntryReader:
         return self._from_columns(connection, list(zip(*rows, strict=True))) if rows else []
 
     def evidence(self, connection: Connection, row: Sequence[str]) -> list[Entry]:
-        columns = enumerate(map(msgspec.json.decode, row))
+        """The row is that of EVIDENCE_COLUMNS."""
+        try:
+            columns = enumerate([decode(text) for decode, text in zip(_DECODERS, row, strict=True)])
+        except msgspec.DecodeError:
+            raise LedgerError("an entry in the database is damaged: run `ledger verify`") from None
         return self._from_columns(connection, [without_copies(one) if n in _INLINE else one for n, one in columns])
 
     def _from_columns(self, connection: Connection, columns: list[Iterable[Any]]) -> list[Entry]:
