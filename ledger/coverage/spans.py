@@ -62,7 +62,7 @@ class Stretches:
         return period_around(self.periods, at)
 
     def may_cover(self, since: int, before: int) -> bool:
-        """Whether any of these moments has no gap, or lies past the end, where a live source may yet vouch for it."""
+        """Whether a moment in [since, before) has no gap, or lies past the end, where a source may yet vouch."""
         index = bisect_right(self._starts, before - 1)
         return index > 0 and (index == len(self._starts) or since <= self.periods[index - 1][1])
 

@@ -22,6 +22,7 @@ from ledger.quota.selectors import Traits
 from ledger.times import FOREVER
 
 NO_SCOPES = "[]"
+# The price of an object that is in no namespace.
 _FREE = ("{}", "{}", NO_SCOPES)
 _T = TypeVar("_T")
 
@@ -158,7 +159,7 @@ class Costing:
         self.rules = rules
         self.terms = lru_cache(maxsize=4096)(self._terms)
         self._spell = lru_cache(maxsize=4096)(_spell)
-        # The built-in rules price a pod without its metadata, and so all of a workload's pods at once.
+        # The built-in `cost` and `scopes` are given no pod's metadata, so that a workload's pods are priced only once.
         self._prices_pods_alike = (rules.cost, rules.scopes) == (DEFAULT.cost, DEFAULT.scopes)
         self._price = lru_cache(maxsize=4096)(self._price_of)
 
@@ -191,7 +192,7 @@ class Costing:
     def _price_of(
         self, resource: str, metadata: str, spec: str, status: str, minor_version: int
     ) -> tuple[str, str, str]:
-        """The first three of the terms."""
+        """The `cost`, `amounts` and `scopes` of the terms."""
         obj = _as_priced(metadata, spec, status, minor_version)
         cost, scopes = self._ask(self.rules.cost, resource, obj), self._ask(self.rules.scopes, resource, obj)
         held = tuple([(name, amount.nanos, amount.notation) for name, amount in cost.items() if amount.nanos])

@@ -22,7 +22,8 @@ _ROWS_A_STATEMENT = 100
 _VALUES_A_STATEMENT = 24_000
 _SWITCH_SECONDS = 0.001
 _WORTH_A_THREAD = 2000
-# After a failure the whole transaction is rolled back, so SQLite needn't keep an undo log for each statement.
+# After a failure the whole transaction is rolled back, so SQLite needn't keep an undo log for each statement. It would
+# all the same for a guard that ABORTs, so the one on the journal, whose inserts touch the most pages, says ROLLBACK.
 _INSERT = "INSERT OR FAIL INTO"
 
 
@@ -68,8 +69,8 @@ def inserting_meanwhile(connection: Connection, expected_rows: int) -> Iterator[
         size = _VALUES_A_STATEMENT // len(names)
         statement = f"{_INSERT} {_target(table, names)} SELECT * FROM ({_values(names, size)}) LIMIT ?"
         for some in in_slices(rows, size):
-            padding = (0,) * ((size - len(some)) * len(names))
-            ordered.append(thread.submit(execute, statement, _flat([*some, padding, [len(some)]])))
+            padding, limit = (0,) * ((size - len(some)) * len(names)), (len(some),)
+            ordered.append(thread.submit(execute, statement, _flat([*some, padding, limit])))
 
     with ThreadPoolExecutor(1) as thread, _switching_often():
         try:

@@ -87,7 +87,7 @@ class Saver:
         return len(self._rows["versions"]) + len(self._namespaces)
 
     def take_folded(self, state: FoldState, changes: Changes | None = None) -> None:
-        """All that the fold has added to a namespace since it was last taken."""
+        """All that the fold has added to a namespace since it was last taken. The judge can still run after this."""
         cluster, namespace, rows, new = self._store.filed_under, state.namespace, self._rows, state.hand_over()
         place = {"filed_under": cluster, "here": namespace}
         if changes:

@@ -1,4 +1,4 @@
-"""The shares, memberships and findings of quotas that span namespaces, and what is remembered of buckets."""
+"""The tables of quotas that span namespaces, what is remembered of buckets, and a cheaper guard."""
 
 import re
 
